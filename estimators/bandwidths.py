@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import criteria, inputs, plugin
-from estimators.compiled import Floats, Integers, compiled
+from estimators.compiled import Floats, Integers
 from estimators.direct import dot
-from estimators.kernels import EDGE, Kernel
+from estimators.tuning import TRIM, NoBandwidthError, Tuning
 
 _SMOOTHER_CRITERIA = {
     "cv": criteria.leave_one_out,
@@ -31,8 +31,8 @@ class Bandwidth:
     h : float
         The choice.
     candidates, scores : ndarray
-        The criterion curve, in rising order of h. A score is NaN where a point is left without a
-        fit. Both are empty for the two plug-in methods.
+        The criterion curve, in rising order of h. A score is NaN where a scored point is left
+        without a fit. Both are empty for the two plug-in methods.
     on_edge : bool
         The choice is the least or the greatest h with a score.
     capped : bool
@@ -58,6 +58,8 @@ def select_bandwidth(
     folds: int = 10,
     partition: str = "random",
     seed: int | np.random.Generator = 0,
+    weights: ArrayLike | None = None,
+    trim: float = TRIM,
 ) -> Bandwidth:
     """Choose one bandwidth for a local polynomial fit.
 
@@ -74,9 +76,14 @@ def select_bandwidth(
         The fit for which h is wanted.
     candidates : array_like, optional
         The bandwidths to compare. By default the search runs from the least h that gives every
-        point a fit up to the range of x, and refines the best minima.
+        scored point a fit up to their range, and refines the best minima.
     folds, partition, seed
         For kfold: how many folds; "random" ones, drawn with `seed`, or "slices" of the sorted x.
+    weights : array_like, optional
+        The observations' own weights, as in `local_polynomial`. They weight the errors too.
+    trim : float
+        A point is not scored, and need not have a fit, where the density of x is under this share
+        of that at a typical point. It still serves as data. 0 scores every point.
 
     Examples
     --------
@@ -84,7 +91,7 @@ def select_bandwidth(
     >>> choice.h, choice.on_edge, choice.scores.round(4)
     (3.0, True, array([   nan, 3.05  , 1.8205]))
     """
-    x, y = inputs.sample(x, y)
+    data, chosen = inputs.sample(x, y, weights), inputs.kernel_for(kernel, x, candidates)
     degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
     derivative = inputs.whole_number("derivative", derivative, 0, degree)
     method = inputs.one_of("method", method, METHODS)
@@ -95,15 +102,15 @@ def select_bandwidth(
     fold = None
     if method == "kfold":
         fold = assign_folds(
-            len(x),
+            len(data.x),
             inputs.whole_number("folds", folds, 2, 10**6),
             inputs.one_of("partition", partition, PARTITIONS),
             np.random.default_rng(seed),
         )
     # Folds must not depend on the order in which tied rows came.
-    order = np.lexsort((y, x)) if method == "kfold" else np.argsort(x)
-    chosen = inputs.kernel_named(kernel)
-    return choose(x[order], y[order], method, chosen, degree, derivative, grid, fold)
+    data = data.rows(np.lexsort((data.y, data.x))) if method == "kfold" else data.sorted()
+    tuning = Tuning(data, chosen, degree, derivative, inputs.share("trim", trim))
+    return choose(tuning, method, grid, fold)
 
 
 def check_method(method: str, degree: int, derivative: int) -> None:
@@ -123,47 +130,28 @@ def assign_folds(n: int, folds: int, partition: str, rng: np.random.Generator) -
     return rng.permutation(fold) if partition == "random" else fold
 
 
-class NoBandwidthError(ValueError):
-    """The sample supports no bandwidth."""
-
-
 def choose(
-    x: Floats,
-    y: Floats,
-    method: str,
-    kernel: Kernel,
-    degree: int,
-    derivative: int,
-    candidates: Floats | None,
-    fold: Integers | None,
+    tuning: Tuning, method: str, candidates: Floats | None, fold: Integers | None
 ) -> Bandwidth:
     """`select_bandwidth` for sorted and checked data."""
-    centred = y - y.mean()
-    # Below this, differences between fits are rounding.
-    floor = max(1e-10 * np.abs(centred).max(), 16 * EDGE * np.abs(y).max()) ** 2
+    floor, degree = tuning.rounding, tuning.degree
     if method in ("plugin", "rule_of_thumb"):
-        least, most = _search_range(x, kernel, degree, held_out=False, for_all=False)
+        least, most = tuning.search_range(held_out=False, for_all=degree > 0)
         with np.errstate(all="ignore"):
-            if method == "plugin":
-                h = plugin.direct_plug_in(x, centred, kernel)
-            else:
-                h = plugin.rule_of_thumb(x, centred, kernel, degree, derivative)
-        usable = (
-            most
-            if np.isnan(h) or dot(centred, centred) <= len(x) * floor
-            else min(max(h, least), most)
-        )
+            h = (plugin.direct_plug_in if method == "plugin" else plugin.rule_of_thumb)(tuning)
+        constant = dot(tuning.y, tuning.y) <= len(tuning.y) * floor
+        usable = most if np.isnan(h) or constant else min(max(h, least), most)
         return Bandwidth(usable, method, np.empty(0), np.empty(0), False, usable != h)
 
     if fold is not None:
-        score = criteria.k_fold(x, centred, kernel, degree, fold)
+        score = criteria.k_fold(tuning, fold)
     else:
-        score = _SMOOTHER_CRITERIA[method](x, centred, kernel, degree)
+        score = _SMOOTHER_CRITERIA[method](tuning)
     if method == "aicc":
         floor = np.log(max(floor, 1e-299)) + 1
     if candidates is None:
         held_out = method in ("cv", "kfold")
-        least, most = _search_range(x, kernel, degree, held_out, for_all=held_out or degree > 0)
+        least, most = tuning.search_range(held_out, for_all=held_out or degree > 0)
         count = max(int(np.log(most / least) / np.log(_GRID_RATIO)), 8)
         grid, scores = _search(score, np.geomspace(least, most, count), floor)
     else:
@@ -171,54 +159,13 @@ def choose(
     defined = np.flatnonzero(~np.isnan(scores))
     if not len(defined):
         raise NoBandwidthError(
-            f"{method}: no h from {grid[0]:.4g} to {grid[-1]:.4g} gives every point a fit of "
-            f"degree {degree}"
+            f"{method}: no h from {grid[0]:.4g} to {grid[-1]:.4g} gives every point that is "
+            f"scored a fit of degree {degree}"
         )
     exact = np.flatnonzero(scores <= floor)
     best = exact[-1] if len(exact) else np.nanargmin(scores)
     on_edge = best in (defined[0], defined[-1])
     return Bandwidth(float(grid[best]), method, grid, scores, on_edge, bool(len(exact)) and on_edge)
-
-
-def _search_range(
-    x: Floats, kernel: Kernel, degree: int, held_out: bool, for_all: bool
-) -> tuple[float, float]:
-    """From the h at which windows hold the points that a fit needs, up to the range of x.
-
-    The lower end serves every point, or else half of them.
-    """
-    radii = np.sort(_radii(x, degree + 1, held_out))
-    if len(radii) < max(degree + 1, 2):
-        raise NoBandwidthError(f"x: {len(radii)} distinct values are too few to choose h")
-    span, typical = float(x[-1] - x[0]), float(radii[len(radii) // 2])
-    if kernel.gaussian:
-        # Every point has a fit at every h, so one outlier need not raise the lower end. Where most
-        # rows are tied, it can pay to shut out even the nearest other x.
-        return typical / (5 if 2 * len(radii) <= len(x) else 2), span
-    least = (float(radii[-1]) if for_all else typical) * (1 + 1e-6)
-    return least, max(2 * span, 2 * least)
-
-
-@compiled
-def _radii(x: Floats, needed: int, held_out: bool) -> Floats:
-    """For each distinct x, the distance within which `needed` distinct x lie, its own included.
-
-    A row that is held out takes its x away unless it has a twin. If one x is enough, the radius is
-    half the distance to the next, inside which nothing changes.
-    """
-    distinct, rows, count = x.copy(), np.zeros(len(x), np.int64), 1
-    for value in x:
-        if value - distinct[count - 1] > EDGE * abs(value):
-            distinct[count], count = value, count + 1
-        rows[count - 1] += 1
-    radii = np.full(count, np.inf)
-    for i in range(count):
-        wanted = needed + (held_out and rows[i] == 1)
-        run = min(max(wanted, 2), count)
-        for first in range(max(i - run + 1, 0), min(i, count - run) + 1):
-            reach = max(distinct[i] - distinct[first], distinct[first + run - 1] - distinct[i])
-            radii[i] = min(radii[i], reach / 2 if wanted == 1 else reach)
-    return radii
 
 
 def _search(score: criteria.Criterion, grid: Floats, floor: float) -> tuple[Floats, Floats]:

@@ -64,7 +64,7 @@ def plan_cells(
     half = np.tile(kernel.halves, len(windows))
     lower = np.where(half > 0, np.maximum(lower, at), lower)
     upper = np.where(half < 0, np.minimum(upper, at), upper)
-    reach = 1.001 * kernel.reach(degree) * h
+    reach = 1.001 * kernel.reach(degree) * h if kernel.gaussian else np.inf
     near_lower = np.maximum(np.maximum(lower, at - reach), span[0])
     near_upper = np.minimum(np.minimum(upper, at + reach), np.nextafter(span[1], np.inf))
     leaf_width = widest if count <= 3 else min(widest, 0.5)

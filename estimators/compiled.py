@@ -1,13 +1,16 @@
 """How functions are compiled, and where the machine code is kept."""
 
 import hashlib
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -44,13 +47,36 @@ def compiled(function: F, **options: Any) -> F:
     """
     imported = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
     files = {Path(callee.__code__.co_filename) for callee in imported}
+    dispatcher = numba.njit(nogil=True, **_OPTIONS | options)(function)
     previous = numba.config.CACHE_DIR
-    folder = Path(previous or user_cache_path("smoothsim"))
-    numba.config.CACHE_DIR = str(folder / source_digest(Path(__file__).parent, *sorted(files)))
+    root = Path(previous or user_cache_path("smoothsim"))
+    folder = root / source_digest(Path(__file__).parent, *sorted(files))
+    numba.config.CACHE_DIR = str(folder)
     try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS | options)(function)
+        # With no folder to write to, numba raises, or picks one whose code could go stale.
+        with suppress(RuntimeError):
+            stored = _ForgivingCache(function)
+            if Path(stored.cache_path).is_relative_to(folder):
+                dispatcher._cache = stored
     finally:
         numba.config.CACHE_DIR = previous
+    return dispatcher
+
+
+class _ForgivingCache(FunctionCache):
+    """A cache whose damaged files, or full disk, cost only a compilation."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
 
 
 def reduction(function: F) -> F:

@@ -11,26 +11,21 @@ from typing import Any
 import numpy as np
 
 from estimators.compiled import Floats, Integers, compiled, inlined, reduction
+from estimators.data import Data
 from estimators.kernels import EDGE, Kernel, Shape
 from estimators.quads import scratch_numbers
 
 _MAX_AMPLIFICATION = 1e9
 """A fit that magnifies the rounding of Y more than this is not determined in double precision."""
 
-NO_WEIGHTS = np.empty(0)
 NO_SKIPS = np.empty(0, np.int64)
 
 
 def direct_fit(
-    x: Floats,
-    y: Floats,
-    windows: Floats,
-    kernel: Kernel,
-    degree: int,
-    weights: Floats = NO_WEIGHTS,
-    skips: Integers = NO_SKIPS,
+    data: Data, windows: Floats, kernel: Kernel, degree: int, skips: Integers = NO_SKIPS
 ) -> tuple[Floats, Floats]:
     """`direct_fits` for one response: each window's coefficients and leverage."""
+    x, y, weights, _ = data
     b, leverage = direct_fits(x, y[None], weights, windows, skips, kernel.shape, degree)
     return b[:, 0], leverage
 

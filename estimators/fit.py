@@ -1,5 +1,6 @@
 """Local polynomial regression."""
 
+import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import ArrayLike
 from estimators import inputs
 from estimators.cell_sums import cell_moments
 from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.direct import NO_WEIGHTS, direct_fit
+from estimators.data import Data
+from estimators.direct import direct_fit
 from estimators.intervals import INTERVALS, RESIDUALS, Interval, local_intervals
 from estimators.kernels import SIDES, Kernel, derivative_scale
 from estimators.sliding_sums import SlidingSums
@@ -56,32 +58,32 @@ def local_polynomial(
     >>> fit.value.round(9), fit.derivative(1).round(9), fit.identified
     (array([3.2, nan]), array([ 1., nan]), array([ True, False]))
     """
-    x, y = inputs.sample(x, y)
-    at, h = inputs.vector("at", at), inputs.positive("h", h)
-    if len(h) not in (1, len(at)):
-        raise ValueError(f"h: must be one number or one for each of the {len(at)} points")
+    inputs.paired(at=at, h=h)
+    data, points, widths = (
+        inputs.sample(x, y, weights),
+        inputs.vector("at", at),
+        inputs.positive("h", h),
+    )
+    if len(widths) not in (1, len(points)):
+        raise ValueError(f"h: must be one number or one for each of the {len(points)} points")
     degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
-    chosen, direction = inputs.kernel_named(kernel), SIDES[inputs.one_of("side", side, SIDES)]
-    own = NO_WEIGHTS
-    if weights is not None:
-        own = inputs.vector("weights", weights)
-        if len(own) != len(x):
-            raise ValueError(f"weights: must be one for each of {len(x)} rows, not {len(own)}")
-        if own.min() < 0 or own.max() == 0:
-            raise ValueError(f"weights: must be positive or zero, and not all zero: {own.min()}")
-        x, y, own = x[own > 0], y[own > 0], own[own > 0] / own.max()
+    chosen, direction = (
+        inputs.kernel_for(kernel, x, at, h),
+        SIDES[inputs.one_of("side", side, SIDES)],
+    )
 
-    windows = chosen.windows(at, h, direction)
-    route = _route(len(x), len(at), len(h) == 1 and not (chosen.gaussian and direction))
+    windows = chosen.windows(points, widths, direction)
+    can_slide = len(widths) == 1 and not (chosen.gaussian and direction)
+    route = _route(len(data.x), len(points), can_slide)
     if route == "cells":
-        b = _unsorted_fit(x, y, own, windows, chosen, degree)
+        b = _unsorted_fit(data, windows, chosen, degree)
+    elif route == "sliding":
+        sums = SlidingSums(data.sorted(), chosen, degree)
+        b = sliding_fit(sums, points, float(widths[0]), direction)
     else:
-        x, y, own = sort_sample(x, y, own)
-        if route == "sliding":
-            b = sliding_fit(SlidingSums(x, y, chosen, degree, own), at, float(h[0]), direction)
-        else:
-            b, _ = direct_fit(x, y, windows, chosen, degree, own)
-    return LocalFit(windows[:, 0], windows[:, 1], b, chosen, (x, y, own), windows)
+        b, _ = direct_fit(data.sorted(), windows, chosen, degree)
+    b[:, 0] += data.level
+    return LocalFit(windows[:, 0], windows[:, 1], b, chosen, data, direction)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +102,8 @@ class LocalFit:
     h: Floats
     coefficients: Floats
     kernel: Kernel = field(repr=False)
-    _sample: tuple[Floats, Floats, Floats] = field(repr=False)
-    _windows: Floats = field(repr=False)
+    _data: Data = field(repr=False)
+    _side: int = field(repr=False)
 
     @property
     def degree(self) -> int:
@@ -122,14 +124,20 @@ class LocalFit:
         order = self._order(order)
         return self.coefficients[:, order] * derivative_scale(order, self.h)
 
-    def standard_error(self, derivative: int = 0, residuals: str = "nn") -> Floats:
+    def standard_error(self, derivative: int = 0, residuals: str | None = None) -> Floats:
         """The sandwich standard error of the estimate. See `interval` for `residuals`."""
         return self.interval("conventional", derivative=derivative, residuals=residuals).se
 
     def interval(
-        self, kind: str = "robust", level: float = 0.95, derivative: int = 0, residuals: str = "nn"
+        self,
+        kind: str = "robust",
+        level: float = 0.95,
+        derivative: int = 0,
+        residuals: str | None = None,
     ) -> Interval:
         """Pointwise normal confidence intervals.
+
+        Where the fit exists and its interval does not, that is NaN, and a warning says why.
 
         Parameters
         ----------
@@ -141,20 +149,58 @@ class LocalFit:
             The nominal coverage, between 0 and 1.
         derivative : int
             The order of the derivative.
-        residuals : {"nn", "hc0", "hc1", "hc2", "hc3"}
-            Differences from the three nearest neighbours, or the local fit's own residuals.
+        residuals : {"nn", "hc0", "hc1", "hc2", "hc3"}, optional
+            Differences from the three nearest neighbours, or the local fit's own residuals. The
+            default is "nn", but "hc2" with unequal weights: neighbours may then differ in variance.
         """
         robust = inputs.one_of("kind", kind, INTERVALS) == "robust"
         if not 0 < level < 1:
             raise ValueError(f"level: must lie between 0 and 1, such as 0.95, not {level!r}")
-        return local_intervals(
-            *sort_sample(*self._sample),
-            self._windows,
+        if residuals is None:
+            residuals = "hc2" if len(self._data.weights) else "nn"
+        residuals = inputs.one_of("residuals", residuals, RESIDUALS)
+        degree, windows = self.degree + robust, self.kernel.windows(self.at, self.h, self._side)
+        interval = local_intervals(
+            self._data.sorted(),
+            windows,
             self.kernel,
-            self.degree + robust,
+            degree,
             self._order(derivative),
-            inputs.one_of("residuals", residuals, RESIDUALS),
+            residuals,
             level,
+        )
+        if (missing := self.identified & np.isnan(interval.se)).any():
+            warnings.warn(self._why_no_interval(missing, degree, residuals), stacklevel=2)
+        return interval
+
+    def _why_no_interval(self, missing: Booleans, degree: int, residuals: str) -> str:
+        """Name what the windows lack, and the least h that gives it to all of them."""
+        values, rows = np.unique(self._data.x, return_counts=True)
+        # The fit needs degree + 1 distinct x, and a residual needs a row to spare.
+        spare = degree + 2 if residuals != "nn" else 2
+        radii = []
+        for point in self.at[missing]:
+            middle = np.searchsorted(values, point)
+            near = np.arange(max(middle - degree - 3, 0), min(middle + degree + 3, len(values)))
+            if self._side:
+                near = near[self._side * (values[near] - point) > 0]
+            near = near[np.argsort(np.abs(values[near] - point))]
+            count = np.arange(1, len(near) + 1)
+            enough = (count > degree) & (np.cumsum(rows[near]) >= spare)
+            if residuals in ("hc2", "hc3"):  # With no x to spare, a lone row has a leverage of 1.
+                enough &= (count > degree + 1) | (np.minimum.accumulate(rows[near]) > 1)
+            radii.append(np.abs(values[near[enough]] - point).min(initial=np.inf))
+        if self.kernel.gaussian or max(radii) < self.h[missing].min():
+            remedy = "Too few of them carry real weight, so h must be larger"
+        elif np.isinf(max(radii)):
+            remedy = "The data hold too few at any h"
+        else:
+            remedy = f"An h over {max(radii):.6g} serves"
+        higher = "" if degree == self.degree else " (one higher, as the interval is robust)"
+        return (
+            f"no interval at {missing.sum()} of {len(missing)} points, such as "
+            f"{self.at[missing][0]:g}: it needs a fit of degree {degree}{higher}, so {degree + 1} "
+            f"distinct x in the window, and enough rows for {residuals} residuals. {remedy}"
         )
 
     def _order(self, order: int) -> int:
@@ -162,34 +208,27 @@ class LocalFit:
         return inputs.whole_number(name, order, 0, self.degree)
 
 
-def sort_sample(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    order = np.argsort(x)
-    return x[order], y[order], weights[order] if len(weights) else weights
-
-
 def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Floats:
-    """The coefficients at points in any order."""
+    """The coefficients at points in any order, without the data's level."""
     kernel, degree, order = sums.kernel, sums.degree, np.argsort(at)
     b = np.empty((len(at), degree + 1))
-    b[order], doubtful = trusted_fits(sums.moments(at[order], h, side), kernel, len(sums.x))
+    b[order], doubtful = trusted_fits(sums.moments(at[order], h, side), kernel, len(sums.data.x))
     if len(rows := order[doubtful]):
         windows = kernel.windows(at[rows], h, side)
-        b[rows], _ = direct_fit(sums.x, sums.y, windows, kernel, degree, sums.weights)
+        b[rows], _ = direct_fit(sums.data, windows, kernel, degree)
     return b
 
 
-def _unsorted_fit(
-    x: Floats, y: Floats, weights: Floats, windows: Floats, kernel: Kernel, degree: int
-) -> Floats:
+def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
+    x, y, weights, _ = data
     moments = [
         cell_moments(x, y, weights, windows[start : start + _BLOCK], kernel, degree)
         for start in range(0, max(len(windows), 1), _BLOCK)
     ]
     b, doubtful = trusted_fits(np.concatenate(moments), kernel, len(x))
     if len(doubtful):
-        near = _within(x, windows[doubtful])
-        x, y, weights = sort_sample(x[near], y[near], weights[near] if len(weights) else weights)
-        b[doubtful], _ = direct_fit(x, y, windows[doubtful], kernel, degree, weights)
+        near = data.rows(np.flatnonzero(_within(x, windows[doubtful])))
+        b[doubtful], _ = direct_fit(near.sorted(), windows[doubtful], kernel, degree)
     return b
 
 

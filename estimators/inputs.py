@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Collection
+from dataclasses import replace
+from itertools import combinations
 from numbers import Real
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.compiled import Floats
+from estimators.data import Data, levelled
 from estimators.kernels import KERNELS, Kernel
 
 MAX_DEGREE = 8
@@ -38,8 +41,33 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
     raise ValueError(f"{name}: must be a whole number from {least} to {most:,}, not {value!r}")
 
 
+def share(name: str, value: Any) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1:
+        return float(value)
+    raise ValueError(f"{name}: must be a number from 0 to 1, not {value!r}")
+
+
 def kernel_named(kernel: Any, name: str = "kernel") -> Kernel:
     return KERNELS[one_of(name, kernel, KERNELS)]
+
+
+def kernel_for(kernel: Any, *positions: Any) -> Kernel:
+    """The kernel, with edges as sharp as the least precise of the positions, such as float32."""
+    named, types = kernel_named(kernel), (np.asarray(values).dtype for values in positions)
+    edge = max((float(np.finfo(kind).eps) for kind in types if kind.kind == "f"), default=0.0)
+    return replace(named, edge=edge) if edge > named.edge else named
+
+
+def paired(**columns: Any) -> None:
+    """Refuse pandas objects whose labels pair their rows otherwise than their positions do."""
+    indexes = {name: column.index for name, column in columns.items() if hasattr(column, "iloc")}
+    for (first, a), (second, b) in combinations(indexes.items(), 2):
+        if len(a) == len(b) and not a.equals(b) and not set(a).isdisjoint(b):
+            raise ValueError(
+                f"{first} and {second}: their index labels are not in the same order, so it is not "
+                f"clear which rows pair. Pass {second}.loc[{first}.index] to pair them by label, "
+                f"or {second}.to_numpy() to pair them by position"
+            )
 
 
 def vector(name: str, values: ArrayLike) -> Floats:
@@ -68,10 +96,20 @@ def positive(name: str, values: ArrayLike) -> Floats:
     return array
 
 
-def sample(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+def sample(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Data:
+    """The checked rows, without those of weight zero."""
+    paired(x=x, y=y, weights=weights)
     x, y = vector("x", x), vector("y", y)
     if len(x) != len(y):
         raise ValueError(f"x and y: must be of one length, not {len(x)} and {len(y)}")
     if not len(x):
         raise ValueError("x and y: hold no rows")
-    return x, y
+    if weights is None:
+        return levelled(x, y)
+    own = vector("weights", weights)
+    if len(own) != len(x):
+        raise ValueError(f"weights: must be one for each of {len(x)} rows, not {len(own)}")
+    if own.min() < 0 or own.max() == 0:
+        raise ValueError(f"weights: must be positive or zero, and not all zero: {own.min()}")
+    x, y, own = x[own > 0], y[own > 0], own[own > 0] / own.max()
+    return levelled(x, y, own) if own.min() < 1 else levelled(x, y)

@@ -9,6 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from estimators.compiled import Floats, compiled, inlined
+from estimators.data import Data
 from estimators.direct import (
     dot,
     first_at_least,
@@ -17,7 +18,7 @@ from estimators.direct import (
     project,
     window_roots,
 )
-from estimators.kernels import EDGE, Kernel, Shape, derivative_scale
+from estimators.kernels import Kernel, Shape, derivative_scale
 
 INTERVALS = ("conventional", "robust")
 RESIDUALS = ("hc0", "hc1", "hc2", "hc3", "nn")
@@ -36,9 +37,7 @@ class Interval:
 
 
 def local_intervals(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
+    data: Data,
     windows: Floats,
     kernel: Kernel,
     degree: int,
@@ -47,10 +46,10 @@ def local_intervals(
     level: float,
 ) -> Interval:
     """Intervals around the fits of this degree, from sorted and checked data."""
-    kind = RESIDUALS.index(residuals)
+    (x, y, weights, common), kind = data, RESIDUALS.index(residuals)
     centre, se = _sandwich(x, y, weights, windows, kernel.shape, degree, derivative, kind)
     scale = derivative_scale(derivative, windows[:, 1])
-    return normal_interval(centre * scale, se * scale, level)
+    return normal_interval(centre * scale + (0 if derivative else common), se * scale, level)
 
 
 def normal_interval(centre: Floats, se: Floats, level: float) -> Interval:
@@ -72,7 +71,7 @@ def _sandwich(
     """Coefficient v of each window's fit, and its standard error."""
     estimate, se = np.full(len(windows), np.nan), np.full(len(windows), np.nan)
     differences = np.empty(len(x) if kind == _NN else 0)
-    _neighbour_residuals(x, y, 0, len(differences), differences)
+    _neighbour_residuals(x, y, 0, len(differences), shape.edge, differences)
     for w in range(len(windows)):
         at, h, lower, upper = windows[w, 0], windows[w, 1], windows[w, 2], windows[w, 3]
         first, root = window_roots(x, weights, at, h, lower, upper, shape, degree, -1)
@@ -90,10 +89,9 @@ def _sandwich(
             for i in range(count):
                 e[i] = shared[i]
             # Neighbours come from the window alone, which matters only at its two ends.
-            _neighbour_residuals(x[first:last], y[first:last], 0, min(_NEIGHBOURS, count), e)
-            _neighbour_residuals(
-                x[first:last], y[first:last], max(count - _NEIGHBOURS, 0), count, e
-            )
+            xs, ys = x[first:last], y[first:last]
+            _neighbour_residuals(xs, ys, 0, min(_NEIGHBOURS, count), shape.edge, e)
+            _neighbour_residuals(xs, ys, max(count - _NEIGHBOURS, 0), count, shape.edge, e)
             for i in range(count):
                 e[i] *= root[i]
         elif spare == 0:
@@ -114,7 +112,9 @@ def _sandwich(
 
 
 @compiled
-def _neighbour_residuals(x: Floats, y: Floats, start: int, stop: int, out: Floats) -> None:
+def _neighbour_residuals(
+    x: Floats, y: Floats, start: int, stop: int, edge: float, out: Floats
+) -> None:
     """sqrt(J/(J + 1)) (Y_i - the mean of its J nearest neighbours), for i from start to stop.
 
     J is at least 3, and takes in all neighbours that tie (Abadie and Imbens, 2006).
@@ -127,7 +127,9 @@ def _neighbour_residuals(x: Floats, y: Floats, start: int, stop: int, out: Float
         while right - left - 2 < _NEIGHBOURS and (left >= 0 or right < len(x)):
             below = x[start] - x[left] if left >= 0 else np.inf
             above = x[right] - x[start] if right < len(x) else np.inf
-            tie = EDGE * abs(x[start]) + 1e-9 * min(below, above)  # As on a rounded even grid.
+            # Two distances tie if rounding could part them, as on an even grid.
+            nearer = min(below, above)
+            tie = 2 * edge * (abs(x[start]) + nearer) + 1e-9 * nearer
             if below <= above + tie:
                 left, total = _pass_ties(x, y, left, -1, total)
             if above <= below + tie:

@@ -25,6 +25,7 @@ class Shape(NamedTuple):
     power: int
     series: Floats
     """base ** power, multiplied out."""
+    edge: float
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Kernel:
     name: str
     base: tuple[float, ...]
     power: int = 1
+    edge: float = EDGE
+    """A point within edge * (|x| + h) of a window's edge is on it. Coarser data need more."""
 
     @cached_property
     def gaussian(self) -> bool:
@@ -45,7 +48,7 @@ class Kernel:
     @cached_property
     def shape(self) -> Shape:
         base = np.array(self.base or [1], dtype=float)
-        return Shape(self.gaussian, base, self.power, P.polypow(base, self.power))
+        return Shape(self.gaussian, base, self.power, P.polypow(base, self.power), self.edge)
 
     @cached_property
     def halves(self) -> tuple[int, ...]:
@@ -86,7 +89,7 @@ def bounds(shape: Shape, at: Any, h: Any, side: int) -> tuple[Any, Any]:
     A point on the edge is inside if K is positive there. A one-sided window leaves out its own
     centre, which at a jump belongs to neither side.
     """
-    slack = EDGE * (np.abs(at) + h)
+    slack = shape.edge * (np.abs(at) + h)
     radius = (np.inf if shape.gaussian else h) + (slack if len(shape.base) == 1 else -slack)
     return at + slack if side > 0 else at - radius, at - slack if side < 0 else at + radius
 

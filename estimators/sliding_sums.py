@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from estimators.compiled import Floats, Size, compiled, inlined, size
-from estimators.direct import NO_WEIGHTS
+from estimators.data import Data
 from estimators.gaussian_sums import Rows, gaussian_moments
 from estimators.kernels import Kernel, Shape, bounds
 from estimators.locator import Locator, locate, locator
@@ -24,11 +24,9 @@ _TILE = 64
 class SlidingSums:
     """A sample, sorted by x, made ready for fits of one kernel and degree at any h."""
 
-    def __init__(
-        self, x: Floats, y: Floats, kernel: Kernel, degree: int, weights: Floats = NO_WEIGHTS
-    ) -> None:
-        self.x, self.y, self.weights, self.kernel, self.degree = x, y, weights, kernel, degree
-        self._rows = _merge_ties(x, y, weights)
+    def __init__(self, data: Data, kernel: Kernel, degree: int) -> None:
+        self.data, self.kernel, self.degree = data, kernel, degree
+        self._rows = _merge_ties(data.x, data.y, data.weights)
         terms = len(kernel.shape.series)
         self._sizes = size(2 * degree + 1), size(terms), size(len(kernel.halves))
         # In h. The higher the powers, the nearer the anchor must be to keep them from cancelling.
@@ -49,7 +47,7 @@ class SlidingSums:
             gaussian_moments(self._rows, at, h, reach, width, self._sizes[0], moments)
         else:
             _slide(self._rows, self._below, at, h, side, kernel.shape, width, *self._sizes, moments)
-        _set_error_scale(moments, self._penalty, self.x, at, h)
+        _set_error_scale(moments, self._penalty, self.data.x, at, h)
         return moments
 
     @cached_property

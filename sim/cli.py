@@ -43,7 +43,7 @@ examples:
 The same command resumes an interrupted run, and a larger replications= extends a finished one.
 
 settings:
-  the study   design regression noise kernel estimators baseline n h x seed
+  the study   design regression noise kernel estimators baseline n h x trim seed
   how long    replications precision
   the run     output n_jobs backend scheduler figures svg keep_estimates replay"""
 

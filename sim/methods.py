@@ -10,7 +10,7 @@ from analysis.model import DEGREES, Smoother
 from estimators.bandwidths import METHODS, PARTITIONS, check_method
 from estimators.compiled import Floats
 from estimators.constants import equivalent_scale
-from estimators.inputs import MAX_DEGREE, kernel_named, one_of, positive, unknown
+from estimators.inputs import MAX_DEGREE, kernel_named, one_of, positive, share, unknown
 from estimators.intervals import INTERVALS, RESIDUALS
 from estimators.kernels import SIDES, Kernel
 from sim.axes import OPTIMA, Rule, bandwidth_rules, entries
@@ -20,7 +20,8 @@ from sim.user import UserFunction, load_function
 MAX_ESTIMATORS = 100
 _KEYS = (
     *("name", "degree", "derivative", "kernel", "h", "h_scale", "side"),
-    *("interval", "level", "residuals", "candidates", "folds", "partition", "_target_", "params"),
+    *("interval", "level", "residuals", "candidates", "folds", "partition", "trim"),
+    *("_target_", "params"),
 )
 
 
@@ -37,6 +38,7 @@ class Estimator:
     candidates: Floats | None
     folds: int
     partition: str
+    trim: float
     function: UserFunction | None
     settings: dict[str, Any] = field(repr=False)
     """As the user gave them, with the name."""
@@ -57,7 +59,12 @@ def named(entry: Any) -> dict[str, Any]:
     return {"name": names[0] if names else f"degree_{degree}"} | settings
 
 
-def read_estimators(value: Any, kernel: Kernel, h: list[Rule]) -> list[Estimator]:
+def read_trim(key: str, value: Any) -> float:
+    with blaming(key):
+        return share(key, number(value))
+
+
+def read_estimators(value: Any, kernel: Kernel, h: list[Rule], trim: float) -> list[Estimator]:
     listed = [named(entry) for entry in (value if isinstance(value, list) else [value])]
     if not 0 < len(listed) <= MAX_ESTIMATORS:
         raise StudyError(f"estimators: must list from 1 to {MAX_ESTIMATORS}, not {len(listed)}")
@@ -71,11 +78,13 @@ def read_estimators(value: Any, kernel: Kernel, h: list[Rule]) -> list[Estimator
                 f"estimators: a name is 1 to 60 printable characters, not {name[:70]!r}"
             )
         with blaming(f"estimators.{name}"):
-            estimators.append(_read(f"estimators.{name}", settings, kernel, h))
+            estimators.append(_read(f"estimators.{name}", settings, kernel, h, trim))
     return estimators
 
 
-def _read(key: str, given: dict[str, Any], study_kernel: Kernel, h: list[Rule]) -> Estimator:
+def _read(
+    key: str, given: dict[str, Any], study_kernel: Kernel, h: list[Rule], trim: float
+) -> Estimator:
     settings = mapping(key, given, _KEYS)
     name, get, own = settings["name"], settings.get, "_target_" in settings
     standard = 1 if own else DEGREES.get(name.lower())
@@ -106,6 +115,7 @@ def _read(key: str, given: dict[str, Any], study_kernel: Kernel, h: list[Rule]) 
         "candidates": (bool(words & {"cv", "kfold", "gcv", "aicc"}), "h: cv, kfold, gcv or aicc"),
         "folds": ("kfold" in words, "h: kfold"),
         "partition": ("kfold" in words, "h: kfold"),
+        "trim": (selects, "an h that a selector chooses"),
     }
     for option, (met, need) in needs.items():
         if option in settings and not met:
@@ -135,6 +145,10 @@ def _read(key: str, given: dict[str, Any], study_kernel: Kernel, h: list[Rule]) 
                 settings["_target_"], mapping(f"{key}.params", get("params", {}))
             )
         settings["_target_"] = function.name
+    # Whoever reads the stored settings has no need to work out a formula such as 19/20.
+    for option, value in {"degree": degree, "derivative": derivative, "level": level}.items():
+        if isinstance(get(option), str):
+            settings[option] = value
     return Estimator(
         name=name,
         smoother=Smoother(kernel, degree, derivative, side),
@@ -148,6 +162,7 @@ def _read(key: str, given: dict[str, Any], study_kernel: Kernel, h: list[Rule]) 
         candidates=candidates,
         folds=count(f"{key}.folds", get("folds", 10), 2, 10**6),
         partition=one_of(f"{key}.partition", get("partition", "random"), PARTITIONS),
+        trim=read_trim(f"{key}.trim", get("trim", trim)),
         function=function,
         settings=settings,
     )

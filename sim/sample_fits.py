@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import interruption
-from estimators.bandwidths import Bandwidth, NoBandwidthError, assign_folds, choose
+from estimators.bandwidths import Bandwidth, assign_folds, choose
 from estimators.compiled import Floats
-from estimators.direct import NO_WEIGHTS
-from estimators.fit import sliding_fit, sort_sample
+from estimators.data import Data, levelled
+from estimators.fit import sliding_fit
 from estimators.intervals import local_intervals, normal_interval
 from estimators.kernels import derivative_scale
 from estimators.sliding_sums import SlidingSums
+from estimators.tuning import NoBandwidthError, Tuning
 from sim.cells import Curve
 from sim.streams import Batch, Streams
 
@@ -61,8 +62,8 @@ class _SampleFits:
         self._choices: dict[Any, Bandwidth] = {}
 
     @cached_property
-    def _sorted(self) -> tuple[Floats, Floats, Floats]:
-        return sort_sample(self.x, self.y, NO_WEIGHTS)
+    def _sorted(self) -> Data:
+        return levelled(self.x, self.y).sorted()
 
     def fit(self, curve: Curve) -> dict[str, Any]:
         """All but the value of a built-in fit at a fixed h, which comes from the cell sums."""
@@ -78,12 +79,13 @@ class _SampleFits:
         if estimator.function:
             return result | self._call_user(curve, h)
         if curve.chosen:
-            sums = SlidingSums(*self._sorted[:2], smoother.kernel, smoother.degree)
+            sums = SlidingSums(self._sorted, smoother.kernel, smoother.degree)
             b, v = sliding_fit(sums, curve.x, float(h[0])), smoother.derivative
+            b[:, 0] += self._sorted.level
             result["value"] = b[:, v] * derivative_scale(v, h[0])
         if estimator.interval:
             interval = local_intervals(
-                *self._sorted,
+                self._sorted,
                 smoother.kernel.windows(curve.x, h) if curve.chosen else curve.windows,
                 smoother.kernel,
                 smoother.degree + (estimator.interval == "robust"),
@@ -97,24 +99,14 @@ class _SampleFits:
     def _choose(self, curve: Curve) -> Bandwidth:
         """Estimators that differ only in what follows the choice of h share that choice."""
         e, smoother = curve.estimator, curve.estimator.smoother
-        key = curve.rule, smoother, e.folds, e.partition, str(e.settings.get("candidates"))
+        key = curve.rule, smoother, e.trim, e.folds, e.partition, str(e.settings.get("candidates"))
         if key not in self._choices:
-            x, y, _ = self._sorted
-            fold = (
-                assign_folds(len(x), e.folds, e.partition, self.rng())
-                if curve.rule == "kfold"
-                else None
-            )
-            self._choices[key] = choose(
-                x,
-                y,
-                curve.rule,
-                smoother.kernel,
-                smoother.degree,
-                smoother.derivative,
-                e.candidates,
-                fold,
-            )
+            fold = None
+            if curve.rule == "kfold":
+                fold = assign_folds(len(self.x), e.folds, e.partition, self.rng())
+            fit = smoother.kernel, smoother.degree, smoother.derivative
+            tuning = Tuning(self._sorted, *fit, e.trim)
+            self._choices[key] = choose(tuning, curve.rule, e.candidates, fold)
         return self._choices[key]
 
     def _call_user(self, curve: Curve, h: Floats) -> dict[str, Floats]:

@@ -13,10 +13,11 @@ from threadpoolctl import threadpool_limits
 from analysis.errors import StudyError, blaming, mapping
 from analysis.standard_tables import PUBLISHED
 from estimators.inputs import kernel_named, one_of, unknown
+from estimators.tuning import TRIM
 from sim.axes import bandwidth_rules, point_rules, sample_sizes
 from sim.cells import Cells, build_cells
 from sim.formulas import count, number
-from sim.methods import Estimator, read_estimators
+from sim.methods import Estimator, read_estimators, read_trim
 from sim.models import Source, build_source
 
 MAX_CELLS = 500_000
@@ -32,6 +33,7 @@ STUDY_KEYS = (
     "n",
     "h",
     "x",
+    "trim",
     "seed",
 )
 CONTROL_KEYS = ("output", "n_jobs", "backend", "scheduler", "figures", "svg", "keep_estimates")
@@ -76,7 +78,7 @@ class Study:
     @cached_property
     def digest(self) -> str:
         """Names what is simulated, but not how many times."""
-        identity = {key: self.settings.get(key) for key in STUDY_KEYS}
+        identity = {key: self.settings[key] for key in STUDY_KEYS if key in self.settings}
         identity["n"] = [cells.n for cells in self.cells]
         identity["x"] = self.cells[0].x_rules
         identity["h"] = [
@@ -112,7 +114,8 @@ def build_study(config: dict[str, Any]) -> Study:
     with blaming("kernel"):
         kernel = kernel_named(config["kernel"])
     sizes = sample_sizes(config["n"])
-    estimators = read_estimators(config["estimators"], kernel, bandwidth_rules("h", config["h"]))
+    rules, trim = bandwidth_rules("h", config["h"]), read_trim("trim", config.get("trim", TRIM))
+    estimators = read_estimators(config["estimators"], kernel, rules, trim)
     names = [estimator.name for estimator in estimators]
     baseline = str(config.get("baseline", names[0]))
     if baseline not in names:
@@ -141,6 +144,7 @@ def build_study(config: dict[str, Any]) -> Study:
         "n": sizes if len(sizes) > 1 else sizes[0],
         "h": config["h"],
         "x": x,
+        "trim": trim if "trim" in config else None,
         "seed": seed,
         "replications": replications,
         "precision": precision and vars(precision),

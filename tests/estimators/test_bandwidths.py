@@ -102,9 +102,73 @@ def test_plugin_is_ruppert_sheather_and_wand():
 
 def test_engel_cv_agrees_with_np(reference):
     engel = reference("engel")
-    choice = select_bandwidth(engel.income, engel.foodexp, "cv", 0, "gaussian")
+    choice = select_bandwidth(engel.income, engel.foodexp, "cv", 0, "gaussian", trim=0)
     assert choice.h == pytest.approx(134.378, abs=2e-3)
     assert not choice.on_edge
+
+
+def test_the_default_follows_the_engel_curve(reference):
+    """The richest household is 2,135 from the next. By Engel's law, food's share falls."""
+    engel, income = reference("engel"), np.linspace(450, 1800, 10)
+    choice = select_bandwidth(engel.income, engel.foodexp)
+    fit = local_polynomial(engel.income, engel.foodexp, income, choice.h)
+    assert choice.h < 2135 / 2
+    assert not choice.on_edge
+    assert np.all(fit.derivative(1) > 0)
+    assert np.all(np.diff(fit.value / income) < 0)
+
+
+@pytest.mark.parametrize("method", ["cv", "kfold", "gcv", "aicc"])
+def test_one_far_point_does_not_set_h(method):
+    x, y = noisy_sine(200)
+    without = select_bandwidth(x, y, method, partition="slices").h
+    x, y = np.append(x, 3), np.append(y, np.sin(18))
+    assert select_bandwidth(x, y, method, partition="slices").h == pytest.approx(without, rel=0.2)
+
+
+def dense_points(x):
+    eighth = np.sort(np.abs(x - x[:, None]), axis=1)[:, 8]
+    return eighth <= 8 * np.sort(eighth)[len(x) // 2]
+
+
+def test_cv_scores_the_dense_points_and_fits_them_from_all():
+    rng = np.random.default_rng(0)
+    x, y = rng.lognormal(size=80), rng.normal(size=80)
+    scored = np.eye(80, dtype=bool)[dense_points(x)]
+    assert 60 < len(scored) < 80
+    assert_allclose(select_bandwidth(x, y, candidates=2).scores, held_out_score(x, y, scored, 2))
+
+
+@pytest.mark.parametrize(("method", "m"), [("plugin", np.sin), ("rule_of_thumb", lambda x: x**4)])
+def test_a_plug_in_fits_every_scored_point(method, m):
+    rng, capped = np.random.default_rng(1), 0
+    for _ in range(200):
+        x = rng.lognormal(size=100)
+        choice = select_bandwidth(x, m(x) + 0.3 * rng.normal(size=100), method)
+        assert local_polynomial(x, x, x[dense_points(x)], choice.h).identified.all()
+        if choice.capped and choice.h < np.ptp(x):
+            assert not local_polynomial(x, x, x[dense_points(x)], 0.999 * choice.h).identified.all()
+            capped += 1
+    assert capped
+
+
+@pytest.mark.parametrize("method", ["cv", "gcv"])
+def test_weights_enter_the_fits_and_the_score(method):
+    x, y = noisy_sine(30)
+    w = np.random.default_rng(1).uniform(0.1, 5, 30)
+    hat = np.array([local_polynomial(x, e, x, 0.3, weights=w).value for e in np.eye(30)]).T
+    room = 1 - (np.diag(hat) if method == "cv" else np.trace(hat) / 30)
+    expected = np.average(((y - hat @ y) / room) ** 2, weights=w)
+    assert_allclose(select_bandwidth(x, y, method, candidates=0.3, weights=w).scores, expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_rows_of_next_to_no_weight_have_next_to_no_say(method):
+    """Every other row is pure noise, a hundred times as large, and is weighted accordingly."""
+    x, y = noisy_sine(400)
+    y[::2] += 30 * np.random.default_rng(1).normal(size=200)
+    weighted = select_bandwidth(x, y, method, weights=np.tile([1e-4, 1], 200)).h
+    assert 0.5 < weighted / select_bandwidth(x[1::2], y[1::2], method).h < 2
 
 
 def test_no_candidate_wins_by_skipping_a_point():
@@ -112,15 +176,6 @@ def test_no_candidate_wins_by_skipping_a_point():
     assert choice.h == 6
     with pytest.raises(ValueError, match="every point"):
         select_bandwidth([0, 0.1, 0.2, 5], [1, 2, 3, 4], degree=0, candidates=[0.15, 1])
-
-
-def test_plugin_survives_a_skewed_design():
-    rng = np.random.default_rng(1)
-    for _ in range(200):
-        x = rng.lognormal(size=100)
-        choice = select_bandwidth(x, np.sin(x) + 0.3 * rng.normal(size=100), "plugin")
-        assert local_polynomial(x, x, np.median(x), choice.h).identified[0]
-        assert choice.h < np.ptp(x)
 
 
 @pytest.mark.parametrize("slope", [0, 2])

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial
 from estimators.cell_sums import cell_moments
-from estimators.direct import NO_SKIPS, NO_WEIGHTS, direct_fits
+from estimators.data import NO_WEIGHTS, Data
+from estimators.direct import NO_SKIPS, direct_fits
 from estimators.sliding_sums import SlidingSums
 from estimators.solver import TRUSTED, solve_windows, stray_mass
 
@@ -129,6 +130,43 @@ def test_points_on_the_edge():
 
 
 @pytest.mark.usefixtures("every_route")
+def test_edges_follow_the_precision_of_the_data():
+    x, y = np.float32([0.2, 0.3, 0.4]), [1, 2, 6]
+    assert_allclose(local_polynomial(x, y, 0.3, 0.1, 0, "uniform").value, 3)
+    assert_allclose(local_polynomial(x, y, 0.3, 0.25, 0, "uniform", side="right").value, 6)
+    at_single = local_polynomial([0.2, 0.3, 0.4], y, np.float32(0.3), 0.1, 0, "uniform")
+    assert_allclose(at_single.value, 3)
+
+
+@pytest.mark.usefixtures("every_route")
+def test_a_constant_added_to_y_changes_no_derivative():
+    x = np.arange(200.0)
+    fit = local_polynomial(x, 1e12 + x, x, 10, 2)
+    assert_allclose(fit.derivative(1), 1, rtol=1e-9)
+    assert_allclose(fit.value, 1e12 + x, rtol=1e-15)
+    assert_allclose(fit.interval("robust", derivative=1).centre, 1, rtol=1e-9)
+
+
+@pytest.mark.usefixtures("every_route")
+def test_an_h_for_each_point():
+    rng = np.random.default_rng(0)
+    x, y, at, h = rng.random(300), rng.normal(size=300), [0.7, 0.2, 0.5], [0.1, 0.4, 0.2]
+    together = local_polynomial(x, y, at, h)
+    for k in range(3):
+        alone = local_polynomial(x, y, at[k], h[k])
+        assert_allclose(together.derivative(1)[k], alone.derivative(1), rtol=1e-9)
+        assert_allclose(together.standard_error(1)[k], alone.standard_error(1), rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["y", "weights"])
+def test_series_whose_labels_are_in_another_order_are_refused(name):
+    frame = pd.DataFrame({"x": X, "y": Y, "weights": Y})
+    columns = dict(frame.items()) | {name: frame[name].iloc[::-1]}
+    with pytest.raises(ValueError, match=f"^x and {name}: their index labels"):
+        local_polynomial(**columns, at=2, h=2)
+
+
+@pytest.mark.usefixtures("every_route")
 def test_tricube():
     assert_allclose(local_polynomial(X, Y, 2, 1.5, kernel="tricube").value, 2.8214, atol=5e-5)
 
@@ -229,7 +267,7 @@ def test_fast_sums_against_the_direct_fit(name, degree):
             (mixed[:3], cell_moments(x, y, weights, mixed[:3], kernel, degree)),
             (
                 kernel.windows(at, h, sliding_side),
-                SlidingSums(x, y, kernel, degree, weights).moments(at, h, sliding_side),
+                SlidingSums(Data(x, y, weights, 0), kernel, degree).moments(at, h, sliding_side),
             ),
         ]:
             b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
@@ -262,7 +300,7 @@ def test_fast_sums_near_the_limit_of_trust(name, degree):
         ]
         for moments in (
             cell_moments(x, y, weights, windows, kernel, degree),
-            SlidingSums(x, y, kernel, degree, weights).moments(at, h),
+            SlidingSums(Data(x, y, weights, 0), kernel, degree).moments(at, h),
         ):
             b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
             error = np.abs(b[:, 0] - exact) / np.maximum(np.abs(exact), np.abs(y).max())
@@ -275,7 +313,8 @@ def test_sliding_sums_over_many_blocks_of_points(name, degree):
     rng, kernel = np.random.default_rng(degree), KERNELS[name]
     x, y = np.sort(rng.lognormal(0, 0.3, 3001)), rng.normal(size=3001)
     at = x[100:-100]
-    b, condition, _ = solve_windows(SlidingSums(x, y, kernel, degree).moments(at, 0.3), 0.0)
+    sums = SlidingSums(Data(x, y, NO_WEIGHTS, 0), kernel, degree)
+    b, condition, _ = solve_windows(sums.moments(at, 0.3), 0.0)
     exact = direct_fits(
         x, y[None], NO_WEIGHTS, kernel.windows(at, 0.3), NO_SKIPS, kernel.shape, degree
     )

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from estimators import KERNELS, local_polynomial
 
@@ -48,8 +49,27 @@ def test_neighbours_take_in_every_tie():
 
 def test_no_error_from_a_fit_that_interpolates():
     fit = local_polynomial([0, 1], [1, 3], 0.5, 2)
-    assert np.isnan(fit.standard_error(residuals="hc0")[0])
-    assert np.isnan(fit.interval("robust").lower[0])
+    with pytest.warns(UserWarning, match="too few at any h"):
+        assert np.isnan(fit.standard_error(residuals="hc0")[0])
+    with pytest.warns(UserWarning, match="too few at any h"):
+        assert np.isnan(fit.interval("robust").lower[0])
+
+
+def test_a_missing_interval_names_the_least_h_that_serves():
+    x = np.repeat(np.arange(1990, 2011), 5)
+    y = np.random.default_rng(0).normal(size=len(x))
+    with pytest.warns(UserWarning, match=r"degree 2 .* An h over 1\.5 serves"):
+        assert np.isnan(local_polynomial(x, y, 2000.5, 1.4).interval("robust").se[0])
+    assert local_polynomial(x, y, 2000.5, 1.501).interval("robust").se[0] > 0
+
+
+def test_inverse_variance_weights_get_their_true_error():
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 400)
+    sd = np.tile([0.1, 1], 200)
+    fit = lambda y: local_polynomial(x, y, 0.5, 0.3, weights=sd**-2)  # noqa: E731
+    linear = np.array([fit(unit).value[0] for unit in np.eye(400)])
+    squares = [fit(x + sd * rng.normal(size=400)).standard_error()[0] ** 2 for _ in range(300)]
+    assert abs(np.mean(squares) - np.sum((linear * sd) ** 2)) < 4 * stats.sem(squares)
 
 
 def test_neighbours_on_an_even_grid_do_not_depend_on_its_origin():

@@ -1,0 +1,49 @@
+"""A sample as the fits take it: with the common level of Y set aside."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.compiled import Floats, Integers
+
+NO_WEIGHTS = np.empty(0)
+
+
+class Data(NamedTuple):
+    """The observations (x, level + y), with their own weights. Build one with `levelled`."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    """Positive and at most 1, or empty if all are equal."""
+    level: float
+
+    def rows(self, chosen: Integers) -> "Data":
+        weights = self.weights[chosen] if len(self.weights) else self.weights
+        return Data(self.x[chosen], self.y[chosen], weights, self.level)
+
+    def sorted(self) -> "Data":
+        return self.rows(np.argsort(self.x))
+
+
+def levelled(x: Floats, y: Floats, weights: Floats = NO_WEIGHTS) -> Data:
+    level = common_level(y)
+    return Data(x, y - level if level else y, weights, level)
+
+
+def common_level(y: Floats) -> float:
+    """A constant to take from Y before summing, so that its variation is not rounded away.
+
+    It is the Y nearest to zero, so no value grows by the subtraction. It is 0 where Y is not far
+    from zero beside its spread, as there is nothing to gain.
+
+    Examples
+    --------
+    >>> common_level(np.array([1e6 + 2, 1e6 + 1])), common_level(np.array([2.0, 1.0]))
+    (1000001.0, 0.0)
+    """
+    some = y[:: len(y) // 64 + 1]
+    least, most = some.min(), some.max()
+    if not min(abs(least), abs(most)) > 100 * (most - least):
+        return 0.0
+    return float(np.clip(0.0, y.min(), y.max()))

@@ -1,0 +1,124 @@
+"""What a bandwidth selector is given: the sample, the fit, and the points that must have a fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from estimators.compiled import Booleans, Floats, Integers, compiled
+from estimators.data import Data
+from estimators.kernels import EDGE, Kernel
+
+TRIM = 1 / 8
+"""By default, a point is not scored where x is over eight times as sparse as at a typical one."""
+
+_NEIGHBOURS = 8
+
+
+class NoBandwidthError(ValueError):
+    """The sample supports no bandwidth."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """A sample, sorted by x, and the fit for which h is wanted.
+
+    The scored points are fixed from x alone, before any h is tried, so that no h wins by skipping
+    points and no isolated point sets h. Every point serves as data.
+    """
+
+    data: Data
+    kernel: Kernel
+    degree: int
+    derivative: int
+    trim: float
+
+    @cached_property
+    def x(self) -> Floats:
+        return self.data.x
+
+    @cached_property
+    def y(self) -> Floats:
+        """Centred, which changes no residual."""
+        return self.data.y - self.data.y.mean()
+
+    @cached_property
+    def weights(self) -> Floats:
+        """One for each row, with a mean of 1."""
+        own = self.data.weights
+        return own / own.mean() if len(own) else np.ones(len(self.x))
+
+    @cached_property
+    def rounding(self) -> float:
+        """A mean squared residual under this is rounding, and says nothing about h."""
+        largest = np.abs(self.data.y).max() + abs(self.data.level)
+        return float(max(1e-10 * np.abs(self.y).max(), 16 * EDGE * largest) ** 2)
+
+    @cached_property
+    def scored(self) -> Integers:
+        """The rows whose fits are judged."""
+        return np.flatnonzero(np.repeat(self._is_scored, self._distinct[1]))
+
+    def search_range(self, held_out: bool, for_all: bool) -> tuple[float, float]:
+        """From the h at which windows hold the points that a fit needs, up to the range of x.
+
+        The lower end serves every scored point if `for_all`, or else half of them. `held_out` says
+        that each is fitted without its own row.
+        """
+        values, rows = self._distinct
+        if len(values) < max(self.degree + 1, 2):
+            raise NoBandwidthError(f"x: {len(values)} distinct values are too few to choose h")
+        needed = self.degree + 1 + (held_out & (rows == 1))
+        radii = np.sort(_radii(values, needed)[self._is_scored])
+        typical = float(radii[len(radii) // 2])
+        ends = self.x[self.scored[[0, -1]]]
+        span = max(float(ends[1] - ends[0]), float(radii[-1]))
+        if self.kernel.gaussian:
+            # Every point has a fit at every h, so the sparsest need not raise the lower end. Where
+            # most rows are tied, it can pay to shut out even the nearest other x.
+            return typical / (5 if 2 * len(values) <= len(self.x) else 2), span
+        radius = float(radii[-1]) if for_all else typical
+        edge = 2 * self.kernel.edge * (float(np.abs(ends).max()) + radius)
+        least = max(radius * (1 + 1e-6), radius + edge)
+        return least, max(2 * span, 2 * least)
+
+    @cached_property
+    def _distinct(self) -> tuple[Floats, Integers]:
+        return distinct_values(self.x)
+
+    @cached_property
+    def _is_scored(self) -> Booleans:
+        """For each distinct x: whether its neighbours are near enough for it to be scored."""
+        values, rows = self._distinct
+        neighbours = max(_NEIGHBOURS, self.degree + 1)
+        distance = _radii(values, np.full(len(values), neighbours + 1))
+        middle = len(self.x) // 2
+        median = np.partition(np.repeat(distance, rows), middle)[middle]
+        return self.trim * distance <= median * (1 + 1e-9)
+
+
+@compiled
+def distinct_values(x: Floats) -> tuple[Floats, Integers]:
+    """The distinct values of sorted x, and how many rows hold each."""
+    values, rows, count = x.copy(), np.zeros(len(x), np.int64), 1
+    for value in x:
+        if value - values[count - 1] > EDGE * abs(value):
+            values[count], count = value, count + 1
+        rows[count - 1] += 1
+    return values[:count], rows[:count]
+
+
+@compiled
+def _radii(values: Floats, needed: Integers) -> Floats:
+    """For each distinct x, the distance within which `needed` of them lie, its own included.
+
+    If one is enough, the radius is half the distance to the next, inside which nothing changes.
+    """
+    count = len(values)
+    radii = np.full(count, np.inf)
+    for i in range(count):
+        run = min(max(needed[i], 2), count)
+        for first in range(max(i - run + 1, 0), min(i, count - run) + 1):
+            reach = max(values[i] - values[first], values[first + run - 1] - values[i])
+            radii[i] = min(radii[i], reach / 2 if needed[i] == 1 else reach)
+    return radii
