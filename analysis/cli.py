@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis import presentation
-from analysis.console import comparison
+from analysis.console import comparison, printable
 from analysis.errors import StudyError
 from analysis.files import write_files
 from analysis.folder import claimed, load, provenance_file, read_provenance, store
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except StudyError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    print(f"Results: {folder}")
+    print(printable(f"Results: {folder}"))
     return 0
 
 

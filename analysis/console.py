@@ -1,5 +1,6 @@
 """The comparison that the command prints, in plain ASCII and at most 100 columns."""
 
+import sys
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -15,15 +16,10 @@ from analysis.standard_tables import standard_tables
 from analysis.tables import Table
 
 _WIDTH = 100
-_MARKS = {
-    flags.BOUNDARY: "b",
-    flags.FAILURES: "f",
-    flags.HEAVY_TAILS: "!",
-    flags.NO_THEORY: "t",
-    flags.SHORT: "p",
-}
 _HEADER = ["", "bias", "refined", "leading", "population", "MSE", "leading", "population"]
-_ASCII = str.maketrans({"−": "-", "–": "-", "†": " !", "‡": " b", "§": " p", "¶": " i"})
+_ASCII = str.maketrans(
+    {"−": "-", "–": "-"} | {m.symbol: f" {m.letter}" for m in flags.MARKS.values() if m.symbol}
+)
 
 
 def comparison(results: Results) -> str:
@@ -33,8 +29,8 @@ def comparison(results: Results) -> str:
     notes = ["Brackets hold the Monte Carlo error in the last digits."]
     if any("  - " in line for line in blocks[1].splitlines()):
         notes.append('A row "- name" is the paired difference from that estimator.')
-    raised = flags.joined(*shown["flags"])
-    notes += [f"{mark}: {flag}." for flag, mark in _MARKS.items() if flag in raised]
+    raised = flags.joined(*results.summary["flags"].unique(), *results.integrated.get("flags", []))
+    notes += [f"{mark.letter}: {flag}." for flag, mark in flags.MARKS.items() if flag in raised]
     if len(shown) < len(results.summary):
         notes.append(f"Shown: {len(shown)} of {len(results.summary):,} cells.")
     blocks.append(textwrap.fill(" ".join(notes), _WIDTH))
@@ -62,7 +58,13 @@ def comparison(results: Results) -> str:
         blocks.append(
             "\n".join(["Missing from these results:", *(f"  {m}" for m in results.missing)])
         )
-    return "\n\n".join(blocks)
+    return printable("\n\n".join(blocks))
+
+
+def printable(text: str) -> str:
+    """With an escape, such as \\u0394, for each character that the console's encoding lacks."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _main_table(results: Results, shown: pd.DataFrame) -> str:
@@ -77,13 +79,14 @@ def _main_table(results: Results, shown: pd.DataFrame) -> str:
     for _, rows in shown.groupby(keys, sort=False):
         lines.append(_place(keys, rows.iloc[0]))
         for _, row in rows.iterrows():
-            marks = "".join(mark for flag, mark in _MARKS.items() if flag in row["flags"])
+            marks = flags.letters(row["flags"])
             refined = concise(row.bias_refined, row.bias_refined_mcse)
             lines.append(
                 [f"  {_short(row.estimator)} {marks}".rstrip(), *_numbers(row, "", refined)]
             )
             if (pair := paired.get(tuple(row[join]))) is not None:
-                lines.append([f"  - {_short(pair.baseline)}", *_numbers(pair, "_difference", "")])
+                label = f"  - {_short(pair.baseline)} {flags.letters(pair['flags'])}".rstrip()
+                lines.append([label, *_numbers(pair, "_difference", "")])
     return _aligned(lines, 1, dispensable=[2, 6, 7])
 
 

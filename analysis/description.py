@@ -7,6 +7,8 @@ from typing import Any
 from analysis.model import DEGREES
 from analysis.results import Results
 from analysis.selection import level_text
+from estimators.bandwidths import METHODS
+from estimators.tuning import TRIM
 
 _FITS = {degree: name.replace("_", " ") for name, degree in DEGREES.items()}
 _PEOPLE = ("gaussian", "epanechnikov")
@@ -72,6 +74,18 @@ def methods_paragraph(results: Results) -> str:
             _listed(variants, "or")
         )
     sentences += [f"We computed {_listed(names)} with {h}." for h, names in by_bandwidths.items()]
+    if summary.h_rule.isin(METHODS).any() and results.format > 1:
+        trims = {
+            float(settings.get("trim", config.get("trim", TRIM)))
+            for config in configs
+            for settings in config["estimators"]
+            if (summary.h_rule[summary.estimator == settings["name"]].isin(METHODS)).any()
+        }
+        if sparse := [f"{1 / trim:.3g}" for trim in sorted(trims) if trim]:
+            sentences.append(
+                f"Selectors {'with a trim ' if 0 in trims else ''}left unscored the points where X "
+                f"was over {_listed(sparse, 'or')} times as sparse as at the median point."
+            )
     if precision := configs[0].get("precision"):
         sentences.append(
             f"Each n stopped once the Monte Carlo error of the {precision['measure']} was under "
@@ -125,7 +139,7 @@ def _estimator(settings: dict[str, Any], kernel: str) -> str:
         parts = [f"the function {settings['_target_']}"]
         parts += [f"{key} = {value}" for key, value in settings.get("params", {}).items()]
     else:
-        degree = int(float(settings.get("degree", DEGREES.get(name.lower(), 0))))
+        degree = settings.get("degree", DEGREES.get(name.lower(), 0))
         kernel = str(settings.get("kernel", kernel)).lower()
         parts = [f"{kernel.capitalize() if kernel in _PEOPLE else kernel} kernel"]
         if DEGREES.get(name) == degree:

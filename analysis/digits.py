@@ -1,6 +1,7 @@
 """Numbers as text, with as many digits as their Monte Carlo error supports."""
 
 import math
+from collections.abc import Collection
 from fractions import Fraction
 
 
@@ -15,6 +16,10 @@ def significant(value: float, digits: int = 4) -> str:
         return ""
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def range_text(values: Collection[float]) -> str:
+    return f"[{significant(min(values), 6)}, {significant(max(values), 6)}]"
 
 
 def fraction(value: float) -> str | None:

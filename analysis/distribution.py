@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from analysis.panels import even_probes, resolve, series_on
+from analysis.panels import NO_LANDMARKS, closing_in, even_probes, resolve, series_on
 from estimators.compiled import Floats, compiled, inlined
 from estimators.direct import first_at_least
 
@@ -22,6 +22,9 @@ class Function(Protocol):
 
     def breakpoints(self, probes: Floats) -> Floats:
         """The points among the sorted probes' range at which it may not be smooth."""
+
+    def landmarks(self, probes: Floats) -> Floats:
+        """The points in that range at which it may have a feature too narrow for the probes."""
 
 
 class Pieces(NamedTuple):
@@ -103,6 +106,12 @@ class Distribution:
             x[part] = np.where(small, rough + step, rough)
         return x
 
+    def has_moment(self, order: int) -> bool:
+        """Whether each unbounded tail falls off faster than |x|^-(order + 1)."""
+        far = self.pieces.edges[[0, -1]][np.isinf([self.lower, self.upper])]
+        halfway = (far + self.quantile(np.array([0.5]))) / 2
+        return not np.any(self.shape(far) > self.shape(halfway) * 2 ** -(order + 1.001))
+
     def mean_and_sd(self) -> tuple[float, float]:
         t, weight = legendre.leggauss(20)
         left, width = self.pieces.edges[:-1, None], np.diff(self.pieces.edges)[:, None]
@@ -116,18 +125,26 @@ class Distribution:
         return float(mean), float(np.sqrt(spread.sum()))
 
 
-def distribution(shape: Function, lower: float, upper: float) -> Distribution:
+def distribution(
+    shape: Function, lower: float, upper: float, use_landmarks: bool = True
+) -> Distribution:
     """The distribution on [lower, upper] with a density proportional to `shape`."""
     bounded = np.isfinite([lower, upper]).all()
-    edges, probes = (
-        (np.array([lower, upper]), even_probes(lower, upper))
-        if bounded
-        else _cover_tails(shape, lower, upper)
-    )
-    breaks = shape.breakpoints(np.concatenate([edges[:1], probes, edges[-1:]]))
+    scan = even_probes(lower, upper) if bounded else _all_magnitudes(lower, upper)
+    landmarks = NO_LANDMARKS
+    if use_landmarks:
+        ends = np.array([lower, upper])
+        landmarks = shape.landmarks(np.union1d(scan, ends[np.isfinite(ends)]))
+    if bounded:
+        edges, probes = np.array([lower, upper]), scan
+    else:
+        scan = np.union1d(scan, _hidden_peaks(shape, scan, landmarks))
+        edges, probes = _cover_tails(shape, lower, upper, scan)
+    landmarks = landmarks[(landmarks >= edges[0]) & (landmarks <= edges[-1])]
+    breaks = shape.breakpoints(np.unique(np.concatenate([edges[[0, -1]], probes, landmarks])))
     fixed = np.unique(np.concatenate([edges, breaks]))
     _check_values(shape, np.concatenate([probes, (fixed[1:] + fixed[:-1]) / 2]))
-    edges, rough = resolve(shape, fixed, probes, np.quantile(shape(probes), 0.99))
+    edges, rough = resolve(shape, fixed, probes, np.quantile(shape(probes), 0.99), landmarks)
     left, right, width = edges[:-1], edges[1:], np.diff(edges)
     _check_values(shape, (left + width * np.array([[1e-3], [0.5], [0.999]]))[:, ~rough].ravel())
     series = series_on(shape, left, right)
@@ -170,12 +187,27 @@ def _check_values(shape: Function, x: Floats) -> None:
         raise ValueError(f"is negative at x = {x[values.argmin()]:.4g}")
 
 
-def _cover_tails(shape: Function, lower: float, upper: float) -> tuple[Floats, Floats]:
-    """First edges and probes for an unbounded support, from a scan over all orders of magnitude."""
-    origin = lower if np.isfinite(lower) else upper if np.isfinite(upper) else 0.0
+def _origin(lower: float, upper: float) -> float:
+    return lower if np.isfinite(lower) else upper if np.isfinite(upper) else 0.0
+
+
+def _all_magnitudes(lower: float, upper: float) -> Floats:
+    """Points across an unbounded support, 128 for each doubling of the distance from its origin."""
     offsets = np.exp2(np.arange(-60 * 128, 200 * 128) / 128 + 1e-3)
-    x = np.unique(origin + np.concatenate([-offsets, offsets]))
-    x = x[(x > lower) & (x < upper)]
+    x = np.unique(_origin(lower, upper) + np.concatenate([-offsets, offsets]))
+    return x[(x > lower) & (x < upper)]
+
+
+def _hidden_peaks(shape: Function, scan: Floats, landmarks: Floats) -> Floats:
+    """The points close to landmarks at which the shape towers over the scan on both sides."""
+    near, _ = closing_in(landmarks, scan)
+    after = np.searchsorted(scan, near)
+    return near[shape(near) / 2 > np.maximum(shape(scan[after - 1]), shape(scan[after]))]
+
+
+def _cover_tails(shape: Function, lower: float, upper: float, x: Floats) -> tuple[Floats, Floats]:
+    """First edges and probes for an unbounded support, from a scan x over all of it."""
+    origin = _origin(lower, upper)
     with np.errstate(all="ignore"):
         weight = np.nan_to_num(np.abs(shape(x) * (x - origin)), nan=0, posinf=1e308)
     if not weight.any():

@@ -39,6 +39,7 @@ _KEPT = (
     "x",
     "h_rule",
     "x_rule",
+    "x_range",
     "measure",
     "value",
     "mcse",
@@ -63,6 +64,7 @@ def _draw_measures(results: Results, chart: Chart, looks: Palette | None) -> Dra
     ]
     same_source(frames, chart.y)
     rows = pd.concat(frames, ignore_index=True)
+    rows = rows.assign(value=rows.value.mask(np.isinf(rows.value)), exact_value=rows.value)
     if chart.x == "h":
         # Against h, a chosen bandwidth is a series of its own, at the mean of those chosen.
         mixed = rows.groupby("estimator").h_rule.transform("nunique") > 1
@@ -106,8 +108,14 @@ def _draw_measures(results: Results, chart: Chart, looks: Palette | None) -> Dra
     terms = [column for column in rows if column.endswith("_term") and chart.kind == "terms"]
     kept = list(dict.fromkeys(c for c in (*results.factors, *_KEPT, *terms) if c in rows))
     curves = _matching(dense, rows, results.factors, chart.x)
+    rows = rows.assign(value=rows.exact_value)
     data = pd.concat([frame.reindex(columns=kept) for frame in (rows, curves) if len(frame)])
-    return Drawing(figure, data, chart.caption or _caption(chart))
+    caption = chart.caption or _caption(chart)
+    if "x_range" in rows and len(ranges := rows.x_range.unique()) > 1:
+        caption += f" The integrals are over different ranges of x: {', '.join(ranges[:6])}."
+    if np.isinf(rows.value).any():
+        caption += " Infinite values are not drawn."
+    return Drawing(figure, data, caption)
 
 
 def _dense_theory(results: Results, chart: Chart, rows: pd.DataFrame) -> pd.DataFrame:

@@ -3,8 +3,9 @@
 import io
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 from pyarrow import csv
@@ -14,19 +15,27 @@ from analysis.errors import StudyError
 PARTIAL = ".partial"
 _TEXT_COLUMNS = (
     *("estimator", "baseline", "h_rule", "baseline_h_rule", "x_rule", "flags", "along"),
-    *("best_fixed_estimator", "best_fixed_h_rule"),
+    *("best_fixed_estimator", "best_fixed_h_rule", "own_flags", "x_range"),
 )
 _FORMULA = re.compile(r"(?![-+]?[\d.]+(e[-+]?\d+)?$)\s*[-+=@']")
 
 
-def write_files(contents: Mapping[Path, bytes | str], durable: bool = False) -> None:
-    """Write every file under another name first, so that a full disk replaces none of them."""
+def write_files(
+    contents: Mapping[Path, bytes | str | Callable[[BinaryIO], None]], durable: bool = False
+) -> None:
+    """Write every file under another name first, so that a full disk replaces none of them.
+
+    A content that is too large to hold is given as a function that writes it.
+    """
     drafts = {path: path.with_name(f".{path.name}{PARTIAL}") for path in contents}
     try:
         for path, content in contents.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             with drafts[path].open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                if callable(content):
+                    content(file)
+                else:
+                    file.write(content.encode() if isinstance(content, str) else content)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())

@@ -1,6 +1,5 @@
 """The run folder: who owns it, and how results go into it and come back. See docs/outputs.md."""
 
-import hashlib
 import json
 import logging
 import os
@@ -9,14 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from analysis.errors import StudyError
 from analysis.files import PARTIAL, from_csv, to_csv, write_files
+from analysis.formats import FORMAT, migrated, written_in_format_1
+from analysis.ledger import LEDGER, Ledger, content_digest
 from analysis.results import FRAMES, Results, combine
+from analysis.settings_file import from_yaml, to_yaml
 
-FORMAT = 1
 PROVENANCE = "provenance.json"
 _LOCK = ".lock"
 _CLUTTER = (_LOCK, ".DS_Store", "Thumbs.db", ".gitkeep")
@@ -42,12 +42,6 @@ def read_provenance(folder: Path) -> dict[str, Any]:
 def provenance_file(folder: Path, provenance: dict[str, Any]) -> dict[Path, str]:
     text = json.dumps({"smoothsim_format": FORMAT} | provenance, indent=2, ensure_ascii=False)
     return {folder / PROVENANCE: text + "\n"}
-
-
-def config_file(path: Path, config: dict[str, Any]) -> dict[Path, str]:
-    return {
-        path: yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    }
 
 
 @contextmanager
@@ -84,33 +78,33 @@ def claimed(
     except OSError as error:
         raise StudyError(f"output: cannot use {folder}: {error.strerror}") from None
     try:
-        yield inspect()
+        old = inspect()
+        if old and old["smoothsim_format"] == 1 and not (folder / LEDGER).exists():
+            write_files({folder / LEDGER: json.dumps(written_in_format_1(folder, old))})
+        yield old
     finally:
         lock.release()
 
 
 def store(results: Results, folder: Path) -> None:
-    """Write the results, and last the provenance that vouches for them."""
-    names = (
-        FRAMES
-        if results.provenance["kind"] == "study"
-        else ("summary", "differences", "integrated")
-    )
-    frames = {name: getattr(results, name) for name in (*names, "rates")}
+    """Write the results, remove what they outdate, and last vouch for them in the provenance."""
+    is_study = results.provenance["kind"] == "study"
+    names = [*(FRAMES if is_study else ("summary", "differences", "integrated")), "rates"]
+    frames = {name: getattr(results, name) for name in names}
     files = {
-        folder / f"{name}.csv": to_csv(frame)
+        f"{name}.csv": to_csv(frame)
         for name, frame in frames.items()
-        if len(frame.columns)
+        if (len(frame) if name in ("integrated", "rates") else len(frame.columns))
     }
-    for name in ("integrated", "rates"):
-        if frames[name].empty:
-            files.pop(folder / f"{name}.csv", None)
-    if results.provenance["kind"] == "study":
-        files |= config_file(folder / "config.yaml", results.configs[0])
-    results.provenance["files"] = {
-        path.name: _digest(text.encode()) for path, text in files.items()
-    }
-    write_files(files | provenance_file(folder, results.provenance))
+    if is_study:
+        files["config.yaml"] = to_yaml(results.configs[0])
+    digests = {name: content_digest(text) for name, text in files.items()}
+    ledger = Ledger(folder)
+    if not digests.items() <= ledger.digests.items():
+        ledger.retire(ledger.exhibits())
+    ledger.retire(f"{name}.csv" for name in names if f"{name}.csv" not in files)
+    results.provenance["files"] = digests
+    ledger.write(files, last=provenance_file(folder, results.provenance))
 
 
 def load(folder: Path) -> Results:
@@ -162,15 +156,11 @@ def _load_study(folder: Path, provenance: dict[str, Any]) -> Results:
     for name, digest in provenance["files"].items():
         path = folder / Path(name).name
         contents[name] = path.read_bytes() if path.is_file() else b""
-        if _digest(contents[name]) != digest:
+        if content_digest(contents[name]) != digest:
             state = "damaged or was edited" if path.is_file() else "missing"
             raise StudyError(f"{path} is {state}. To write it again: {provenance['command']}")
     frames = {
         name: from_csv(contents[f"{name}.csv"]) for name in FRAMES if f"{name}.csv" in contents
     }
-    return Results(provenance, [yaml.safe_load(contents["config.yaml"])], **frames)
-
-
-def _digest(content: bytes) -> str:
-    """Of the text, whichever line endings a version control system gave it."""
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
+    version, configs = provenance["smoothsim_format"], [from_yaml(contents["config.yaml"])]
+    return Results(provenance, configs, **migrated(frames, version), format=version)

@@ -99,13 +99,14 @@ def optimal_integrated_bandwidth(model: Model, smoother: Smoother, x: Floats, n:
         squared_bias, variance = (np.trapezoid(integrand(k, x), x) for k in (0, 1))
     else:
         edges, probes = model.design.pieces.edges, model.design.probes[::16]
-        breaks = np.concatenate(
-            [f.breakpoints(model.design.probes) for f in (model.regression, model.sd)]
-        )
-        x = np.unique(np.concatenate([edges, breaks]))
+        close = np.union1d(model.design.probes, model.landmarks)
+        breaks = [function.breakpoints(close) for function in (model.regression, model.sd)]
+        x = np.unique(np.concatenate([edges, *breaks]))
         if np.isnan(integrand(0, x)).any():
             return math.nan
-        squared_bias, variance = (integral(partial(integrand, k), x, probes) for k in (0, 1))
+        squared_bias, variance = (
+            integral(partial(integrand, k), x, probes, model.landmarks) for k in (0, 1)
+        )
     if not (squared_bias > 0 and variance > 0):
         return math.nan
     order = limit(model, smoother, x, interior=True).order.min()

@@ -43,9 +43,62 @@ def accuracy(errors: Floats) -> Columns:
     }
 
 
-def one_draw_dominates(errors: Floats, replications: int) -> Booleans:
-    count, mean, M2, _, _, peak = errors
-    return (replications >= 1000) & (peak > 0.1 * (M2 + count * mean**2))
+def mean_or_infinity(moments: Floats) -> tuple[Floats, Floats]:
+    """The mean of positive values and its error. One infinite value makes the mean infinite."""
+    mean, error = mean_and_error(*moments[:3])
+    infinite = np.isinf(moments[5])
+    return np.where(infinite, np.inf, mean), np.where(infinite, np.nan, error)
+
+
+def share_error(share: Floats, count: Floats) -> Floats:
+    """The error of a share. Where the plain one is 0, at a share of 0 or 1, Agresti and Coull's."""
+    plain = np.sqrt(np.maximum(share * (1 - share), 0) / (_with_at_least(2, count) - 1))
+    return np.where(plain == 0, agresti_coull_error(share, count), plain)
+
+
+def agresti_coull_error(share: Floats, count: Floats) -> Floats:
+    """The error of a share once two successes and two failures are added (1998)."""
+    adjusted = (share * count + 2) / (count + 4)
+    return np.sqrt(adjusted * (1 - adjusted) / (count + 4))
+
+
+def se_ratio(errors: Floats, with_error: Floats, with_square: Floats) -> tuple[Floats, Floats]:
+    """sqrt(A / V), for the mean A of se^2 and the variance V of the error e, and its own error.
+
+    Takes the moments of e, and the co-moments of se^2 with e and with e^2. By the delta method,
+    log(A / V) varies as the mean of se^2 / A - d / V, where d = (e - mean e)^2.
+    """
+    count, mean, M2, _, M4, _ = errors
+    R = _with_at_least(2, count)
+    A, V = (np.where(value > 0, value, np.nan) for value in (with_error[1], M2 / (R - 1)))
+    ratio = np.sqrt(with_error[1] / V)
+    M_se_se, M_d_d = with_error[3], M4 - M2**2 / R
+    M_se_d = with_square[4] - 2 * mean * with_error[4]
+    spread = M_se_se / A**2 - 2 * M_se_d / (A * V) + M_d_d / V**2
+    return mean_and_error(count, ratio, spread * ratio**2 / 4)
+
+
+def one_square_dominates(moments: Floats, rounding: Floats | float = 0.0) -> Booleans:
+    """Whether one value, larger than `rounding`, carries too much of the sum of squares."""
+    count, mean, M2, _, _, peak = moments
+    total = M2 + count * mean**2
+    return (peak > _most_share(count) * total) & (peak > rounding**2) & np.isfinite(peak)
+
+
+def one_value_dominates(moments: Floats, rounding: Floats) -> Booleans:
+    """The same for the sum of values that are squares already, such as integrated ones."""
+    count, mean, largest = moments[0], moments[1], np.sqrt(moments[5])
+    return (largest > _most_share(count) * count * mean) & (largest > rounding)
+
+
+def _most_share(count: Floats) -> Floats:
+    """The share of a sum of R squares past which its largest term is a sign of heavy tails.
+
+    One of R normal squares passes a share s with a chance under R (1 - s)^((R - 1)/2), which is
+    held to 1%. From R = 25 on the limit is looser than that, as sound errors are not quite normal.
+    """
+    R = _with_at_least(2, count)
+    return np.maximum(1 - (0.01 / R) ** (2 / (R - 1)), np.clip(np.sqrt(10 / R), 0.1, 0.5))
 
 
 def refined_bias(fitted: Floats, failed: Floats) -> tuple[Floats, Floats]:

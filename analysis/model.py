@@ -34,17 +34,24 @@ class Model:
     """Whether each replication draws its own X."""
 
     @cached_property
-    def _typical_x(self) -> Floats:
+    def landmarks(self) -> Floats:
+        """Where m or sd may have a feature too narrow for a scan to find."""
+        ends = self.design.pieces.edges[[0, -1]]
+        probes = np.concatenate([ends[:1], self.design.probes, ends[1:]])
+        return np.union1d(self.regression.landmarks(probes), self.sd.landmarks(probes))
+
+    @cached_property
+    def typical_x(self) -> Floats:
         return self.design.quantile((np.arange(64) + 0.45) / 64)
 
     @cached_property
     def spread(self) -> float:
         """About the interquartile range of X."""
-        return float(self._typical_x[48] - self._typical_x[16])
+        return float(self.typical_x[48] - self.typical_x[16])
 
     def usual_size(self, function: Function) -> float:
         """About the upper decile of |function(X)|."""
-        return float(np.sort(np.abs(function(self._typical_x)))[57])
+        return float(np.sort(np.abs(function(self.typical_x)))[57])
 
     def taylor(self, function: Function, x: Floats, order: int, side: int = 0) -> Floats:
         """Rows 0 to `order` of f^(k)(x)/k!, from the given side or both, within the support.

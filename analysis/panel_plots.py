@@ -30,6 +30,7 @@ _LOG_MEASURES = (
 )
 _DASHES = (0, (4, 2))
 _THEORY = {"leading": ("Leading term", _DASHES, "x"), "population": ("Population fit", "-", "_")}
+_HOLLOW = {flags.HEAVY_TAILS: {"mfc": "white"}, flags.AT_LIMIT: {"fillstyle": "left"}}
 _TERMS = {
     "bias_curvature_term": ("Curvature term", "#c6dbef", ""),
     "bias_density_term": ("Density term", "#fdd0a2", "////"),
@@ -139,7 +140,7 @@ def heatmap(
         dark = (
             cell.value == cell.value and np.dot(mesh.to_rgba(cell.value)[:3], [0.3, 0.6, 0.1]) < 0.5
         )
-        text = (significant(cell.value, 3) or "no fit") + "†" * (flags.HEAVY_TAILS in cell.flags)
+        text = (significant(cell.value, 3) or "no fit") + flags.symbols(_doubts(cell.flags))
         ax.text(
             column + 0.5,
             row + 0.5,
@@ -164,7 +165,7 @@ def model(
     sample = sample[sample.x.between(curves.x.min(), curves.x.max())]
     legend: Legend = {}
     (legend["Sample"],) = left.plot(sample.x, sample.y, ".", color="0.72", ms=2.5, mew=0)
-    (legend["$m(x)$"],) = left.plot(curves.x, curves.regression, color="k", lw=1.2)
+    (legend["$m(x)$"],) = left.plot(curves.x, curves.get("m", curves.regression), color="k", lw=1.2)
     left.set_ylim(left.get_ylim())
     for k, (name, fit) in enumerate(fits.groupby("estimator", sort=False)):
         label = f"{literal(chart.level('estimator', name))}, $h$ = {significant(fit.h.iloc[0], 3)}"
@@ -217,18 +218,27 @@ def _theory(ax: Axes, curve: pd.DataFrame, colour: str, joined: bool) -> Legend:
 
 
 def _simulated(ax: Axes, series: pd.DataFrame, look: dict[str, Any]) -> Legend:
-    heavy, margin = series["flags"].str.contains(flags.HEAVY_TAILS), 1.96 * series.mcse
+    doubts, margin = series["flags"].map(_doubts), 1.96 * series.mcse
+    hollow = doubts != ""
     look = look | {
         "ms": look["ms"] * (1 if len(series) <= 15 else 0.75 if len(series) <= 45 else 0.45)
     }
     ax.vlines(
         series.position, series.value - margin, series.value + margin, color=look["color"], lw=0.7
     )
-    ax.plot(series.position[~heavy], series.value[~heavy], ls="", **look)
-    if not heavy.any():
-        return {}
-    ax.plot(series.position[heavy], series.value[heavy], ls="", mfc="white", **look)
-    return {"Heavy tails": Line2D([], [], ls="", marker="o", mfc="white", color=_GREY)}
+    ax.plot(series.position[~hollow], series.value[~hollow], ls="", **look)
+    legend = {}
+    for flag, fill in _HOLLOW.items():
+        if (marked := doubts.str.startswith(flag)).any():
+            style: dict[str, Any] = {"ls": "", "markerfacecoloralt": "white"} | fill
+            ax.plot(series.position[marked], series.value[marked], **style, **look)
+            legend[flag.capitalize()] = Line2D([], [], marker="o", color=_GREY, **style)
+    return legend
+
+
+def _doubts(raised: str) -> str:
+    """Those of a row's flags that a figure shows on the point itself."""
+    return "; ".join(flag for flag in _HOLLOW if flag in raised)
 
 
 def _shade_boundary(ax: Axes, rows: pd.DataFrame) -> Legend:

@@ -82,12 +82,13 @@ def _panels(model: Model, ends: Floats) -> tuple[Floats, Booleans]:
     )
     probes = np.unique(np.concatenate([[lower, upper], even_probes(lower, upper), own.ravel()]))
     functions = model.regression, model.sd
-    breaks = [function.breakpoints(probes) for function in functions]
+    landmarks = model.landmarks[(model.landmarks >= lower) & (model.landmarks <= upper)]
+    breaks = [function.breakpoints(np.union1d(probes, landmarks)) for function in functions]
     edges = np.unique(np.clip(np.concatenate([edges, *breaks]), lower, upper))
     unknown_at = []
     for function in functions:
         size = model.usual_size(function)
-        edges, rough = resolve(function, edges, probes, size)
+        edges, rough = resolve(function, edges, probes, size, landmarks)
         # A sliver at a pole is harmless only if the function's square has a finite mean there.
         middle, width = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
         with np.errstate(all="ignore"):

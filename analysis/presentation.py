@@ -11,9 +11,12 @@ import yaml
 from analysis.charts import Chart
 from analysis.description import methods_paragraph
 from analysis.errors import StudyError, blaming, mapping
-from analysis.files import to_csv, write_files
+from analysis.files import to_csv
 from analysis.folder import load, read_provenance
+from analysis.ledger import Ledger
 from analysis.results import Results
+from analysis.selection import check_labels
+from analysis.settings_file import from_yaml
 from analysis.specs import read_chart, read_pivot
 from analysis.standard_figures import standard_figures
 from analysis.standard_tables import standard_tables
@@ -35,36 +38,33 @@ class Presentation:
     gaps: dict[str, Table]
     """For the report alone: each study's split of the gap between simulation and leading term."""
 
-    def paths(self, folder: Path, figures: bool = True, svg: bool = True) -> list[Path]:
-        paths = [
-            folder / "tables" / f"{name}.{end}" for name in self.tables for end in _TABLE_FILES
-        ]
+    def files(self, figures: bool = True, svg: bool = True) -> list[str]:
+        names = [f"tables/{name}.{end}" for name in self.tables for end in _TABLE_FILES]
         if figures:
             ends = _FIGURE_FILES if svg else _FIGURE_FILES[:-1]
-            paths += [folder / "figures" / f"{name}.{end}" for name in self.figures for end in ends]
-            paths.append(folder / "report.html")
-        return paths
-
-    def clear(self, folder: Path) -> None:
-        """Remove what was made from earlier results, so that none of it can pass for current."""
-        for path in self.paths(folder):
-            path.unlink(missing_ok=True)
+            names += [f"figures/{name}.{end}" for name in self.figures for end in ends]
+            names.append("report.html")
+        return names
 
     def complete(self, folder: Path, figures: bool, svg: bool) -> None:
         """Write it, unless all of it is there."""
-        if not all(path.exists() for path in self.paths(folder, figures, svg)):
+        written = Ledger(folder).digests
+        if not all(n in written and (folder / n).exists() for n in self.files(figures, svg)):
             self.write(folder, figures, svg)
 
     def write(self, folder: Path, figures: bool, svg: bool) -> None:
-        files: dict[Path, str | bytes] = {}
+        ledger = Ledger(folder)
+        files: dict[str, str] = {}
         for name, table in self.tables.items():
             texts = to_latex(table, name), to_markdown(table), to_table_csv(table)
-            files |= {folder / "tables" / f"{name}.{end}": t for end, t in zip(_TABLE_FILES, texts)}
-        write_files(files)
+            files |= {f"tables/{name}.{end}": text for end, text in zip(_TABLE_FILES, texts)}
+        ledger.retire(set(ledger.exhibits()).difference(self.files()))
+        ledger.write(files)
         if figures:
-            write_files({folder / "report.html": self._report(self._write_figures(folder, svg))})
+            svg |= any(name.endswith(".svg") for name in ledger.exhibits())
+            ledger.write({"report.html": self._report(self._write_figures(ledger, svg))})
 
-    def _write_figures(self, folder: Path, svg: bool) -> list[dict[str, Any]]:
+    def _write_figures(self, ledger: Ledger, svg: bool) -> list[dict[str, Any]]:
         # Imported here, since a run without figures should not wait for matplotlib.
         from analysis.canvas import palette
         from analysis.figures import draw
@@ -80,9 +80,7 @@ class Presentation:
             drawing.figure.keep_layout()
             images |= {end: drawing.figure.render(end) for end in ("pdf", *["svg"] * svg)}
             contents = images | {"csv": to_csv(drawing.data)}
-            write_files(
-                {folder / "figures" / f"{name}.{end}": data for end, data in contents.items()}
-            )
+            ledger.write({f"figures/{name}.{end}": data for end, data in contents.items()})
             png, inches = base64.b64encode(images["png"]).decode(), drawing.figure.get_figwidth()
             shown.append({"name": name, "png": png, "inches": inches, "caption": drawing.caption})
         return shown
@@ -109,13 +107,17 @@ def of_results(results: Results) -> Presentation:
 def of_paper(folder: Path) -> Presentation:
     provenance = read_provenance(folder)
     try:
-        paper = yaml.safe_load((folder / PAPER).read_bytes())
+        paper = from_yaml((folder / PAPER).read_bytes())
         studies = {name: load(folder / path) for name, path in provenance["studies"].items()}
     except (OSError, KeyError, yaml.YAMLError):
         raise StudyError(
             f"{folder} is unfinished or damaged. To go on: {provenance.get('command')}"
         ) from None
     pivots, charts = read_exhibits(paper)
+    for section, exhibits in ("tables", pivots), ("figures", charts):
+        for name, (_, exhibit) in exhibits.items():
+            with blaming(f"{section}.{name}"):
+                check_labels(exhibit.labels, studies.values())
     tables = {}
     for name, (study, spec) in pivots.items():
         with blaming(f"tables.{name}"):

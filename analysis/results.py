@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from analysis.formats import FORMAT
 from analysis.rates import rate_table
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Results:
         The swept keys, each of which is a column.
     missing : list of str
         The jobs that have no results, and why.
+    format : int
+        The oldest format in which any of the studies was stored.
     """
 
     provenance: dict[str, Any]
@@ -45,6 +48,7 @@ class Results:
     example_fits: pd.DataFrame = field(default_factory=pd.DataFrame)
     factors: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    format: int = FORMAT
 
     @cached_property
     def rates(self) -> pd.DataFrame:
@@ -53,9 +57,12 @@ class Results:
     def plot(self, y: str = "bias", **options: Any) -> "Figure":
         """A figure of a measure, or of "model" or "terms". Options are as in a paper file."""
         from analysis.figures import draw
+        from analysis.selection import check_labels
         from analysis.standard_figures import chart_for
 
-        return draw(self, chart_for(self, y, options)).figure
+        chart = chart_for(self, y, options)
+        check_labels(chart.labels, [self])
+        return draw(self, chart).figure
 
     def __repr__(self) -> str:
         from analysis.console import comparison
@@ -72,7 +79,9 @@ def combine(
     frames = {}
     for name in FRAMES:
         present = [
-            (labels, getattr(part, name)) for labels, part in parts if len(getattr(part, name))
+            (labels, _clear_of(factors, part, name))
+            for labels, part in parts
+            if len(getattr(part, name))
         ]
         if not present:
             frames[name] = getattr(parts[0][1], name)
@@ -89,7 +98,16 @@ def combine(
         frames[name] = stacked[[*factors, *stacked.columns.drop(factors)]]
     configs = [config for _, part in parts for config in part.configs]
     gaps = [*missing, *(line for _, part in parts for line in part.missing)]
-    return Results(provenance, configs, **frames, factors=factors, missing=gaps)
+    oldest = min(part.format for _, part in parts)
+    return Results(provenance, configs, **frames, factors=factors, missing=gaps, format=oldest)
+
+
+def _clear_of(factors: list[str], part: Results, name: str) -> pd.DataFrame:
+    """One of the frames. Where `regression` is swept, the model's values go by the name `m`."""
+    frame = getattr(part, name)
+    if name == "model" and "regression" in factors and "regression" not in part.factors:
+        return frame.rename(columns={"regression": "m"})
+    return frame
 
 
 def _label(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Pick the rows and the measure that a table or a figure asks for."""
 
-from collections.abc import Mapping, Sequence
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from analysis.digits import significant
 from analysis.errors import StudyError
+from analysis.measures import share_error
 from analysis.results import Results
 from estimators.inputs import unknown
 
@@ -15,6 +17,7 @@ RULES = {"h": "h_rule", "x": "x_rule"}
 """Rows are grouped by how h and x were asked for, since their values may move with n or h."""
 
 _DERIVED = ("abs_bias", "abs_bias_refined", "bias_scaled", "failure_rate")
+_LABELLED = ("estimator", "n", "h_rule", "x_rule", "x_range", "derivative", "measure")
 _TITLES = {
     "abs_bias_refined": "Absolute refined bias",
     "bias_refined": "Refined bias",
@@ -26,7 +29,8 @@ _TITLES = {
     "integrated_variance": "Variance",
     "mise_relative": "MISE / best fixed h",
     "mean_se": "Mean s.e.",
-    "se_ratio": "Mean s.e. / s.d.",
+    "se_ratio": "S.e. / s.d.",
+    "x_range": "Range of x",
     "h": "h",
     "h_rule": "h",
     "x_rule": "x",
@@ -36,6 +40,39 @@ _TITLES = {
     "h_optimal": "Optimal h",
     "h_slope": "Slope of h",
 }
+
+
+_UNSCALED = (
+    *("mise_ratio", "mise_relative", "se_ratio", "coverage", "level", "failure_rate"),
+    *("replications", "failures", "pairs", "best_fixed_pairs", "intervals", "edge_hits", "capped"),
+    *("slope", "exponent", "population_slope", "h_slope", "bias_order", "derivative"),
+    *("n", "h", "x", "h_sd", "h_optimal"),
+)
+"""Ratios, shares, counts and settings. Every other measure is in the units of Y or of Y^2."""
+_PAIRS = {"mise_difference": "pairs", "mise_ratio": "pairs", "mise_relative": "best_fixed_pairs"}
+"""The paired measures of integrated.csv, and the columns that count their pairs."""
+
+
+def in_units_of_y(measure: str) -> bool:
+    return measure.removesuffix("_mcse") not in _UNSCALED
+
+
+def check_labels(labels: Mapping[str, str], studies: Iterable[Results]) -> None:
+    """Each key must name a column, a measure or a value in one of the studies."""
+    known = dict.fromkeys(_DERIVED)
+    for results in studies if labels else ():
+        names = results.summary.estimator.unique()
+        known |= dict.fromkeys(f"{a} − {b}" for a in names for b in names)
+        known |= dict.fromkeys(f"{a} ({b})" for a in names for b in results.summary.h_rule.unique())
+        for frame in (results.summary, results.differences, results.integrated, results.rates):
+            known |= dict.fromkeys(frame.columns)
+            for key in frame.columns.intersection([*results.factors, *_LABELLED]):
+                known |= dict.fromkeys(map(str, frame[key].unique().tolist()))
+    for key in labels:
+        if key not in known and key != "measure":
+            close = difflib.get_close_matches(key, list(known), n=1)
+            hint = f" (did you mean {close[0]}?)" if close else ""
+            raise StudyError(f"labels: {key!r} names no column, measure or value{hint}")
 
 
 def title(column: str) -> str:
@@ -69,11 +106,18 @@ def measure_rows(
     measure: str,
     difference: Sequence[str] = (),
     where: Mapping[str, Any] | None = None,
+    beside: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Rows with the measure as `value`, beside its `mcse`, `leading` and `population`."""
+    """Rows with the measure as `value`, beside its `mcse`, `leading` and `population`.
+
+    A column that several files have, such as `failures`, comes from that of the measures `beside`.
+    """
+    elsewhere = {*results.summary, *results.differences, *_DERIVED}
     if difference:
         frame = _differences(results, measure, difference)
         measure += "_difference"
+    elif measure in results.integrated and set(beside) & set(results.integrated) - elsewhere:
+        frame = results.integrated
     elif measure in results.summary or measure in _DERIVED:
         frame = results.summary
     elif measure in results.differences and len(results.differences):
@@ -110,7 +154,7 @@ def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
     }
     if measure == "failure_rate" and "failures" in frame:
         rate = frame.failures / frame.replications
-        columns |= {"value": rate, "mcse": np.sqrt(rate * (1 - rate) / frame.replications)}
+        columns |= {"value": rate, "mcse": share_error(rate, frame.replications)}
     if measure in ("bias_refined", "abs_bias_refined", "bias_scaled") and "bias_refined" in frame:
         columns["value"], columns["mcse"] = frame.bias_refined, frame.bias_refined_mcse
         if measure != "bias_refined":
@@ -122,6 +166,10 @@ def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
         columns = {k: v.abs() for k, v in columns.items()}
     if columns["value"].dtype.kind == "O":
         raise StudyError(f"{measure} is text, not a measure")
+    if "own_flags" in frame and measure in _PAIRS:
+        columns["failures"] = (frame.replications - frame[_PAIRS[measure]]).fillna(frame.failures)
+    elif "own_flags" in frame:
+        columns["flags"] = frame.own_flags
     return frame.assign(**columns)
 
 
@@ -155,7 +203,7 @@ def varying(
     With `given`, only those that do so once the given keys and the earlier ones are known.
     """
     found: list[str] = []
-    for key in (*factors, "n", "h_rule", "x_rule"):
+    for key in (*factors, "n", "h_rule", "x_rule", "x_range"):
         known = [] if given is None else [k for k in (*given, *found) if k in frame]
         if key in frame and frame.groupby(["estimator", *known])[key].nunique().max() > 1:
             found.append(key)

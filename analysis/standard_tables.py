@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from analysis import flags
 from analysis.results import Results
 from analysis.selection import excerpt, named_pairs, varying, with_measure
 from analysis.tables import Pivot, Table, pivot
@@ -61,7 +62,9 @@ def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], 
     values = ["coverage", "length", "mean_se", "se_ratio"]
     yield "intervals", summary[summary.length.notna()], values, "Confidence intervals."
 
-    chosen = summary[summary.h_sd.notna()].assign(flags="")
+    chosen = summary[summary.h_sd.notna()]
+    at_limit = chosen["flags"].str.contains(flags.AT_LIMIT)
+    chosen = chosen.assign(flags=np.where(at_limit, flags.AT_LIMIT, ""))
     chosen = chosen.drop_duplicates([*results.factors, "estimator", "n", "h_rule"])
     yield "bandwidths", chosen, ["h", "h_sd", "edge_hits", "capped"], "The bandwidths chosen."
 

@@ -5,55 +5,11 @@ import re
 import pandas as pd
 
 from analysis.files import to_csv
+from analysis.latex_text import latex
 from analysis.tables import Entry, Table
 
 _LONG = 40
 """Rows past which a LaTeX table may break across pages."""
-_GREEK = [
-    "alpha",
-    "beta",
-    "gamma",
-    "delta",
-    "epsilon",
-    "zeta",
-    "eta",
-    "theta",
-    "iota",
-    "kappa",
-    "lambda",
-    "mu",
-    "nu",
-    "xi",
-]
-_GREEK += [
-    "mathit{o}",
-    "pi",
-    "rho",
-    "varsigma",
-    "sigma",
-    "tau",
-    "upsilon",
-    "phi",
-    "chi",
-    "psi",
-    "omega",
-]
-_LATEX = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\`{}"},
-        **{
-            "−": "$-$",
-            "–": "--",
-            "†": r"$^\dagger$",
-            "‡": r"$^\ddagger$",
-            "§": r"$^\S$",
-            "¶": r"$^\P$",
-        },
-        **{chr(0x3B1 + k): f"$\\{name}$" for k, name in enumerate(_GREEK)},
-    }
-)
 
 
 def to_latex(table: Table, name: str) -> str:
@@ -72,7 +28,7 @@ def to_latex(table: Table, name: str) -> str:
     body = []
     for labels, entries, new_block in table.body():
         body += [r"\addlinespace"] * new_block
-        body.append(" & ".join([*map(_latex, labels), *map(_latex_number, entries)]) + r" \\")
+        body.append(" & ".join([*map(latex, labels), *map(_latex_number, entries)]) + r" \\")
     label = rf"\caption{{{_heading(f'{table.caption} {table.notes}'.strip())}}}\label{{tab:{name}}}"
     alignment = "@{}" + "l" * stub + "r" * (width - stub) + "@{}"
     if len(table.rows) > _LONG:
@@ -137,20 +93,14 @@ def _font_size(table: Table) -> str:
     return "small" if characters < 95 else "footnotesize" if characters < 105 else "scriptsize"
 
 
-def _latex(text: str) -> str:
-    return re.sub(
-        r"^-(?=\d)", "$-$", re.sub("-(?=-)", "-\0", text).translate(_LATEX).replace("\0", "{}")
-    )
-
-
 def _heading(text: str) -> str:
     """With n, h and x in italics where they stand as symbols."""
-    return re.sub(r"(?<!\S)([nhx])(?= = |[.,]?$)", r"$\1$", _latex(text))
+    return re.sub(r"(?<!\S)([nhx])(?= = |[.,]?$)", r"$\1$", latex(text))
 
 
 def _latex_number(entry: Entry) -> str:
     def number(text: str) -> str:
-        return "$" + re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", text) + "$"
+        return "$" + re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", text).replace("inf", r"\infty") + "$"
 
     value, e, exponent = (entry.fraction or entry.value).partition("e")
     if not value:
@@ -159,7 +109,7 @@ def _latex_number(entry: Entry) -> str:
         text = number(rf"{value}\ ({entry.error.partition('e')[0]}){e}{exponent}")
     else:
         text = number(value + e + exponent)
-    return text + _latex(entry.marks + (entry.failed and f" [{entry.failed}]"))
+    return text + latex(entry.marks + (entry.failed and f" [{entry.failed}]"))
 
 
 def _markdown(text: str) -> str:

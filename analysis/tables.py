@@ -11,18 +11,21 @@ from analysis import flags
 from analysis.digits import fraction, significant, with_error
 from analysis.errors import StudyError
 from analysis.results import Results
-from analysis.selection import RULES, level_texts, measure_rows, same_source, title, varying
+from analysis.selection import (
+    RULES,
+    in_units_of_y,
+    level_texts,
+    measure_rows,
+    same_source,
+    title,
+    varying,
+)
 from estimators.inputs import unknown
 
 _NOTES = {
     "(": "Monte Carlo standard errors are in round brackets.",
-    "[": "The share of replications without a fit is in square brackets.",
-    "†": "† Heavy tails: the value and its error may not settle.",
-    "‡": "‡ The window crosses an end of the support.",
-    "§": "§ The target precision was not reached.",
-    "¶": "¶ Some intervals did not exist, and are left out.",
+    **{m.symbol or "[": f"{m.symbol} {m.note}".strip() for m in flags.MARKS.values()},
 }
-_MARKS = {flags.HEAVY_TAILS: "†", flags.BOUNDARY: "‡", flags.SHORT: "§"}
 
 
 class Entry(NamedTuple):
@@ -94,7 +97,7 @@ class Pivot:
     caption: str = ""
 
 
-def entry(row: Any, scale: float = 1.0, marked: bool = True, as_fraction: bool = False) -> Entry:
+def entry(row: Any, scale: float = 1.0, as_fraction: bool = False) -> Entry:
     """From a row with `value`, `mcse` and `flags`."""
     value = row.value * scale
     if pd.isna(row.mcse):
@@ -106,11 +109,7 @@ def entry(row: Any, scale: float = 1.0, marked: bool = True, as_fraction: bool =
         made = Entry(text, fraction=fraction(value) if as_fraction else None)
     else:
         made = Entry(*with_error(value, row.mcse * abs(scale)))
-    if not marked:
-        return made
-    failures = getattr(row, "failures", 0)
-    marks = "".join(mark for flag, mark in _MARKS.items() if flag in row.flags)
-    marks += "¶" * (flags.INTERVAL_FAILURES in row.flags)
+    failures, marks = getattr(row, "failures", 0), flags.symbols(row.flags)
     share = 100 * failures / row.replications if failures else 0
     digits = 2 if share < 99 else 6
     return made._replace(marks=marks, failed=f"{significant(share, digits)}%" if failures else "")
@@ -122,7 +121,8 @@ def pivot(results: Results, spec: Pivot) -> Table:
     for value in spec.values:
         base, _, theory = value.rpartition("_")
         paired_theory = bool(spec.difference) and theory in ("leading", "population")
-        frame = measure_rows(results, base if paired_theory else value, spec.difference, spec.where)
+        measure = base if paired_theory else value
+        frame = measure_rows(results, measure, spec.difference, spec.where, spec.values)
         frames[value] = (
             frame.assign(value=frame[theory], mcse=float("nan")) if paired_theory else frame
         )
@@ -135,6 +135,8 @@ def pivot(results: Results, spec: Pivot) -> Table:
         for key in ("measure", "baseline_h_rule")
         if key in first and first.duplicated([*free, "estimator"]).any()
     ]
+    if "x_range" in first and "x_range" not in free and first.x_range.nunique() > 1:
+        free.append("x_range")
     rows = [key for key in free if key not in rows + columns] + rows or ["estimator"]
     for frame in frames.values():
         for key in set(rows + columns).difference(frame.columns):
@@ -154,15 +156,21 @@ def pivot(results: Results, spec: Pivot) -> Table:
         return f"{name(key)} = {text}" if top and text[:1] in "-0123456789" else text
 
     entries: dict[tuple[Any, ...], Entry] = {}
+    # With no error among the measures, the scale can only be meant for the rest, as for per cents.
+    scaled = list(filter(in_units_of_y, spec.values)) or spec.values
     for position, (value, frame) in enumerate(frames.items()):
+        scale = spec.scale if value in scaled else 1
         keys = frame[rows + columns].itertuples(index=False, name=None)
         is_leading = value.endswith(("_leading", "_term"))
         for key, row in zip(keys, frame.itertuples()):
             if (*key, value) in entries:
                 raise StudyError(f"two rows have {dict(zip(rows + columns, key))}; add a `where`")
-            entries[*key, value] = entry(
-                row, spec.scale, position == 0, is_leading and spec.scale == 1
-            )
+            made = entry(row, scale, is_leading and scale == 1)
+            # Marks stand beside the first measure, and beside another only if its own differ.
+            shown = entries.get((*key, spec.values[0]), Entry())
+            if position and (made.marks, made.failed) == (shown.marks, shown.failed):
+                made = made._replace(marks="", failed="")
+            entries[*key, value] = made
     down = _in_order([key[: len(rows)] for key in entries])
     across = _in_order([key[len(rows) :] for key in entries])
     headers = [tuple(label(*pair, True) for pair in zip(columns, key)) for key in across]
@@ -179,7 +187,8 @@ def pivot(results: Results, spec: Pivot) -> Table:
     if spec.difference and not spec.caption:
         caption += f" Paired differences, {' − '.join(spec.difference)}."
     if spec.scale != 1:
-        caption += f" Values are multiplied by {spec.scale:g}."
+        which = "Values" if scaled == spec.values else f"Values of {', '.join(map(name, scaled))}"
+        caption += f" {which} are multiplied by {spec.scale:g}."
     return Table(caption, [name(key) for key in rows], headers, body)
 
 

@@ -1,6 +1,7 @@
 """The theory columns of a table of cells."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,6 +55,12 @@ def theory_columns(
     return dict(zip(COLUMNS, values)), population
 
 
+def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:
+    """Whether the leading terms fail to exist at every h, as at a jump or a kink of m."""
+    terms = limit(model, replace(smoother, degree=max(smoother.degree, smoother.derivative)), x)
+    return np.isnan(terms.bias + terms.variance)
+
+
 def at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Booleans:
     """Whether more than 1e-6 of the kernel's mass falls outside the support, or in a gap of it."""
     lower, upper = model.window_ends(x, h, smoother.side)
@@ -68,13 +75,19 @@ def at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Boole
 
 
 def sparse_window_chance(model: Model, smoother: Smoother, n: int, x: Floats, h: Floats) -> Floats:
-    """The chance of p + 1 to p + 3 points in a window, which gives the error a Cauchy-like tail."""
-    p = smoother.degree
-    if smoother.kernel.gaussian or p == 0 or not model.redrawn:
+    """The chance that so few points decide a fit that its error has a Cauchy-like tail.
+
+    That is p + 1 to p + 3 points in a window. A Gaussian fit exists however few are near, so there
+    it is at most p + 3 points within 3h, past which the kernel is under 1/90 of its height.
+    """
+    p, gaussian = smoother.degree, smoother.kernel.gaussian
+    if p == 0 or not model.redrawn:
         return np.zeros(len(x))
     _, _, lower, upper = smoother.kernel.windows(x, h, smoother.side).T
+    if gaussian:
+        lower, upper = np.maximum(lower, x - 3 * h), np.minimum(upper, x + 3 * h)
     share = np.clip(model.design.cdf(upper) - model.design.cdf(lower), 0, 1)
     chance = np.zeros(len(x))
-    for k in range(p + 1, min(p + 3, n) + 1):
+    for k in range(0 if gaussian else p + 1, min(p + 3, n) + 1):
         chance += float(math.comb(n, k)) * share**k * (1 - share) ** (n - k)
     return chance

@@ -11,7 +11,7 @@ baseline: null          # the first estimator
 n: 500
 h: 0.1
 x: null                 # the middle of the support, or the median if that is unbounded
-trim: null              # 1/8: selectors skip points where x is over eight times as sparse as usual
+trim: null              # 1/16: selectors skip points where x is over 16 times as sparse as usual
 seed: 1
 
 replications: 10000

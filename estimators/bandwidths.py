@@ -150,7 +150,9 @@ def choose(
     if method == "aicc":
         floor = np.log(max(floor, 1e-299)) + 1
     if candidates is None:
-        held_out = method in ("cv", "kfold")
+        # A point that is interpolated has no residual, and so is as good as skipped. With no trim,
+        # gcv and aicc must allow for that, or the most isolated points would set their range.
+        held_out = method in ("cv", "kfold") or tuning.trim > 0
         least, most = tuning.search_range(held_out, for_all=held_out or degree > 0)
         count = max(int(np.log(most / least) / np.log(_GRID_RATIO)), 8)
         grid, scores = _search(score, np.geomspace(least, most, count), floor)

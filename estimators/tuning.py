@@ -9,8 +9,11 @@ from estimators.compiled import Booleans, Floats, Integers, compiled
 from estimators.data import Data
 from estimators.kernels import EDGE, Kernel
 
-TRIM = 1 / 8
-"""By default, a point is not scored where x is over eight times as sparse as at a typical one."""
+TRIM = 1 / 16
+"""By default, a point is not scored where x is over 16 times as sparse as at a typical one.
+
+That takes in the central 90% of an exponential design, and keeps out a normal one's stragglers.
+"""
 
 _NEIGHBOURS = 8
 

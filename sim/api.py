@@ -38,7 +38,8 @@ class StudyResults(Results):
         size = int(n or sizes[0])
         drawn = self.summary.replications[self.summary.n == size].iloc[0]
         index = count("replication", replication, 0, drawn - 1)
-        return Streams(build_source(config), config["seed"], size).sample(index)
+        source = build_source(config, landmarks=self.format > 1)
+        return Streams(source, config["seed"], size).sample(index)
 
 
 def run(
@@ -98,7 +99,7 @@ def replay_study(study: Study, replication: Any) -> pd.DataFrame:
             study.source, study.seed, cells, predict(study.source.model, cells).populations
         )
         estimates = {key: values[0] for key, values in engine.replay(index).items()}
-        parts.append(labels(cells) | {"truth": cells.joined("truth")} | estimates)
+        parts.append(labels(cells) | {key: cells.joined(key) for key in ("h", "truth")} | estimates)
     return stacked(parts).reindex(
         columns=[
             "estimator",

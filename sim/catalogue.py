@@ -1,5 +1,6 @@
 """Find and read the YAML files: the user's under --config-dir first, then those shipped."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,11 @@ from analysis.errors import StudyError
 from estimators.inputs import unknown
 
 SHIPPED = Path(conf.__file__).parent
+TEXT_KEYS = (
+    *("name", "baseline", "output", "scheduler", "experiment", "paper", "dir", "source"),
+    *("title", "study", "caption", "xlabel", "ylabel", "estimator", "difference"),
+)
+"""The keys whose values stay as they were typed, even if they look like numbers."""
 _SUFFIXES = (".yaml", ".yml")
 _MAX_BYTES, _MAX_VALUES = 2**20, 50_000
 
@@ -88,10 +94,11 @@ def read(path: Path) -> dict[str, Any]:
         raise StudyError(f"{path}: is larger than the limit of {_MAX_BYTES:,} bytes")
     try:
         with path.open("rb") as file:
-            if _values_in(yaml.compose(file), {}) > _MAX_VALUES:
+            if _values_in(tree := yaml.compose(file), {}) > _MAX_VALUES:
                 raise StudyError(f"{path}: holds more than the limit of {_MAX_VALUES:,} values")
             file.seek(0)
-            content: Any = OmegaConf.to_container(OmegaConf.load(file))
+            source = io.StringIO(yaml.serialize(tree)) if _quote_texts(tree) else file
+            content: Any = OmegaConf.to_container(OmegaConf.load(source))
     except (yaml.YAMLError, OmegaConfBaseException, OSError, RecursionError) as error:
         raise StudyError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
@@ -99,6 +106,24 @@ def read(path: Path) -> dict[str, Any]:
     if not content:
         raise StudyError(f"{path}: is empty")
     return content
+
+
+def _quote_texts(node: yaml.Node | None, key: str = "") -> int:
+    """Put quotes around text that YAML would take for something else. Returns how often."""
+    if isinstance(node, yaml.ScalarNode):
+        if key not in TEXT_KEYS or node.style or node.tag.endswith(":null"):
+            return 0
+        mistakable = not node.tag.endswith(":str") or not node.value[0].isalpha()
+        node.tag, node.style = "tag:yaml.org,2002:str", '"'
+        return mistakable
+    if isinstance(node, yaml.SequenceNode):
+        return sum(_quote_texts(entry, key) for entry in node.value)
+    count = 0
+    for name, value in node.value if isinstance(node, yaml.MappingNode) and key != "params" else ():
+        if key in ("studies", "tables", "figures", "values") and name.value != "<<":
+            count += _quote_texts(name, "name")
+        count += _quote_texts(value, "name" if key == "labels" else str(name.value))
+    return count
 
 
 def _values_in(node: Any, known: dict[int, int]) -> int:

@@ -106,6 +106,10 @@ class Cells:
         return pairs
 
     @cached_property
+    def pair_count(self) -> int:
+        return sum(int(self._same_estimand(*pair).sum()) for pair in self.compared)
+
+    @cached_property
     def pairs(self) -> Integers:
         """Rows (cell, its baseline's cell)."""
         parts = [

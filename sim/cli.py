@@ -12,17 +12,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
-import yaml
-
-from analysis.console import comparison
+from analysis.console import comparison, printable
 from analysis.errors import StudyError, interruption
+from analysis.settings_file import to_yaml
 from estimators import KERNELS
 from sim.api import replay_study
 from sim.catalogue import Catalogue
 from sim.composition import Composer, Job
 from sim.launchers import launch, read_hydra_settings
 from sim.overrides import Override, parse_override
-from sim.papers import run_paper
+from sim.papers import read_paper, run_paper
 from sim.progress import progress
 from sim.provenance import package_versions
 from sim.runs import OUTPUTS, run_study
@@ -76,6 +75,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except StudyError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("error: out of memory, with the work so far saved. Try n_jobs=1", file=sys.stderr)
+        return 1
     except BaseException as error:
         if not (stop := interruption(error)):
             raise
@@ -106,29 +108,41 @@ def _run(composer: Composer, options: argparse.Namespace, command: str) -> int:
     for_hydra = [text for text in options.overrides if text.lstrip("+").startswith("hydra")]
     overrides = [parse_override(text) for text in options.overrides if text not in for_hydra]
     given = {override.key: override for override in overrides}
-    if paper := given.pop("paper", None):
-        if paper.swept or for_hydra or "experiment" in given:
+    replay = given.pop("replay", None)
+    if named := given.pop("paper", None):
+        if named.swept or for_hydra or "experiment" in given:
             raise StudyError(
                 "paper: run one at a time, with no experiment or Hydra setting beside it"
             )
-        folder = run_paper(composer, str(paper.values[0]), list(given.values()), command)
-        print(f"Figures, tables and report.html: {folder}")
+        paper = read_paper(composer, str(named.values[0]), list(given.values()))
+        if options.cfg or replay:
+            for name, jobs in paper.jobs.items():
+                _show(jobs, replay, f"studies.{name}")
+        else:
+            print(printable(f"Figures, tables and report.html: {run_paper(paper, command)}"))
         return 0
 
     experiment = str(given["experiment"].values[0]) if "experiment" in given else None
     hydra = read_hydra_settings(composer.hydra(experiment), for_hydra, options.multirun)
     if hydra.output:
         given.setdefault("output", Override("output", [hydra.output]))
-    replay = given.pop("replay", None)
     jobs = composer.jobs(list(given.values()), hydra.multirun)
     if options.cfg or replay:
-        for study in map(build_study, (job.config for job in jobs if not job.error)):
-            if replay:
-                print(replay_study(study, replay.values[0]).to_string(index=False))
-            else:
-                print(yaml.safe_dump(study.settings, sort_keys=False, default_flow_style=None))
+        _show(jobs, replay)
         return 0
     return _run_jobs(jobs, hydra.launcher, command)
+
+
+def _show(jobs: list[Job], replay: Override | None, *heading: str) -> None:
+    """Print each job's settings, or one replication's estimates."""
+    for job in (job for job in jobs if not job.error):
+        if title := ", ".join(filter(None, [*heading, job.label])):
+            print(printable(f"# {title}"))
+        study = build_study(job.config)
+        if replay:
+            print(printable(replay_study(study, replay.values[0]).to_string(index=False)))
+        else:
+            print(printable(to_yaml(study.settings)))
 
 
 def _run_jobs(jobs: list[Job], launcher: list[str], command: str) -> int:
@@ -143,7 +157,7 @@ def _run_jobs(jobs: list[Job], launcher: list[str], command: str) -> int:
         folder = control.output or OUTPUTS / job.experiment / study.digest
         with progress(job.experiment) as advance:
             results = run_study(study, control, folder, job.experiment, command, advance)
-    print(f"{comparison(replace(results, missing=[]))}\n\nResults: {folder}")
+    print(printable(f"{comparison(replace(results, missing=[]))}\n\nResults: {folder}"))
     if results.missing:
         print(f"error: {len(results.missing)} of {len(jobs)} jobs did not finish:", file=sys.stderr)
         print("\n".join(f"  {line}" for line in results.missing), file=sys.stderr)
@@ -165,7 +179,7 @@ def _listing(catalogue: Catalogue) -> str:
         lines.append(
             textwrap.fill(f"{key + '=':<12}{' '.join(values)}", 100, subsequent_indent=" " * 12)
         )
-    return "\n".join(lines)
+    return printable("\n".join(lines))
 
 
 def _terminate(number: int, _: Any) -> None:

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hydra.core.override_parser.types import Glob
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from analysis.errors import StudyError, mapping
+from estimators import KERNELS
 from estimators.inputs import unknown
 from sim.catalogue import Catalogue, read
 from sim.methods import named
@@ -64,7 +66,7 @@ class Composer:
 
     def jobs(self, overrides: list[Override], multirun: bool) -> list[Job]:
         """One for each combination of the swept values, the experiment's own sweep included."""
-        given = {override.key: override for override in overrides}
+        given = {override.key: self._matched(override) for override in overrides}
         experiments = given.pop("experiment", Override("experiment", [None]))
         jobs: list[Job] = []
         for value in experiments.values:
@@ -74,7 +76,9 @@ class Composer:
                 for key, text in self.hydra(experiment).items()
                 if key.startswith("hydra.sweeper.params.") and multirun
             ]
-            axes = list(({override.key: override for override in own} | given).values())
+            axes = list(
+                ({override.key: self._matched(override) for override in own} | given).values()
+            )
             for override in (experiments, *axes):
                 if override.swept and not multirun:
                     raise StudyError(
@@ -99,6 +103,23 @@ class Composer:
                     job.error = str(error)
                 jobs.append(job)
         return jobs
+
+    def _matched(self, override: Override) -> Override:
+        """A sweep over glob(...) as one over the names that it matches."""
+        if not isinstance(pattern := override.values[0], Glob):
+            return override
+        key = override.key
+        if key.rpartition(".")[2] == "kernel":
+            names = list(KERNELS)
+        elif key in ("experiment", *_DEFINING):
+            names = sorted(self.catalogue.files(key))
+        else:
+            raise StudyError(
+                f"{key}: glob sweeps a kernel, design, regression, noise or experiment"
+            )
+        if not (matches := pattern.filter(names)):
+            raise StudyError(f"{key}: glob matches none of {', '.join(names)}")
+        return Override(key, matches, True)
 
     def _experiment(self, name: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
         if name not in self._experiments:

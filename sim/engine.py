@@ -11,13 +11,15 @@ import analysis
 import estimators
 from analysis.population import Population
 from estimators.compiled import Floats, Integers, source_digest
+from estimators.data import common_level
 from sim import tallies
 from sim.cells import Cells, Curve
 from sim.fixed_fits import Estimates, FixedFits
 from sim.models import Source
 from sim.sample_fits import RETURNED, Problems, fit_each_sample
-from sim.streams import Batch, Streams
+from sim.streams import Batch, Streams, chunk_length
 from sim.tallies import Tally
+from sim.user import UserFunction
 
 _PACKAGES = [Path(file).parent for file in (estimators.__file__, analysis.__file__, __file__)]
 ENGINE = f"{source_digest(*_PACKAGES)}-{np.__version__}-{numba.__version__}"
@@ -62,6 +64,12 @@ class Engine:
         return [curve for curve in self.cells.curves if curve.detailed]
 
     @cached_property
+    def users(self) -> dict[str, UserFunction]:
+        """The users' estimators, by name."""
+        estimators = (curve.estimator for curve in self.cells.curves)
+        return {one.name: one.function for one in estimators if one.function}
+
+    @cached_property
     def weights(self) -> Floats:
         rules = np.array([curve.weights for curve in self.cells.curves])
         return rules if rules.shape[1] > 1 else rules[:0]
@@ -77,7 +85,7 @@ class Engine:
         most = max(min(_BATCH_NUMBERS // max(self.cells.n, len(self.cells)), count), 1)
         buffers = np.full((3, most, len(self.cells)), np.nan)
         scratch = [fits.workspace() for fits in self._fixed_fits]
-        kept = []
+        kept: dict[str, Floats] = {}
         for batch in self.streams.batches(index, count, most):
             out = Estimates(*buffers[:, : len(batch.x)])
             for fits, space in zip(self._fixed_fits, scratch):
@@ -85,9 +93,12 @@ class Engine:
             returned = self._fit_each_sample(batch, out.errors, chunk.problems)
             self._add(chunk.tally, batch.first, out, returned)
             if self.keep_estimates:
-                kept.append(self._long_form(out.errors, returned))
-        if kept:
-            chunk.estimates = {key: np.concatenate([part[key] for part in kept]) for key in kept[0]}
+                start = batch.first - index * chunk_length(self.cells.n)
+                for key, values in self._long_form(out.errors, returned).items():
+                    if key not in kept:
+                        kept[key] = np.empty((count, len(self.cells)))
+                    kept[key][start : start + len(values)] = values
+        chunk.estimates = kept or None
         return chunk
 
     def replay(self, replication: int) -> dict[str, Floats]:
@@ -102,11 +113,13 @@ class Engine:
     def _fixed_fits(self) -> list[FixedFits]:
         linear = [curve for curve in self.cells.curves if curve.linear]
         span = self.source.model.design.pieces.edges[[0, -1]]
-        plans = []
+        level, plans = common_level(self.source.typical_y), []
         for kernel in dict.fromkeys(curve.estimator.smoother.kernel for curve in linear):
             curves = [curve for curve in linear if curve.estimator.smoother.kernel == kernel]
             populations = [self.populations[curve] for curve in curves]
-            plans.append(FixedFits(kernel, curves, populations, self.cells.n, (span[0], span[1])))
+            plans.append(
+                FixedFits(kernel, curves, populations, self.cells.n, (span[0], span[1]), level)
+            )
         return plans
 
     @cached_property
@@ -154,23 +167,37 @@ class Engine:
             a, b = (np.take(integrals, side, axis=1) for side in self._curve_pairs.T)
             tallies.add_comoments(tally.integral_pairs, a, b)
         if returned:
-            truth = self._truth[self._detailed_cells]
-            lower, upper = returned["lower"], returned["upper"]
-            covered = np.where(np.isnan(upper - lower), np.nan, (lower <= truth) & (truth <= upper))
-            details = returned | {"covered": covered, "length": upper - lower}
-            tallies.add_moments(tally.details, np.hstack([details[key] for key in tallies.DETAILS]))
+            self._add_details(tally, returned)
+
+    def _add_details(self, tally: Tally, returned: dict[str, Floats]) -> None:
+        index, lower, upper = self._detailed_cells, returned["lower"], returned["upper"]
+        truth, h = self._truth[index], np.fmax(returned["h"], self.cells.joined("h")[index])
+        # An interval that has no width but for rounding, as without noise, covers what it touches.
+        slack = self.source.rounding(
+            truth, self.cells.each("estimator.smoother.derivative")[index], h
+        )
+        covered = (lower - slack <= truth) & (truth <= upper + slack)
+        with np.errstate(invalid="ignore", over="ignore"):
+            length, square = upper - lower, returned["se"] ** 2
+            error = np.where(np.isfinite(square), returned["centre"] - truth, np.nan)
+            powers = np.hstack([error, error**2])
+        details = returned | {
+            "covered": np.where(np.isnan(length), np.nan, covered),
+            "length": length,
+            "centre_error": error,
+        }
+        tallies.add_moments(tally.details, np.hstack([details[key] for key in tallies.DETAILS]))
+        tallies.add_comoments(tally.se_pairs, np.hstack([square, square]), powers)
 
     def _long_form(self, errors: Floats, returned: dict[str, Floats]) -> dict[str, Floats]:
-        columns = {
-            "h": np.tile(self.cells.joined("h"), (len(errors), 1)),
-            "estimate": errors + self._truth,
-        }
-        for key in ("se", "lower", "upper") if returned else ():
+        """The estimates, and if any curve is detailed, the h and the intervals, in every cell."""
+        if not returned:
+            return {"estimate": errors + self._truth}
+        index = self._detailed_cells
+        h = np.tile(self.cells.joined("h"), (len(errors), 1))
+        h[:, index] = np.where(np.isnan(returned["h"]), h[:, index], returned["h"])
+        columns = {"h": h, "estimate": errors + self._truth}
+        for key in ("se", "lower", "upper"):
             columns[key] = np.full(errors.shape, np.nan)
-            columns[key][:, self._detailed_cells] = returned[key]
-        if returned:
-            fixed = columns["h"][:, self._detailed_cells]
-            columns["h"][:, self._detailed_cells] = np.where(
-                np.isnan(returned["h"]), fixed, returned["h"]
-            )
+            columns[key][:, index] = returned[key]
         return columns

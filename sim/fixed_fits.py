@@ -48,8 +48,10 @@ class FixedFits:
         populations: list[Population],
         n: int,
         span: tuple[float, float],
+        level: float,
     ) -> None:
-        self.kernel, self.n = kernel, n
+        """X lies within `span`. `level` is taken from m(X), so that the sums keep its variation."""
+        self.kernel, self.n, self.level = kernel, n, level
         self.degree = P = max(curve.estimator.smoother.degree for curve in curves)
         windows, cells, numbers = [], [], []
         for curve, population in zip(curves, populations):
@@ -59,10 +61,13 @@ class FixedFits:
             cells.append(np.column_stack([curve.first + np.arange(count), [[p, v]] * count]))
             table = np.zeros((count, 3 * P + 4))
             table[:, 0], table[:, 1] = derivative_scale(v, curve.h), np.nan_to_num(curve.truth)
+            if v == 0:
+                table[:, 1] -= level
+            coefficients = population.coefficients - level * np.eye(p + 1)[0]
             row = table[:, :1] * population.inverse_row / n
             table[:, 2 * P + 3 :][:, : p + 1] = row
             for j in range(p + 1):
-                table[:, 2 + j :][:, : p + 1] -= row * population.coefficients[:, j, None]
+                table[:, 2 + j :][:, : p + 1] -= row * coefficients[:, j, None]
             table[~np.isfinite(table).all(axis=1), 2:] = 0
             numbers.append(table)
         # Ordered by h and then x, so that neighbours read neighbouring rows of sums.
@@ -85,6 +90,8 @@ class FixedFits:
     def fill(self, batch: Batch, scratch: tuple[Floats, Floats], out: Estimates) -> None:
         """Write this kernel's columns of `out`."""
         _, x, signal, noise = batch
+        if self.level:
+            signal = signal - self.level
         doubtful = np.zeros((len(x), len(self.readout.cells)), dtype=bool)
         sizes = size(self.degree + 1), size(self.plan.series.shape[1])
         stray = stray_mass(self.kernel, self.n)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import blaming
+from analysis.panels import closing_in
 from estimators.compiled import Floats
 from estimators.inputs import unknown, whole_number
 from sim.operations import ELEMENTARY, STEPS, Node, evaluate
@@ -19,6 +20,7 @@ from sim.taylor import taylor
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 _BLOCK = 2**15
+_MOST_TURNS = 200
 
 _CONSTANTS = {"pi": math.pi, "e": math.e}
 _ALIASES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
@@ -81,6 +83,26 @@ class Formula:
             root = np.where(np.abs(switch(low)) < np.abs(switch(high)), low, high)
             found.append(np.where(np.abs(root) <= 4 * (high - low), 0.0, root))
         return np.unique(np.concatenate(found))
+
+    def landmarks(self, probes: Floats) -> Floats:
+        """Where a part of the formula is 0 or turns, and the ends of the sorted probes.
+
+        A peak or a piece that is narrower than the probes' spacing lies at one of these. Parts are
+        taken from the inside out, and each is looked at closely near the landmarks found so far.
+        """
+        if self.constant is not None:
+            return np.empty(0)
+        found, x = probes[[0, -1]], probes
+        for tree in dict.fromkeys(_inner_parts(self.tree)):
+            new = np.setdiff1d(_turns(Formula(tree, self.names), x), found)
+            if len(new):
+                found = np.union1d(found, new)
+                x = np.unique(np.concatenate([x, new, closing_in(new, probes)[0]]))
+        # Close to a pole or to 0/0 there is only rounding to be seen.
+        singular = np.append(self.breakpoints(probes), probes[[0, -1]])
+        singular = singular[~np.isfinite(self(singular))]
+        beside = np.searchsorted(probes, singular)[:, None] + np.array([0, 1])
+        return found[~np.isin(np.searchsorted(probes, found), beside) & np.isfinite(self(found))]
 
 
 def parse(
@@ -199,6 +221,41 @@ def _fold(operation: str, *operands: Node) -> Node:
         shown = ", ".join(f"{operand:g}" for operand in operands)
         raise ValueError(f"a part of the formula is not a finite number: {operation} of {shown}")
     return value
+
+
+def _inner_parts(node: Node) -> Iterator[Node]:
+    """The subformulas that something other than a sum or a constant factor acts on, inner first."""
+    if isinstance(node, float):
+        return
+    operation, *operands = node
+    varying = [operand for operand in operands if not isinstance(operand, float)]
+    for operand in varying:
+        yield from _inner_parts(operand)
+    scaled = (operation == "*" and len(varying) == 1) or (
+        operation == "/" and isinstance(operands[1], float)
+    )
+    if operation not in ("+", "-") and not scaled:
+        yield from varying
+        if operation in ("min", "max", "<", "<=", ">", ">="):
+            yield ("-", *operands)
+
+
+def _turns(part: Formula, x: Floats) -> Floats:
+    """Where |part| has a local minimum or maximum. If there are many, the scan x shows them all."""
+    size = np.abs(part(x))
+    with np.errstate(all="ignore"):
+        moving = np.flatnonzero(np.abs(np.diff(size)) > 1e-12 * size[1:])
+    rising = size[moving + 1] > size[moving]
+    turn = np.flatnonzero(rising[1:] != rising[:-1])
+    if not 0 < len(turn) <= _MOST_TURNS:
+        return np.empty(0)
+    low, high = x[moving[turn]], x[moving[turn + 1] + 1]
+    sign, rows = np.where(rising[turn], -1, 1)[:, None], np.arange(len(turn))
+    for _ in range(8):  # Each round narrows the brackets 64 times.
+        grid = np.linspace(low, high, 129, axis=1)
+        best = np.nan_to_num(sign * np.abs(part(grid)), nan=np.inf).argmin(axis=1)
+        low, high = grid[rows, np.maximum(best - 1, 0)], grid[rows, np.minimum(best + 1, 128)]
+    return grid[rows, best]
 
 
 def _switches(node: Node) -> Iterator[Node]:

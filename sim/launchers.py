@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from hydra import initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.utils import JobReturn, JobStatus
 from hydra.errors import HydraException
 
 from analysis.errors import StudyError
@@ -66,7 +68,8 @@ def launch(
     with initialize_config_dir(str(SHIPPED), "smoothsim", version_base="1.3"):
         hydra: Any = GlobalHydra.instance().hydra
         try:
-            (returned,) = hydra.multirun(None, partial(_task, run), overrides)
+            with _outliving_lost_jobs():
+                (returned,) = hydra.multirun(None, partial(_task, run), overrides)
         except (HydraException, RuntimeError) as error:
             hint = '. submitit needs its extra: pip install ".[slurm]"' * (
                 "Could not find" in str(error)
@@ -75,6 +78,32 @@ def launch(
                 f"hydra/launcher: {str(error).strip().splitlines()[0]}{hint}"
             ) from None
     return [job.return_value for job in returned]
+
+
+@contextmanager
+def _outliving_lost_jobs() -> Iterator[None]:
+    """Hydra's submitit launcher gives up at the first job that was killed, and has no setting for
+    that. So such a job is made to return its error, as a job that fails does."""
+    try:
+        from submitit import Job
+        from submitit.core.utils import UncompletedJobError
+    except ImportError:
+        yield
+        return
+    waited_for = Job.results
+
+    def results(job: Any) -> list[Any]:
+        try:
+            return waited_for(job)
+        except UncompletedJobError:
+            cause = f"job {job.job_id} was killed or timed out; see {job.paths.stderr}"
+            return [JobReturn(status=JobStatus.COMPLETED, _return_value=cause)]
+
+    Job.results = results
+    try:
+        yield
+    finally:
+        Job.results = waited_for
 
 
 def _task(run: Callable[[int], str | None], config: Any) -> str | None:

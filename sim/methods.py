@@ -15,7 +15,7 @@ from estimators.intervals import INTERVALS, RESIDUALS
 from estimators.kernels import SIDES, Kernel
 from sim.axes import OPTIMA, Rule, bandwidth_rules, entries
 from sim.formulas import count, number
-from sim.user import UserFunction, load_function
+from sim.user import UserFunction, described, load_function
 
 MAX_ESTIMATORS = 100
 _KEYS = (
@@ -145,8 +145,12 @@ def _read(
                 settings["_target_"], mapping(f"{key}.params", get("params", {}))
             )
         settings["_target_"] = function.name
+        if "params" in settings:
+            settings["params"] = described(function.params)
     # Whoever reads the stored settings has no need to work out a formula such as 19/20.
-    for option, value in {"degree": degree, "derivative": derivative, "level": level}.items():
+    trim = read_trim(f"{key}.trim", get("trim", trim))
+    numbers = {"degree": degree, "derivative": derivative, "level": level, "trim": trim}
+    for option, value in numbers.items():
         if isinstance(get(option), str):
             settings[option] = value
     return Estimator(
@@ -162,7 +166,7 @@ def _read(
         candidates=candidates,
         folds=count(f"{key}.folds", get("folds", 10), 2, 10**6),
         partition=one_of(f"{key}.partition", get("partition", "random"), PARTITIONS),
-        trim=read_trim(f"{key}.trim", get("trim", trim)),
+        trim=trim,
         function=function,
         settings=settings,
     )

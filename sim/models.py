@@ -2,7 +2,7 @@
 
 import keyword
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from analysis.distribution import Distribution, distribution
 from analysis.errors import StudyError, blaming, mapping
 from analysis.model import Model
-from estimators.compiled import Floats
-from estimators.inputs import one_of
+from estimators.compiled import Floats, Integers
+from estimators.inputs import MAX_DEGREE, one_of
+from estimators.kernels import EDGE
 from sim.formulas import Formula, number, parse
 from sim.sampler import Table, quantile_table
 
@@ -34,20 +35,41 @@ class Source:
     noise_sd: float
     regression: Formula
     sd: Formula
+    heavy_noise: bool
+    """Whether the noise has no fourth moment, so that a squared error has no variance."""
     settings: dict[str, dict[str, Any]]
     """The three groups of settings, complete and in canonical form."""
 
+    @cached_property
+    def typical_y(self) -> Floats:
+        x = self.model.typical_x
+        return np.nan_to_num(self.regression(x) + self.sd(x) * (-1) ** np.arange(len(x)))
 
-def build_source(config: dict[str, Any]) -> Source:
+    def rounding(self, truth: Floats, derivative: Integers, h: Floats) -> Floats:
+        """How far rounding alone can move an estimate. h may be NaN where it is not known."""
+        factorial = np.cumprod([1, *range(1, MAX_DEGREE + 1)])[derivative]
+        scale = factorial / np.where(h > 0, h, self.model.spread) ** derivative
+        return scale * self._rounding_of_y + EDGE * np.abs(np.nan_to_num(truth))
+
+    @cached_property
+    def _rounding_of_y(self) -> float:
+        spread = np.ptp(np.quantile(self.typical_y, [0.25, 0.75]))
+        return 1e-11 * spread + EDGE * np.median(np.abs(self.typical_y))
+
+
+def build_source(config: dict[str, Any], landmarks: bool = True) -> Source:
+    """Without `landmarks`, densities are scanned as for the samples of a folder of format 1."""
     settings, formulas = {}, {}
     for group in _FORMULAS:
         settings[group], formulas[group] = _read_group(group, config[group])
     sampling = one_of("design.sampling", settings["design"].get("sampling", "random"), SAMPLINGS)
     settings["design"]["sampling"] = sampling
     with blaming("design.density"):
-        design, design_table = _tabulate(formulas["design"][0], *settings["design"]["support"])
+        lower, upper = settings["design"]["support"]
+        design, design_table = _tabulate(formulas["design"][0], lower, upper, landmarks)
     with blaming("noise.density"):
-        noise, noise_table = _tabulate(formulas["noise"][0], *settings["noise"]["support"])
+        lower, upper = settings["noise"]["support"]
+        noise, noise_table = _tabulate(formulas["noise"][0], lower, upper, landmarks)
         mean, sd = noise.mean_and_sd()
     (regression,), (_, level) = formulas["regression"], formulas["noise"]
     model = Model(design, regression, level, sampling == "random")
@@ -57,7 +79,9 @@ def build_source(config: dict[str, Any]) -> Source:
         x, values = _values_on_support(level, model)
         if values.min() < 0:
             raise ValueError(f"is negative: {values.min():.4g} at x = {x[values.argmin()]:.4g}")
-    return Source(model, sampling, design_table, noise_table, mean, sd, regression, level, settings)
+    heavy = bool(values.any()) and not noise.has_moment(4)
+    tables = design_table, noise_table
+    return Source(model, sampling, *tables, mean, sd, regression, level, heavy, settings)
 
 
 def _read_group(group: str, value: Any) -> tuple[dict[str, Any], list[Formula]]:
@@ -104,8 +128,10 @@ def _support(value: Any) -> list[float]:
 
 
 @lru_cache(maxsize=32)
-def _tabulate(density: Formula, lower: float, upper: float) -> tuple[Distribution, Table]:
-    normalised = distribution(density, lower, upper)
+def _tabulate(
+    density: Formula, lower: float, upper: float, landmarks: bool
+) -> tuple[Distribution, Table]:
+    normalised = distribution(density, lower, upper, landmarks)
     return normalised, quantile_table(normalised)
 
 

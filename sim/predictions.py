@@ -27,6 +27,7 @@ class Predictions:
     columns: dict[str, Floats]
     boundary: Booleans
     sparse_chance: Floats
+    no_theory: Booleans
     populations: dict[Curve, Population]
 
 
@@ -46,7 +47,14 @@ def predict(model: Model, cells: Cells) -> Predictions:
         for k, curve in enumerate(curves):
             part = slice(k * points, (k + 1) * points)
             populations[curve] = Population(*(array[part] for array in vars(population).values()))
-    return Predictions(columns, boundary, sparse, populations)
+    no_theory = np.isnan(columns["mse_leading"] + columns["mse_population"])
+    verdicts: dict[Any, Booleans] = {}
+    for curve in (curve for curve in cells.curves if not curve.linear):
+        fit = curve.estimator.smoother, curve.x.tobytes()
+        if fit not in verdicts:
+            verdicts[fit] = theory.assumptions_fail(model, curve.estimator.smoother, curve.x)
+        no_theory[curve.cells] = verdicts[fit]
+    return Predictions(columns, boundary, sparse, no_theory, populations)
 
 
 def dense_theory(study: Study) -> pd.DataFrame:

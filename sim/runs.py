@@ -12,8 +12,10 @@ from threadpoolctl import threadpool_limits
 from analysis import presentation
 from analysis.errors import StudyError
 from analysis.files import write_files
-from analysis.folder import claimed, config_file, load, provenance_file, store
+from analysis.folder import claimed, load, provenance_file, store
+from analysis.ledger import Ledger
 from analysis.results import Results
+from analysis.settings_file import to_yaml
 from sim.engine import ENGINE
 from sim.estimates import ESTIMATES
 from sim.provenance import provenance
@@ -77,7 +79,7 @@ def _in_folder(
     keep = simulation.control.keep_estimates
     if old is None:
         write_files(provenance_file(folder, record))
-        write_files(config_file(folder / "config.yaml", simulation.study.settings))
+        Ledger(folder).write({"config.yaml": to_yaml(simulation.study.settings)})
     elif all(old.get(key) == record[key] for key in ("run", "key")) and (
         not keep or (old.get("estimates_kept") and (folder / ESTIMATES).exists())
     ):
@@ -86,7 +88,5 @@ def _in_folder(
             advance(1.0)
             return results
     results = simulation.results(folder, record | {"estimates_kept": keep}, advance)
-    if (folder / "tables").exists():
-        presentation.of_results(results).clear(folder)
     store(results, folder)
     return results

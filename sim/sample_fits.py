@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from analysis.errors import interruption
+from analysis.errors import StudyError, interruption
 from estimators.bandwidths import Bandwidth, assign_folds, choose
 from estimators.compiled import Floats
 from estimators.data import Data, levelled
@@ -18,7 +18,7 @@ from estimators.tuning import NoBandwidthError, Tuning
 from sim.cells import Curve
 from sim.streams import Batch, Streams
 
-RETURNED = ("se", "lower", "upper", "h", "edge", "capped")
+RETURNED = ("centre", "se", "lower", "upper", "h", "edge", "capped")
 """What a fit may give besides its value."""
 
 Problems = dict[str, tuple[int, str]]
@@ -45,6 +45,9 @@ def fit_each_sample(
                     continue
                 cause = "it returned NaN or infinity"
             except Exception as error:
+                if watched and isinstance(error, ImportError):
+                    # That is no property of the sample, and may differ from worker to worker.
+                    raise StudyError(f"estimators.{curve.estimator.name}: {error}") from None
                 if not watched or isinstance(error, MemoryError) or interruption(error):
                     raise
                 cause = f"{type(error).__name__}: {error}"
@@ -93,7 +96,7 @@ class _SampleFits:
                 estimator.residuals,
                 estimator.level,
             )
-            result |= {"se": interval.se, "lower": interval.lower, "upper": interval.upper}
+            result |= vars(interval)
         return result
 
     def _choose(self, curve: Curve) -> Bandwidth:
@@ -122,7 +125,11 @@ class _SampleFits:
             result = {key: np.concatenate([call[key] for call in calls]) for key in calls[0]}
         else:
             result = function(self.x, self.y, curve.x, float(h[0]), self.rng)
-        if "se" in result and not result.keys() & {"lower", "upper"}:
-            interval = normal_interval(result["value"], result["se"], curve.estimator.level)
-            result |= {"lower": interval.lower, "upper": interval.upper}
-        return result
+        if result.keys() & {"lower", "upper"}:
+            result = {"lower": np.full(len(h), -np.inf), "upper": np.full(len(h), np.inf)} | result
+        elif "se" in result:
+            with np.errstate(invalid="ignore"):
+                result |= vars(
+                    normal_interval(result["value"], result["se"], curve.estimator.level)
+                )
+        return result | {"centre": result["value"]}

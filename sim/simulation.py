@@ -6,23 +6,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from analysis import flags
 from analysis.errors import StudyError
 from analysis.results import Results
-from sim import estimates, summary, tallies
+from sim import summary, tallies
 from sim.cells import Cells
 from sim.checkpoint import Checkpoint, State
 from sim.engine import ENGINE, Chunk, Engine
+from sim.estimates import KeptEstimates
+from sim.flagging import LEAST_FOR_PRECISION, raised_flags
+from sim.memory import check_memory
 from sim.predictions import Predictions, dense_theory, illustration, predict
 from sim.streams import chunk_length
 from sim.study import Control, Study, digest_of
 from sim.workers import run_chunks
 
-_LEAST_FOR_PRECISION = 100
-"""Fewer replications than this say too little about their own error."""
-
 
 class Simulation:
     def __init__(self, study: Study, control: Control) -> None:
+        check_memory(study.cells, study.replications, control.keep_estimates)
         self.study, self.control = study, control
         self._runs = [_Run(study, control, cells) for cells in study.cells]
 
@@ -43,7 +45,7 @@ class Simulation:
                 cost = (run.cells.n + len(run.cells)) / work
                 run.complete(folder, checkpoint, lambda count, cost=cost: advance(count * cost))
                 parts = run.cells, run.predictions, run.state.tally, run.count, study.precision
-                tables.append(summary.tabulate(study.source.model, *parts))
+                tables.append(summary.tabulate(study.source, *parts))
                 drawn += run.drawn
         finally:
             checkpoint.save()
@@ -87,7 +89,8 @@ class _Run:
 
     @cached_property
     def first_chunk(self) -> Chunk:
-        chunk = self.engine.run(0, min(self.length, self.study.replications))
+        wanted = iter([(0, min(self.length, self.study.replications))])
+        (chunk,) = run_chunks(self.engine, wanted, self.control, lambda: False)
         names = self.cells.each("estimator.name")
         for name, (replication, cause) in chunk.problems.items():
             if not chunk.tally.errors[0, names == name].any():
@@ -100,9 +103,11 @@ class _Run:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A user's estimator can change in ways that no digest of its module sees."""
-        arrays = self.first_chunk.tally if self.has_users else ()
-        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+        """A user's estimator can change in ways that no digest of its modules sees."""
+        if not self.has_users:
+            return ""
+        tally = hashlib.sha256(b"".join(array.tobytes() for array in self.first_chunk.tally))
+        return digest_of([tally.hexdigest(), [user.state for user in self.engine.users.values()]])
 
     def problems(self) -> list[str]:
         return [
@@ -116,18 +121,12 @@ class _Run:
     ) -> None:
         n, total, keep = self.cells.n, self.study.replications, self.control.keep_estimates
         saved = checkpoint.resume(n, total // self.length, self.study.precision, self.fingerprint)
-        if (
-            saved
-            and keep
-            and folder
-            and not all(estimates.part(folder, n, k).exists() for k in range(saved.chunks))
-        ):
+        kept = KeptEstimates(folder, self.cells, checkpoint.key) if keep and folder else None
+        if saved and kept and not kept.has_whole(saved.chunks):
             saved = None
         self.state = saved or State(
             self.engine.empty_tally(), 0, {}, self.study.precision, self.fingerprint
         )
-        if folder and (keep or n not in checkpoint.states):
-            estimates.remove_parts(folder, n, self.state.chunks)
         self.count = self.state.chunks * self.length
         self._check_precision()
         advance(self.count)
@@ -135,8 +134,9 @@ class _Run:
         whole = True
         try:
             for chunk in self._chunks():
-                if keep and folder:
-                    estimates.write_part(folder, self.cells, chunk)
+                if kept:
+                    kept.add(chunk)
+                    chunk.estimates = None
                 if chunk.count < self.length:
                     checkpoint.offer(n, self.state)
                 # An interrupt in the midst of a merge leaves a state that must not be saved.
@@ -165,11 +165,11 @@ class _Run:
         yield from run_chunks(self.engine, wanted, self.control, lambda: self._precise)
 
     def _check_precision(self) -> None:
-        if (precision := self.study.precision) and self.count >= _LEAST_FOR_PRECISION:
-            tally, redrawn = self.state.tally, self.study.source.model.redrawn
-            columns = summary.measured(self.cells, tally, self.count, redrawn)
-            heavy = summary.heavy_tailed(tally, self.predictions, self.count)
-            self._precise = not summary.falls_short(self.cells, columns, heavy, precision).any()
+        if (precision := self.study.precision) and self.count >= LEAST_FOR_PRECISION:
+            source = self.study.source
+            columns = summary.measured(source, self.cells, self.state.tally, self.count)
+            raised = raised_flags(source, self.cells, self.predictions, columns, precision)
+            self._precise = not raised[flags.SHORT].any()
 
     def _replay_hint(self, replication: int) -> str:
         n = self.cells.n

@@ -156,7 +156,7 @@ def build_study(config: dict[str, Any]) -> Study:
 
 
 def _plain(settings: dict[str, Any]) -> dict[str, Any]:
-    """As YAML can hold it. Only params passed from Python can be anything else."""
+    """As YAML can hold it."""
     return json.loads(
         json.dumps({k: v for k, v in settings.items() if v is not None}, default=repr)
     )

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from analysis import flags, measures
+from analysis.digits import range_text
 from analysis.leading import optimal_integrated_bandwidth
-from analysis.model import Model
 from estimators.compiled import Booleans, Floats
 from estimators.kernels import EDGE
 from sim.cells import Cells
+from sim.flagging import raised_flags
+from sim.models import Source
 from sim.predictions import Predictions
 from sim.study import Precision
 from sim.tallies import DETAILS, Tally
@@ -24,14 +26,17 @@ _SUMMARY = (
     *("bias_refined", "bias_refined_mcse", "bias_leading", "variance_leading", "mse_leading"),
     *("bias_boundary_term", "bias_curvature_term", "bias_density_term"),
     *("bias_population", "variance_population", "mse_population"),
-    *("coverage", "coverage_mcse", "length", "length_mcse", "mean_se", "se_ratio", "level"),
+    *("coverage", "coverage_mcse", "length", "length_mcse", "mean_se", "se_ratio"),
+    *("se_ratio_mcse", "level"),
     *("intervals", "edge_hits", "capped", "derivative", "bias_order", "h_optimal", "flags"),
 )
 
 
-def measured(cells: Cells, tally: Tally, replications: int, redrawn: bool) -> Columns:
-    """The columns of summary.csv that come from simulation."""
-    columns = measures.accuracy(tally.errors)
+def measured(source: Source, cells: Cells, tally: Tally, replications: int) -> Columns:
+    """The columns of summary.csv that come from simulation, and what its flags need."""
+    columns, redrawn = measures.accuracy(tally.errors), source.model.redrawn
+    columns["replications"] = np.full(len(cells), replications)
+    columns["derivative"] = cells.each("estimator.smoother.derivative")
     columns["failures"] = (replications - tally.errors[0]).astype(np.int64)
     refined, error = measures.refined_bias(tally.refined, tally.failed)
     columns["bias_refined"] = refined
@@ -39,16 +44,19 @@ def measured(cells: Cells, tally: Tally, replications: int, redrawn: bool) -> Co
         np.hypot(error, EDGE * cells.joined("truth")) if redrawn else 0 * np.abs(refined)
     )
 
-    details = np.zeros((6, len(DETAILS), len(cells)))
-    details[:, :, cells.each("detailed")] = tally.details.reshape(6, len(DETAILS), -1)
-    covered, length, se, h, edge, capped = details.swapaxes(0, 1)
-    for name, moments in ("coverage", covered), ("length", length):
-        columns[name], columns[f"{name}_mcse"] = measures.mean_and_error(*moments[:3])
-    columns["mean_se"] = measures.mean_and_error(*se[:3])[0]
-    spread = np.sqrt(columns["variance"])
-    columns["se_ratio"] = columns["mean_se"] / np.where(spread > 0, spread, np.nan)
-    has_interval = cells.each("estimator.interval").astype(bool) | (length[0] > 0)
-    columns["intervals"] = np.where(has_interval, length[0], np.nan)
+    covered, length, se, centre_error, h, edge, capped = _of_every_cell(
+        cells, tally.details, len(DETAILS)
+    )
+    columns["coverage"] = measures.mean_and_error(*covered[:3])[0]
+    columns["coverage_mcse"] = measures.share_error(columns["coverage"], covered[0])
+    columns["length"], columns["length_mcse"] = measures.mean_or_infinity(length)
+    columns["mean_se"] = measures.mean_or_infinity(se)[0]
+    ratio, error = measures.se_ratio(centre_error, *_of_every_cell(cells, tally.se_pairs, 2))
+    infinite = np.isinf(columns["mean_se"])
+    columns["se_ratio"] = np.where(infinite, np.inf, ratio)
+    columns["se_ratio_mcse"] = np.where(infinite, np.nan, error)
+    has_interval = cells.each("estimator.interval").astype(bool) | (covered[0] > 0)
+    columns["intervals"] = np.where(has_interval, covered[0], np.nan)
     columns["level"] = np.where(has_interval, cells.each("estimator.level"), np.nan)
     columns["h"] = np.where(h[0] > 0, h[1], cells.joined("h"))
     columns["h_sd"] = measures.standard_deviation(h)
@@ -57,26 +65,24 @@ def measured(cells: Cells, tally: Tally, replications: int, redrawn: bool) -> Co
     for name in ("bias", "mse", "bias_refined", "coverage"):
         for column in (name, f"{name}_mcse"):
             columns[column] = np.where(np.isnan(cells.joined("truth")), np.nan, columns[column])
+    rounding = source.rounding(cells.joined("truth"), columns["derivative"], columns["h"])
+    columns["rounding"] = rounding
+    columns["one_draw_dominates"] = np.any(
+        [measures.one_square_dominates(moments, rounding) for moments in (tally.errors, length)],
+        axis=0,
+    )
     return columns
 
 
-def heavy_tailed(tally: Tally, predictions: Predictions, replications: int) -> Booleans:
-    sparse = replications * predictions.sparse_chance > 0.01
-    return sparse | measures.one_draw_dominates(tally.errors, replications)
-
-
-def falls_short(cells: Cells, columns: Columns, heavy: Booleans, precision: Precision) -> Booleans:
-    """The cells that have the measure, and not yet to the precision."""
-    has_it = ~np.isnan(cells.joined("truth")) | (precision.measure in ("variance", "length"))
-    if precision.measure == "bias_refined":
-        has_it &= cells.each("linear")
-    elif precision.measure in ("coverage", "length"):
-        has_it &= ~np.isnan(columns["intervals"])
-    return has_it & (heavy | ~(columns[f"{precision.measure}_mcse"] < precision.target))
+def _of_every_cell(cells: Cells, moments: Floats, kinds: int) -> Floats:
+    """Spread the detailed cells' moments over all cells, with a block for each kind of value."""
+    spread = np.zeros((6, kinds, len(cells)))
+    spread[:, :, cells.each("detailed")] = moments.reshape(6, kinds, -1)
+    return spread.swapaxes(0, 1)
 
 
 def tabulate(
-    model: Model,
+    source: Source,
     cells: Cells,
     predictions: Predictions,
     tally: Tally,
@@ -84,26 +90,14 @@ def tabulate(
     precision: Precision | None,
 ) -> tuple[Columns, Columns, Columns]:
     """The columns of summary.csv, differences.csv and integrated.csv at one n."""
-    columns = measured(cells, tally, replications, model.redrawn) | predictions.columns
-    columns |= labels(cells) | {
-        "truth": cells.joined("truth"),
-        "replications": np.full(len(cells), replications),
-    }
-    columns["derivative"] = cells.each("estimator.smoother.derivative")
-    raised = {
-        flags.BOUNDARY: predictions.boundary,
-        flags.FAILURES: columns["failures"] > 0,
-        flags.INTERVAL_FAILURES: columns["intervals"] < tally.errors[0],
-        flags.HEAVY_TAILS: heavy_tailed(tally, predictions, replications),
-        flags.NO_THEORY: cells.each("linear")
-        & np.isnan(columns["mse_leading"] + columns["mse_population"])
-        | np.isnan(columns["truth"]),
-    }
-    if precision:
-        raised[flags.SHORT] = falls_short(cells, columns, raised[flags.HEAVY_TAILS], precision)
+    columns = measured(source, cells, tally, replications) | predictions.columns
+    columns |= labels(cells) | {"truth": cells.joined("truth")}
+    raised = raised_flags(source, cells, predictions, columns, precision)
     columns["flags"] = flags.words(raised)
     summary = {name: columns[name] for name in _SUMMARY}
-    integrated = _integrated(model, cells, tally, summary, raised) if len(cells.x_rules) > 1 else {}
+    integrated = (
+        _integrated(source, cells, tally, columns, raised) if len(cells.x_rules) > 1 else {}
+    )
     return summary, _differences(cells, tally, summary, raised), integrated
 
 
@@ -142,7 +136,7 @@ def _differences(
 
 
 def _integrated(
-    model: Model, cells: Cells, tally: Tally, summary: Columns, raised: dict[str, Booleans]
+    source: Source, cells: Cells, tally: Tally, summary: Columns, raised: dict[str, Booleans]
 ) -> Columns:
     curves, points = cells.curves, len(cells.x_rules)
     columns = {
@@ -151,6 +145,7 @@ def _integrated(
     }
     by_curve = summary["h"].reshape(-1, points)
     columns["h"] = np.where(np.ptp(by_curve, axis=1) == 0, columns["h"], by_curve.mean(axis=1))
+    columns["x_range"] = np.array([range_text(curve.x) for curve in curves])
     columns["failures"] = columns["replications"] - tally.integrals[0].astype(np.int64)
     parts = [
         measures.integrated_parts(groups[:, 0], groups[:, 2:], groups[:, 1], curve.weights)
@@ -169,19 +164,20 @@ def _integrated(
         fit = curve.estimator, curve.x.tobytes()
         if curve.linear and fit not in optima:
             optima[fit] = optimal_integrated_bandwidth(
-                model, curve.estimator.smoother, np.sort(curve.x), cells.n
+                source.model, curve.estimator.smoother, np.sort(curve.x), cells.n
             )
     columns["h_optimal"] = np.array(
         [optima.get((c.estimator, c.x.tobytes()), np.nan) for c in curves]
     )
-    columns |= _paired_integrals(cells, tally, columns["mise"])
-    columns["flags"] = flags.words(
-        {k: np.max(v.reshape(-1, points), axis=1) for k, v in raised.items() if k != flags.BOUNDARY}
-    )
-    return columns
+    own = {
+        k: np.max(v.reshape(-1, points), axis=1) for k, v in raised.items() if k != flags.BOUNDARY
+    }
+    rounding = (weights * summary["rounding"].reshape(-1, points) ** 2).sum(axis=1)
+    own[flags.HEAVY_TAILS] |= measures.one_value_dominates(tally.integrals, rounding)
+    return columns | _paired_integrals(cells, tally, columns["mise"], flags.words(own))
 
 
-def _paired_integrals(cells: Cells, tally: Tally, mise: Floats) -> Columns:
+def _paired_integrals(cells: Cells, tally: Tally, mise: Floats, own_flags: list[str]) -> Columns:
     """Against the baseline, at its best h if it has several, and against the best fixed h."""
     position = {pair: k for k, pair in enumerate(cells.curve_pairs)}
     score = dict(zip(cells.curves, np.nan_to_num(mise, nan=np.inf)))
@@ -192,22 +188,32 @@ def _paired_integrals(cells: Cells, tally: Tally, mise: Floats) -> Columns:
         options[:] = [other for other in options if other.rule == curve.rule] or options
     comoments = np.column_stack([tally.integral_pairs, np.zeros(6)])
 
-    def against(rivals: list[list[Any]], *names: str) -> Columns:
+    flags_of = dict(zip(cells.curves, own_flags))
+
+    def against(rivals: list[list[Any]]) -> Columns:
         best = [min(options, key=score.__getitem__, default=None) for options in rivals]
         chosen = [
             position[curve, other] if other else -1 for curve, other in zip(cells.curves, best)
         ]
-        texts = [
-            [other.estimator.name if other else "" for other in best],
-            [other.rule if other else "" for other in best],
-        ]
-        return dict(zip(names, texts)) | measures.difference_and_ratio(comoments[:, chosen], "mise")
+        return measures.difference_and_ratio(comoments[:, chosen], "mise") | {
+            "estimator": [other.estimator.name if other else "" for other in best],
+            "h_rule": [other.rule if other else "" for other in best],
+            "pairs": np.where(np.array(chosen) >= 0, comoments[0, chosen], np.nan),
+            "flags": [flags_of[other] if other else "" for other in best],
+        }
 
-    columns = against(list(baselines.values()), "baseline", "baseline_h_rule")
-    names = "best_fixed_estimator", "best_fixed_h_rule"
-    fixed = against([cells.fixed_rivals(curve) for curve in cells.curves], *names)
-    relative = {
+    baseline = against(list(baselines.values()))
+    fixed = against([cells.fixed_rivals(curve) for curve in cells.curves])
+    return {
+        "baseline": baseline["estimator"],
+        "baseline_h_rule": baseline["h_rule"],
+        **{name: values for name, values in baseline.items() if name.startswith("mise")},
+        "pairs": baseline["pairs"],
         "mise_relative": fixed["mise_ratio"],
         "mise_relative_mcse": fixed["mise_ratio_mcse"],
+        "best_fixed_estimator": fixed["estimator"],
+        "best_fixed_h_rule": fixed["h_rule"],
+        "best_fixed_pairs": fixed["pairs"],
+        "own_flags": own_flags,
+        "flags": list(map(flags.joined, own_flags, baseline["flags"], fixed["flags"])),
     }
-    return columns | relative | {name: fixed[name] for name in names}

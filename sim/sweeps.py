@@ -92,7 +92,7 @@ def run_sweep(
     folders = [folder / sweep.folders[k] for k in sweep.studies]
     experiment = "sweep" if "experiment" in jobs[0].swept else jobs[0].experiment
     record = provenance("sweep", command, experiment=experiment, jobs=sweep.entries())
-    with claimed(folder, sweep.may_replace) as old:
+    with claimed(folder, sweep.may_replace):
         write_files(provenance_file(folder, record))
         done = {}
         if launcher:
@@ -108,8 +108,6 @@ def run_sweep(
         write_files(provenance_file(folder, record))
         results = load_jobs(folder, record, done)
         store(results, folder)
-        if (folder / "tables").exists() and (old or {}).get("files") != record["files"]:
-            presentation.of_results(results).clear(folder)
         if present:
             control = build_control(jobs[0].config)
             presentation.of_results(results).complete(folder, control.figures, control.svg)

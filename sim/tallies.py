@@ -1,7 +1,8 @@
 """Running central moments, whose size does not depend on the number of replications.
 
 `analysis.measures` describes the rows. One formula (Pébay, 2008) merges two tallies, and adds a
-replication as a tally of one. A value that is NaN or infinite does not exist, and is passed over.
+replication as a tally of one. A value that is NaN does not exist, and is passed over. One that is
+infinite shows in the largest square alone.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from estimators.compiled import Floats, Integers, compiled, inlined, reduction
 GROUPS = 32
 """Replications are dealt round into this many groups, for the jackknife of integrated measures."""
 
-DETAILS = ("covered", "length", "se", "h", "edge", "capped")
+DETAILS = ("covered", "length", "se", "centre_error", "h", "edge", "capped")
 
 
 class Tally(NamedTuple):
@@ -29,6 +30,8 @@ class Tally(NamedTuple):
     """Co-moments of the differences in error and in squared error, for each pair of cells."""
     details: Floats
     """Moments of each of DETAILS in turn, for each cell of the detailed curves."""
+    se_pairs: Floats
+    """Co-moments of se^2 with the error of the interval's centre, and then with its square."""
     integrals: Floats
     """Moments of the integrated squared error, for each curve."""
     integral_pairs: Floats
@@ -40,7 +43,7 @@ class Tally(NamedTuple):
 def empty_tally(cells: int, pairs: int, detailed: int, curve_pairs: int, weights: Floats) -> Tally:
     """`weights` holds the rule of integration of each curve, and has no rows unless x is a grid."""
     curves, points = weights.shape
-    sizes = cells, cells, cells, pairs, len(DETAILS) * detailed, curves, curve_pairs
+    sizes = cells, cells, cells, pairs, len(DETAILS) * detailed, 2 * detailed, curves, curve_pairs
     return Tally._make(
         [*(np.zeros((6, size)) for size in sizes), np.zeros((GROUPS, curves, points + 2))]
     )
@@ -50,7 +53,7 @@ def merge(total: Tally, part: Tally, weights: Floats) -> None:
     """Add `part` to `total`."""
     for name in ("errors", "failed", "details", "integrals"):
         _merge_moments(getattr(total, name), getattr(part, name))
-    for name in ("refined", "pairs", "integral_pairs"):
+    for name in ("refined", "pairs", "se_pairs", "integral_pairs"):
         _merge_comoments(getattr(total, name), getattr(part, name))
     if len(weights):
         _merge_groups(total.groups, part.groups, weights)
@@ -111,7 +114,8 @@ def add_moments(state: Floats, values: Floats) -> None:
         for c in range(len(row)):
             exists = abs(row[c]) < np.inf
             value = row[c] if exists else 0.0
-            _combine_moments(state, c, 1.0 * exists, value, 0.0, 0.0, 0.0, value * value)
+            square = row[c] * row[c] if row[c] == row[c] else 0.0
+            _combine_moments(state, c, 1.0 * exists, value, 0.0, 0.0, 0.0, square)
 
 
 @compiled

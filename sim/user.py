@@ -1,18 +1,20 @@
-"""A user's own estimator: finding it, calling it, and sending it to workers."""
+"""A user's own estimator: finding it, and calling it."""
 
 import hashlib
 import inspect
+import json
 import pkgutil
 import sys
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from estimators.compiled import Floats
+from sim.user_code import Module, content_of, reached_modules
 
 RETURNED = ("value", "se", "lower", "upper", "h")
 
@@ -23,15 +25,26 @@ class UserFunction:
     params: dict[str, Any]
     takes_rng: bool
     name: str
-    digest: str
-    """Of the module that defines it."""
+    modules: dict[str, Module]
+    """The one that defines it, and the user's others that it or its params reach."""
+    state: str | None
+    """A digest of its code as it is loaded, and of the values that it has captured."""
+
+    @property
+    def digest(self) -> str:
+        """Of its modules. Their order, and where they lie, do not matter."""
+        sources = sorted(module.source for module in self.modules.values())
+        return hashlib.sha256(b"\0".join(sources)).hexdigest()
 
     def __call__(
         self, x: Floats, y: Floats, at: Floats, h: float | None, rng: Callable[[], Any]
     ) -> dict[str, Floats]:
         """Call it on copies, which it is free to spoil. Returns those of RETURNED that it gave."""
         extra = {"rng": rng()} if self.takes_rng else {}
-        result = self.function(x.copy(), y.copy(), at.copy(), h, **self.params, **extra)
+        try:
+            result = self.function(x.copy(), y.copy(), at.copy(), h, **self.params, **extra)
+        except SystemExit as stop:
+            raise RuntimeError(f"it called sys.exit({stop.code!r})") from stop
         if result is None or isinstance(result, tuple):
             kind = "None" if result is None else "a tuple"
             raise ValueError(f"it returned {kind}, not an array or a mapping with value and se")
@@ -45,6 +58,10 @@ class UserFunction:
         for key, array in arrays.items():
             if len(array) != len(at) and not (key == "h" and len(array) == 1):
                 raise ValueError(f"it returned {len(array)} of {key} for {len(at)} points")
+        if np.any(arrays.get("se", 0) < 0):
+            raise ValueError("it returned a negative se")
+        if np.any(arrays.get("lower", -np.inf) > arrays.get("upper", np.inf)):
+            raise ValueError("it returned an interval whose lower end is above its upper")
         return arrays
 
 
@@ -56,7 +73,7 @@ def load_function(target: Any, params: dict[str, Any]) -> UserFunction:
             sys.path.append(str(Path.cwd()))
         try:
             function = pkgutil.resolve_name(str(target))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ValueError(f"cannot load {target}: {type(error).__name__}: {error}") from None
     try:
         signature = inspect.signature(function)
@@ -67,32 +84,23 @@ def load_function(target: Any, params: dict[str, Any]) -> UserFunction:
 
     inner = getattr(function, "func", function)
     module = inspect.getmodule(inner)
-    file = Path(getattr(module, "__file__", None) or "")
-    source = file.read_bytes() if file.is_file() else b""
     name = (
         f"{getattr(module, '__name__', '')}.{getattr(inner, '__qualname__', type(inner).__name__)}"
     )
-    digest = hashlib.sha256(source).hexdigest()
-    return UserFunction(function, params, takes_rng, name if callable(target) else target, digest)
+    content, arguments = content_of(function), content_of(params)
+    named = [] if callable(target) else [str(target).replace(":", ".").rpartition(".")[0]]
+    modules = reached_modules(module, [*named, *content.modules, *arguments.modules])
+    name = name if callable(target) else target
+    return UserFunction(function, params, takes_rng, name, modules, content.digest)
 
 
-def pickle_with_local_code(value: Any) -> bytes:
-    """Pickle with the code of modules in the working folder, which remote workers lack."""
-    here, ours = Path.cwd(), ("analysis", "conf", "estimators", "sim", "__main__", "__mp_main__")
-    local = [
-        module
-        for name, module in list(sys.modules.items())
-        if name.split(".")[0] not in ours
-        and (file := getattr(module, "__dict__", {}).get("__file__"))
-        and Path(file).is_relative_to(here)
-        and not Path(file).is_relative_to(sys.base_prefix)
-        and not {"site-packages", "dist-packages"} & set(Path(file).parts)
-        and module.__name__ == name
-    ]
-    for module in local:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps(value)
-    finally:
-        for module in local:
-            cloudpickle.unregister_pickle_by_value(module)
+def described(params: dict[str, Any]) -> dict[str, Any]:
+    """Params as config.yaml can hold them. What it cannot hold goes by its type and a digest."""
+    plain = {}
+    for name, value in params.items():
+        value = value.item() if isinstance(value, np.generic) else value
+        try:
+            plain[name] = json.loads(json.dumps(value))
+        except (TypeError, ValueError):
+            plain[name] = f"<{type(value).__name__} {content_of(value).digest or uuid.uuid4().hex}>"
+    return plain

@@ -1,121 +1,161 @@
-"""Run chunks on joblib workers, and hand them back in order."""
+"""Run chunks on threads, processes or a cluster, and hand them back in order."""
 
+import faulthandler
 import hashlib
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from itertools import islice
-from typing import Any
 
 import joblib
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from analysis.errors import StudyError
+from sim import memory
+from sim.cluster import Cluster, WorkerDiedError
 from sim.engine import ENGINE, Chunk, Engine
+from sim.streams import chunk_length
 from sim.study import Control
-from sim.user import pickle_with_local_code
+from sim.user_code import pack
 
 Task = list[tuple[int, int]]
 """Chunks as (index, count)."""
+Done = tuple[list[Chunk], float]
+"""A task's chunks, and the seconds that they took."""
 
 _TASK_SECONDS = {"threading": 0.02, "loky": 0.1, "dask": 0.3}
 _WAVE_BYTES = 2**24
 """For each worker. Tasks go out in waves, since joblib would let unread results pile up."""
 _MOST_THREADS = 4
 _received: dict[str, Engine] = {}
-_clients: dict[str, Any] = {}
 
 
 def run_chunks(
     engine: Engine, chunks: Iterator[tuple[int, int]], control: Control, enough: Callable[[], bool]
 ) -> Iterator[Chunk]:
     """Yield the chunks in order, until they run out or there are `enough`."""
-    backend, workers = _choose(engine, control)
-    seconds, size, done = float("inf"), 0, 0
-    while not enough() and (workers == 1 or not done) and (task := list(islice(chunks, 1))):
-        (chunk,), seconds = _run(engine, task)
-        size = sum(array.nbytes for array in (*chunk.tally, *(chunk.estimates or {}).values()))
+    size = sum(array.nbytes for array in engine.empty_tally())
+    if engine.keep_estimates:
+        size += memory.kept_bytes(engine.cells, chunk_length(engine.cells.n))
+    backend, workers = _choose(engine, control, size)
+    # A short run should not wait for processes to start. But where they are asked for, a user's
+    # estimator stays in them, so that it cannot take this process down with it.
+    apart = backend == "dask" or (backend == "loky" and engine.users and (control.n_jobs or 1) > 1)
+    seconds, done = float("inf"), 0
+    while not (apart or enough()) and (workers == 1 or not done):
+        if not (task := list(islice(chunks, 1))):
+            return
+        results, seconds = _run(engine, task)
         done += 1
-        yield chunk
-    if workers == 1 and backend != "dask":
-        return
+        yield results.pop()
 
     with ExitStack() as stack:
-        parallel = None
+        run_tasks = None
         while not enough():
-            most = max(_WAVE_BYTES // max(size, 1), 4)
-            length = min(max(int(_TASK_SECONDS[backend] / seconds), 1), most // 4)
+            most = max(_WAVE_BYTES // size, 4 if size < _WAVE_BYTES else 1)
+            length = max(min(int(_TASK_SECONDS[backend] / seconds), most // 4), 1)
             # Waves grow, so that a run which stops early has wasted at most what it has used.
             wave = list(islice(chunks, workers * min(max(done, 8 * length), most)))
             if not wave:
                 return
-            if parallel is None:
-                parallel, work = stack.enter_context(_pool(engine, backend, workers, control))
+            run_tasks = run_tasks or stack.enter_context(_pool(engine, backend, workers, control))
             length = min(length, -(-len(wave) // (2 * workers)))
             tasks = [wave[start : start + length] for start in range(0, len(wave), length)]
-            for results, spent in parallel(work(task) for task in tasks):
+            for results, spent in run_tasks(tasks):
                 seconds, done = spent / len(results), done + len(results)
                 yield from (chunk for chunk in results if not enough())
                 results.clear()  # joblib holds on to the list until the next garbage collection.
 
 
-def _choose(engine: Engine, control: Control) -> tuple[str, int]:
-    """Threads start at once and suit compiled work on a few cores. Otherwise, processes."""
-    if control.scheduler:
-        threads = sum(_client(control.scheduler).nthreads().values())
-        return "dask", max(control.n_jobs or threads, 2)
-    workers = control.n_jobs or _cores()
-    compiled = not engine.detailed and workers <= _MOST_THREADS
-    return control.backend or ("threading" if compiled else "loky"), workers
+def default_workers() -> int:
+    """All cores, or as many as Slurm gave this job."""
+    granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return max(min(_cores(), int(granted)), 1) if granted.isdecimal() else _cores()
 
 
 _cores = cache(joblib.cpu_count)
 
 
+def _choose(engine: Engine, control: Control, chunk_bytes: int) -> tuple[str, int]:
+    """Threads start at once and suit compiled work on a few cores. Otherwise, processes."""
+    if control.scheduler:
+        threads = Cluster(control.scheduler).threads()
+        return "dask", control.n_jobs or threads
+    each = memory.sample_bytes(engine.cells) + 4 * chunk_bytes
+    workers = max(min(control.n_jobs or default_workers(), memory.available_bytes() // each), 1)
+    compiled = not engine.detailed and workers <= _MOST_THREADS
+    return control.backend or ("threading" if compiled else "loky"), workers
+
+
 @contextmanager
 def _pool(
     engine: Engine, backend: str, workers: int, control: Control
-) -> Iterator[tuple[Any, Any]]:
-    options: dict[str, Any] = {}
-    if backend == "threading":
-        work = partial(joblib.delayed(_run), engine)
-    else:
-        work = partial(joblib.delayed(_run_pickled), ENGINE, pickle_with_local_code(engine))
-        if control.scheduler:
-            options = {"client": _client(control.scheduler), "wait_for_workers_timeout": 600}
-        else:
+) -> Iterator[Callable[[list[Task]], Iterable[Done]]]:
+    """Yields a function that runs tasks, and gives their results in order."""
+    options: dict[str, object] = {}
+    work = partial(_run, engine)
+    try:
+        if backend != "threading":
+            reached = {k: v for user in engine.users.values() for k, v in user.modules.items()}
+            payload = pickle.dumps(pack(engine, reached))
+            work = partial(_run_packed, _version(), payload)
             options = {
                 "inner_max_num_threads": 1,
                 "initializer": _follow,
                 "initargs": (os.getpid(),),
             }
-    with (
-        joblib.parallel_config(backend, **options),
-        joblib.Parallel(workers, return_as="generator", batch_size=1) as parallel,
-    ):
-        yield parallel, work
+        if control.scheduler:
+            cluster = Cluster(control.scheduler)
+            yield partial(cluster.map, partial(_run_packed, _version()), cluster.share(payload))
+            return
+        # joblib would do the work of a single worker in this very process.
+        with (
+            joblib.parallel_config(backend, **options),
+            joblib.Parallel(max(workers, 2), return_as="generator", batch_size=1) as parallel,
+        ):
+            yield lambda tasks: parallel(joblib.delayed(work)(task) for task in tasks)
+    except (TerminatedWorkerError, WorkerDiedError):
+        suspects = " or ".join(f"estimators.{name}" for name in engine.users)
+        raise StudyError(
+            f"a worker died at n = {engine.cells.n}: {suspects or 'it'} may have "
+            f"{'crashed, or ' if suspects else ''}run out of memory.\nThe finished work is kept. "
+            "To see where it dies, run with python -X faulthandler and n_jobs=1, on this machine"
+        ) from None
 
 
-def _run(engine: Engine, task: Task) -> tuple[list[Chunk], float]:
+def _run(engine: Engine, task: Task) -> Done:
     start = time.perf_counter()
     return [engine.run(*chunk) for chunk in task], time.perf_counter() - start
 
 
-def _run_pickled(version: str, payload: bytes, task: Task) -> tuple[list[Chunk], float]:
-    if version != ENGINE:
+def _version() -> str:
+    return f"Python {sys.version_info[0]}.{sys.version_info[1]}, engine {ENGINE}"
+
+
+def _run_packed(version: str, payload: bytes, task: Task) -> Done:
+    if version != _version():
         raise StudyError(
-            f"a worker has another smoothsim, numpy or numba ({ENGINE}, not {version})"
+            f"a worker has another Python, smoothsim, numpy or numba: {_version()}, not {version}"
         )
     key = hashlib.sha256(payload).hexdigest()
     if (engine := _received.get(key)) is None:
         _received.clear()
-        engine = _received[key] = pickle.loads(payload)
+        try:
+            engine = _received[key] = pickle.loads(payload).open()
+        except ImportError as error:
+            raise StudyError(
+                f"a worker cannot load your estimator: {error}. Install that where the workers "
+                "run, or put it in the working folder"
+            ) from None
         threadpool_limits(1)
+        faulthandler.disable()  # The parent reports a crash, in two lines.
     return _run(engine, task)
 
 
@@ -129,16 +169,3 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def _client(address: str) -> Any:
-    if address not in _clients or _clients[address].status != "running":
-        try:
-            from distributed import Client
-        except ImportError:
-            raise StudyError('backend: dask needs its extra: pip install ".[dask]"') from None
-        try:
-            _clients[address] = Client(address, timeout=15)
-        except (OSError, ValueError) as error:
-            raise StudyError(f"scheduler: cannot reach {address}: {error}") from None
-    return _clients[address]

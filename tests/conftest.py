@@ -1,12 +1,26 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
+from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
+SLOW_MODULE = """\
+import time
+from {helper} import OFFSET
+
+def fit(x, y, at, h):
+    time.sleep({pause})
+    return y.mean() + OFFSET + 0 * at
+"""
+
+settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)
+settings.load_profile("repeatable")
 
 
 @pytest.fixture(scope="session")
@@ -58,3 +72,61 @@ def smoothsim(tmp_path, monkeypatch, capsys):
         return printed
 
     return run
+
+
+@pytest.fixture
+def start(tmp_path, environment):
+    """Start `python -m ...` in the test's folder. What is still running at the end is killed."""
+    started = []
+
+    def launch(*arguments, cwd=tmp_path, **variables):
+        command = [sys.executable, "-m", *arguments]
+        started.append(
+            psutil.Popen(
+                command,
+                cwd=cwd,
+                env=environment | variables,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                text=True,
+                start_new_session=True,
+            )
+        )
+        return started[-1]
+
+    yield launch
+    for process in started:
+        if process.poll() is None:
+            process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def slow_study(tmp_path, request):
+    """A study whose estimator, in two local modules, takes a known time on any machine."""
+    name = f"module_{abs(hash(request.node.name))}"
+    (tmp_path / f"{name}_helper.py").write_text("OFFSET = 0\n")
+    (tmp_path / f"{name}.py").write_text(SLOW_MODULE.format(helper=f"{name}_helper", pause=0.0005))
+    return [f"estimators=[local_linear,{{_target_:{name}.fit}}]", "n=100", "figures=false"]
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    def wait(condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    return wait
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Save a text file in the test's folder."""
+
+    def save(name, text):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, "utf-8")
+
+    return save

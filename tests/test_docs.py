@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "makes"),
     [

@@ -1,9 +1,32 @@
+import ast
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib import metadata
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 
+def test_what_is_imported_is_declared(root):
+    project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = {r.name: r.specifier for r in map(Requirement, project["dependencies"])}
+    packages, imported = ("analysis", "conf", "estimators", "sim"), set()
+    for path in (path for name in packages for path in (root / name).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                imported |= {getattr(node, "module", a.name).split(".")[0] for a in node.names}
+    extras, providers = {"distributed", "submitit"}, metadata.packages_distributions()
+    for name in imported - set(packages) - sys.stdlib_module_names - extras:
+        assert canonicalize_name(providers[name][0]) in declared
+    assert "9" not in declared["numba"]
+    assert "3.20.0" not in declared["filelock"]
+
+
+@pytest.mark.slow
 def test_the_wheel_runs_from_any_folder(root, tmp_path):
     source, site, elsewhere = tmp_path / "source", tmp_path / "site", tmp_path / "elsewhere"
     for name in "analysis", "conf", "estimators", "sim":

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -11,12 +12,12 @@ from analysis.results import FRAMES
 SMALL = {"replications": 100, "figures": False}
 
 
-@pytest.fixture
-def stored(root, tmp_path):
-    return shutil.copytree(root / "tests" / "data" / "format_1", tmp_path / "run")
+@pytest.fixture(params=["format_1", "format_2"])
+def stored(root, tmp_path, request):
+    return shutil.copytree(root / "tests" / "data" / request.param, tmp_path / "run")
 
 
-def test_format_1_opens_whole(stored):
+def test_a_released_folder_opens_whole(stored):
     results = sim.load(stored)
     assert all(len(getattr(results, name)) for name in (*FRAMES, "rates"))
     assert results.summary.bias_leading[1] == pytest.approx(5 / 9 * results.summary.h[1] ** 2)
@@ -24,7 +25,22 @@ def test_format_1_opens_whole(stored):
     assert (stored / "report.html").exists()
 
 
-def test_format_1_gives_back_its_samples(stored):
+def test_a_released_folder_has_every_column_and_its_stored_values(stored):
+    results, fresh = sim.load(stored), sim.run(stored / "config.yaml")
+    for name in FRAMES:
+        assert set(getattr(results, name)) == set(getattr(fresh, name))
+        written = pd.read_csv(stored / f"{name}.csv", dtype={"x_rule": str})
+        written = written.select_dtypes("number").dropna(axis=1)
+        assert_frame_equal(getattr(results, name)[written.columns], written, check_dtype=False)
+    assert results.integrated.x_range.unique().tolist() == ["[0.2, 1]"]
+
+
+def test_format_1_gives_back_its_samples_where_it_missed_a_peak(root):
+    results = sim.load(root / "tests" / "data" / "format_1_peak")
+    assert results.sample(0).x == pytest.approx(results.example.x.to_numpy(), abs=1e-9)
+
+
+def test_a_released_folder_gives_back_its_samples(stored):
     results = sim.load(stored)
     assert results.sample(0).y == pytest.approx(results.example.y.to_numpy(), abs=1e-9)
 
@@ -44,7 +60,7 @@ def test_stored_results_come_back_exactly(tmp_path):
         ("theory.csv", None, "theory.csv is missing"),
         ("provenance.json", "{", "provenance.json is damaged"),
         ("provenance.json", None, "not a run folder"),
-        ("provenance.json", json.dumps({"smoothsim_format": 2, "kind": "study"}), "format 2"),
+        ("provenance.json", json.dumps({"smoothsim_format": 3, "kind": "study"}), "format 3"),
     ],
 )
 def test_a_bad_folder_gets_a_clear_message(stored, capsys, name, content, message):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -51,6 +52,7 @@ def test_merged_moments_equal_those_of_the_whole():
     assert_allclose(found["variance_mcse"], np.sqrt((fourth - variance**2 * 997 / 999) / 1000))
 
 
+@pytest.mark.slow
 def test_errors_are_honest_when_fits_fail():
     """With the uniform kernel, a local constant fit is the mean of a binomial number of draws."""
     n, h, count = 20, np.array([0.1, 0.2]), np.arange(1, 21)[:, None]
@@ -67,6 +69,7 @@ def test_errors_are_honest_when_fits_fail():
     assert abs(failed / 800_000 - share) < 4 * np.sqrt(share / 800_000)
 
 
+@pytest.mark.slow
 def test_paired_refined_and_integrated_errors_are_honest():
     """A run 1,000 times as long stands in for the exact values."""
 

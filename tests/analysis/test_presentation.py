@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 from itertools import combinations
 
 import matplotlib
@@ -14,12 +16,14 @@ from matplotlib.text import Text
 import sim
 from analysis import cli
 from analysis.canvas import STYLE
+from analysis.description import methods_paragraph
 from analysis.figures import draw
 from analysis.standard_figures import standard_figures
+from analysis.standard_tables import standard_tables
 from analysis.table_formats import to_markdown
 from analysis.tables import Pivot, pivot
 
-AWKWARD = ["a_b & 50% <i>$x", "=1+1", "../../$y$ [z]", "NA"]
+AWKWARD = ["a_b & 50% <i>$x", "=1+1", "../../$y$ [z]", "NA", "Δ ≥ h₀ ≈ σ̂² Жé"]
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +61,7 @@ def test_latex_tables_compile(awkward, tmp_path):
     assert "Overfull" not in done.stdout
 
 
+@pytest.mark.slow
 def test_a_browser_shows_the_report_by_itself(awkward, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not installed")
@@ -143,6 +148,50 @@ def test_a_pivot_keeps_every_number_and_marks_the_doubtful():
     )
     assert (linear.marks, bool(linear.failed)) == ("†", True)
     assert "Heavy tails" in to_markdown(table)
+
+
+def test_a_console_that_lacks_a_character_gets_an_escape(awkward, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert (
+        cli.main([str(shutil.copytree(awkward, awkward.parent.with_name("cp"))), "--no-figures"])
+        == 0
+    )
+    print(sim.load(awkward))
+    assert sys.stdout.buffer.getvalue().count(rb"\u0394 \u2265") > 1
+
+
+def test_the_gap_is_split_into_parts_that_add_up():
+    results = sim.run("density_tilt", n=1000, h=0.1, estimators="local_linear", replications=2000)
+    row, (_, entries) = results.summary.iloc[0], standard_tables(results)["gaps"].rows[0]
+    expected = [row.bias_refined, 1 / 300, 561 / 168500 - 1 / 300, row.bias_refined - 561 / 168500]
+    assert [float(entry.value) for entry in entries] == pytest.approx(expected, abs=5e-7)
+    assert max(expected[2:]) < -3e-6
+
+
+def test_the_methods_paragraph_states_the_study():
+    slope = {"name": "slope", "degree": "4/2", "derivative": 1, "kernel": "gaussian", "h": 0.3}
+    tuned = {"degree": 1, "h": "gcv", "h_scale": 0.5, "interval": "robust", "level": "9/10"}
+    results = sim.run(
+        design={"name": "tilt", "sampling": "fixed"},
+        regression="x**3",
+        noise={"name": "laplace", "sd": 0.25},
+        estimators=[slope, tuned],
+        **{"n": [200, 300], "x": [0.3, 0.6], "seed": 7, "replications": 4},
+    )
+    assert methods_paragraph(results) == (
+        "We simulated Y = m(X) + σ(X) ε, with m(x) = x^3 and σ(x) = 0.25. The errors ε were "
+        "independent, distributed with density proportional to exp(-abs(x)) on (-inf, inf), and "
+        "standardised to mean 0 and variance 1. X was distributed with density proportional to "
+        "1 + tilt*x on [0, 1] (tilt = 1), and fixed at the quantiles (i - 1/2)/n. For n = 200 and "
+        "300 we drew 4 samples (seed 7), and applied every estimator to the same samples at x = "
+        "0.3 and 0.6. We computed slope (local quadratic, Gaussian kernel, derivative of order 1) "
+        "with h = 0.3. We computed the local linear fit (Epanechnikov kernel, h times 0.5, robust "
+        "intervals at level 0.9 from nearest-neighbour residuals) with h set by generalised "
+        "cross-validation. Selectors left unscored the points where X was over 16 times as sparse "
+        "as at the median point. Every fit existed in every replication."
+    )
+    failing = methods_paragraph(sim.run(n=5, replications=50))
+    assert failing.endswith("was counted as a failure, and left out of that cell.")
 
 
 def test_a_figure_holds_the_numbers_it_draws(awkward):

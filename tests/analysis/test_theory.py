@@ -52,6 +52,30 @@ def test_a_failed_assumption_is_empty_and_flagged(settings, population):
     assert_allclose(rows.bias_population[0], population, rtol=1e-9)
 
 
+def test_the_mse_and_the_mise_in_theory():
+    x = np.array([0.2, 0.3, 0.8])
+    results = sim.run(regression="cubic", estimators="local_linear", x=x[::-1], replications=2)
+    rows, mse = results.summary[::-1], (0.1**2 / 5 * 3 * x) ** 2 + 0.01 * 0.6 / (500 * 0.1)
+    assert_allclose(rows.mse_leading, mse)
+    assert_allclose(rows.mse_population, rows.bias_population**2 + rows.variance_population)
+    assert_allclose(results.integrated.mise_leading, np.trapezoid(mse, x))
+    assert_allclose(results.integrated.mise_population, np.trapezoid(rows.mse_population, x))
+
+
+@pytest.mark.parametrize(
+    ("bump", "area"),
+    [("abs(x - 0.53) < 1e-6", 2e-6), ("exp(-1e12*(x - 0.53)^2)", np.pi**0.5 * 1e-6)],
+)
+def test_a_narrow_feature_of_m_enters_the_population_fit(bump, area):
+    rows = theory(regression=f"1e6*({bump})", kernel="uniform", estimators="local_constant")
+    assert_allclose(rows.bias_population, 1e6 * area / 0.2, rtol=1e-7)
+
+
+def test_rounding_beside_a_removable_singularity_is_no_feature():
+    rows = theory(regression="(1 - cos(x))/x^2", x=0.3, h=0.2)
+    assert_allclose(rows.bias_population, rows.bias_leading, rtol=0.01)
+
+
 def test_one_sided_limits_at_a_jump():
     sides = [{"name": side, "degree": 1, "side": side} for side in ("left", "right")]
     results = sim.run(regression="x**2 + (x > 0.5)", estimators=sides, replications=2000)

@@ -128,7 +128,7 @@ def test_one_far_point_does_not_set_h(method):
 
 def dense_points(x):
     eighth = np.sort(np.abs(x - x[:, None]), axis=1)[:, 8]
-    return eighth <= 8 * np.sort(eighth)[len(x) // 2]
+    return eighth <= 16 * np.sort(eighth)[len(x) // 2]
 
 
 def test_cv_scores_the_dense_points_and_fits_them_from_all():

@@ -35,6 +35,11 @@ def test_files_cut_short_are_compiled_again(run, tmp_path, pattern):
     assert path.stat().st_size > whole // 2
 
 
+def test_a_folder_named_coverage_does_no_harm(run, tmp_path):
+    (tmp_path / "coverage").mkdir()
+    run(tmp_path)
+
+
 def test_no_folder_need_be_writable(run, tmp_path):
     """numba tries a folder by making a temporary file in it. Permissions would not stop root."""
     refuse = "import os, tempfile; tempfile.TemporaryFile = lambda **_: os.stat(''); "

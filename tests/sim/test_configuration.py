@@ -1,6 +1,9 @@
+import re
+
 import pytest
 import yaml
 
+import sim
 from sim.catalogue import Catalogue
 from sim.overrides import parse_override
 
@@ -82,6 +85,10 @@ def resolved(smoothsim, tmp_path):
         ("precision={coverage:0.01}", "precision: no estimator here has a coverage"),
         ("scheduler=tcp://127.0.0.1:1", "backend=dask and scheduler=ADDRESS go together"),
         ("hydra.verbose=true", "hydra.verbose"),
+        ("n=glob(*)", "n: glob sweeps a kernel"),
+        ("design=glob(z*)", "design: glob matches none"),
+        ("n=range(1,1e9)", "n: a range must hold from 1 to 10,000"),
+        ("trim=2", "trim: must be a number from 0 to 1"),
     ],
     ids=lambda text: text[:40],
 )
@@ -164,6 +171,34 @@ def test_a_users_file_beats_a_shipped_one(resolved, tmp_path):
 def test_ranges_are_free_of_dust():
     assert parse_override("h=range(0.1,0.4,0.1)").values == [0.1, 0.2, 0.3]
     assert parse_override("a=range(-0.3,0.2,0.1)").values == [-0.3, -0.2, -0.1, 0, 0.1]
+
+
+def test_sorting_a_range_changes_no_value():
+    assert parse_override("n=sort(range(30,55,10),reverse=true)").values == [50, 40, 30]
+    assert parse_override("h=sort(range(0.3,0,-0.1))").values == [0.1, 0.2, 0.3]
+    assert sorted(parse_override("n=shuffle(range(3))").values) == [0, 1, 2]
+
+
+def test_glob_sweeps_the_names_that_match(smoothsim):
+    printed = smoothsim(
+        "-m", "kernel=glob(tri*,exclude=tricube)", "noise=glob(l*)", "-c", "job"
+    ).out
+    assert re.findall("^# (.*)", printed, re.MULTILINE) == [
+        f"kernel={name}, noise=laplace" for name in ("triangular", "triweight")
+    ]
+
+
+@pytest.mark.parametrize("text", ["2027_01_01", "1e3", "007", "1.50", "no", "inf"])
+def test_text_stays_as_typed(smoothsim, write, text):
+    quick = ["replications=2", "figures=false"]
+    smoothsim(
+        *quick, f"output={text}", f"estimators=[{{name:{text},degree:1}}]", f"baseline={text}"
+    )
+    write("mine.yaml", f"output: {text}_2\nestimators: [{{name: {text}, degree: 1}}]")
+    smoothsim(*quick, "+experiment=mine.yaml")
+    smoothsim(*quick, f"+experiment={text}/config.yaml", "output=again")
+    for folder in text, f"{text}_2", "again":
+        assert sim.load(folder).summary.estimator.tolist() == [text]
 
 
 @pytest.mark.parametrize("name", Catalogue().files("experiment"))

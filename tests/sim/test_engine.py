@@ -107,6 +107,16 @@ def test_the_forms_of_the_axes():
     assert_allclose(sim.run(estimators=scaled, replications=2).summary.h, 0.1 / 2.213804358)
 
 
+def test_each_point_is_fitted_at_its_own_h():
+    x, h = [0.7, 0.2, 0.5], [0.1, 0.3, 0.2]
+    fit = {"degree": 1, "interval": "conventional"}
+    results = sim.run(estimators=[fit], x=x, h={"per_x": h}, replications=3)
+    fits = [local_polynomial(*results.sample(r), x, h) for r in range(3)]
+    rows = results.summary
+    assert_allclose(rows.bias + rows.truth, np.mean([fit.value for fit in fits], axis=0))
+    assert_allclose(rows.mean_se, np.mean([fit.standard_error() for fit in fits], axis=0))
+
+
 def test_a_selector_chooses_in_each_replication():
     estimators = ["local_linear", {"name": "tuned", "degree": 1, "h": "cv", "interval": "robust"}]
     x, settings = [0.2, 0.5, 0.7], {"regression": "sine", "n": 80, "replications": 40}
@@ -139,6 +149,7 @@ def test_the_2019_study(reference):
         assert np.all(gap.abs() <= 4 * np.sqrt(2) * rows[f"{name}_mcse"] + 5e-4), name
 
 
+@pytest.mark.slow
 def test_the_2018_study(reference):
     """The paper's robust HC3 error divides by the leverages of the linear fit, and ours by those of
     the quadratic. So its robust lengths are held to that variant, computed here on our samples."""

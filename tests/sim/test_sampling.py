@@ -48,6 +48,26 @@ HARD = [
         {"density": "x < 0.3 or x > 0.6", "support": [0, 1]},
         lambda x: (x - np.clip(x - 0.3, 0, 0.3)) / 0.7,
     ),
+    (
+        {"density": "1 + 5000*(abs(x - 0.5) < 1e-4)", "support": [0, 1]},
+        lambda x: (x + stats.uniform(0.4999, 2e-4).cdf(x)) / 2,
+    ),
+    (
+        {"density": "1 + 1e5*(x*x - 0.6*x + 0.09 < 2.5e-11)", "support": [0, 1]},
+        lambda x: (x + stats.uniform(0.3 - 5e-6, 1e-5).cdf(x)) / 2,
+    ),
+    (
+        {"density": "1 + 1e5*exp(-pi*1e10*(x - 0.3)^2)", "support": [0, 1]},
+        lambda x: (x + stats.norm.cdf(x, 0.3, 1e-5 / (2 * np.pi) ** 0.5)) / 2,
+    ),
+    (
+        {"density": "1 + 1e8*exp(-1e8*x)", "support": [0, 1]},
+        lambda x: (x - np.expm1(-1e8 * x)) / 2,
+    ),
+    (
+        {"density": "exp(-x^2/2) + exp(-(x - 1e5)^2/2)", "support": [-np.inf, np.inf]},
+        mixture((0.5, 0, 1), (0.5, 1e5, 1)),
+    ),
 ]
 NOISES = {
     "normal": stats.norm(),
@@ -91,9 +111,9 @@ def test_each_draw_is_the_quantile_of_its_uniform(design, cdf):
     x, step, t = np.empty((1, count)), np.empty(count, np.uint64), np.empty(count)
     draw(source(design=design).design, new_stream(seed), x, 0.0, 1.0)
     next_uniforms(new_stream(seed), count, 9, step, t)
-    assert_allclose(
-        cdf(x[0]), (step + t) / 2**9, rtol=0, atol=1e-9 if "0.5, 'b'" in str(design) else 1e-10
-    )
+    # Near the arcsine law's pole, and where a piece's ends cancel, x itself is only this precise.
+    slack = 1e-9 if "0.5, 'b'" in str(design) else 1e-6 if "x*x" in str(design) else 1e-10
+    assert_allclose(cdf(x[0]), (step + t) / 2**9, rtol=0, atol=slack)
 
 
 @pytest.mark.parametrize("name", NOISES)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -70,6 +72,7 @@ def test_its_own_h_and_errors_get_the_same_columns():
     assert_allclose(rows[2:], rows[:2])
 
 
+@pytest.mark.slow
 def test_its_random_numbers_do_not_depend_on_the_workers():
     def random(x, y, at, h, rng):
         return rng.normal(size=len(at))
@@ -79,6 +82,27 @@ def test_its_random_numbers_do_not_depend_on_the_workers():
     )
     assert_frame_equal(one.summary, two.summary, check_exact=True)
     assert np.all(np.abs(one.summary.variance - 1) < 4 * one.summary.variance_mcse)
+
+
+def test_a_call_to_exit_is_a_counted_failure(caplog):
+    def quitter(x, y, at, h):
+        return sys.exit() if x[0] < 0.1 else at
+
+    results = sim.run(estimators=[quitter], **SMALL)
+    assert results.summary.failures[0] == sum(results.sample(r).x[0] < 0.1 for r in range(300)) > 0
+    assert "sys.exit" in caplog.text
+
+
+def test_a_module_that_exits_as_it_loads_is_an_error(smoothsim, write):
+    write("a_script.py", "import sys\nsys.exit()")
+    assert "cannot load" in smoothsim("estimators=[{_target_:a_script.fit}]", status=1).err
+
+
+def test_it_gets_the_h_of_each_point():
+    rows = sim.run(
+        estimators=[lambda x, y, at, h: at**2 + h], **SMALL | {"h": {"per_x": [0.1, 0.4]}}
+    )
+    assert_allclose(rows.summary.bias, [0.1, 0.4])
 
 
 def test_an_interrupt_in_disguise_is_not_a_failure():

@@ -1,0 +1,43 @@
+"""Bandwidths that are chosen in each replication."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import sim
+from estimators import local_polynomial, select_bandwidth
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("design", "upper"),
+    [("uniform", 0.95), ("normal", 0.95), ("exponential", 0.95), ("lognormal", 0.9)],
+)
+def test_each_search_comes_near_the_best_fixed_h(design, upper):
+    fixed = {"degree": 1, "h": {"start": 0.08, "stop": 0.8, "count": 15, "scale": "log"}}
+    tuned = [{"name": name, "degree": 1, "h": name} for name in ("cv", "kfold", "gcv", "aicc")]
+    curves = sim.run(
+        design=design,
+        regression="sin(3*x)",
+        noise={"sd": 0.3},
+        n=400,
+        x={"quantiles": [0.05, upper], "count": 41},
+        estimators=[fixed, *tuned],
+        replications=500,
+    ).integrated[-4:]
+    assert curves.mise_relative.max() < 1.5
+    assert curves.failures.max() < 0.05 * 500
+
+
+@pytest.mark.parametrize(
+    ("study", "own", "trim"), [(None, None, 1 / 16), (0, None, 0), (0, 0.5, 0.5)]
+)
+def test_trim_and_h_scale_reach_the_fit(study, own, trim):
+    tuned = {"degree": 1, "h": "cv", "h_scale": 0.7, "trim": own}
+    settings = {"design": "normal", "regression": "sin(3*x)", "n": 150, "replications": 8}
+    results = sim.run(estimators=[tuned], trim=study, x=0.2, **settings)
+    samples = [results.sample(r) for r in range(8)]
+    h = [0.7 * select_bandwidth(*sample, trim=trim).h for sample in samples]
+    values = [local_polynomial(*sample, 0.2, own).value for sample, own in zip(samples, h)]
+    row = results.summary.iloc[0]
+    assert_allclose([row.h, row.bias + row.truth], [np.mean(h), np.mean(values)])
