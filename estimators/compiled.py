@@ -29,13 +29,13 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "no_cfunc_w
 
 
 def source_digest(*paths: Path) -> str:
-    """A digest of Python files, and of those directly in folders."""
+    """A digest of Python files, and of all those within folders."""
     return hashlib.sha256("".join(map(_digest, paths)).encode()).hexdigest()[:16]
 
 
 @cache
 def _digest(path: Path) -> str:
-    files = sorted(path.glob("*.py")) if path.is_dir() else [path]
+    files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
