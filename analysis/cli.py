@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from analysis import presentation
-from analysis.console import comparison, printable
 from analysis.errors import StudyError
-from analysis.files import write_files
-from analysis.folder import claimed, load, provenance_file, read_provenance, store
+from analysis.report import presentation
+from analysis.report.console import comparison, printable
+from analysis.results.files import write_files
+from analysis.results.folder import claimed, load, provenance_file, read_provenance, store
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,7 @@
 """Exact local polynomial regression: fits, derivatives, bandwidth selectors and intervals."""
 
 from estimators import numba_import  # noqa: F401
-from estimators.bandwidths import Bandwidth, select_bandwidth
+from estimators.bandwidths.selection import Bandwidth, select_bandwidth
 from estimators.fit import LocalFit, local_polynomial
 from estimators.intervals import Interval
 from estimators.kernels import KERNELS

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import inputs
-from estimators.cell_sums import cell_moments
 from estimators.compiled import Booleans, Floats, Integers, compiled
+from estimators.core.bin_sums import cell_moments
+from estimators.core.direct import direct_fit
+from estimators.core.sliding_sums import SlidingSums
+from estimators.core.solver import TRUSTED, solve_windows, stray_mass
 from estimators.data import Data
-from estimators.direct import direct_fit
 from estimators.intervals import INTERVALS, RESIDUALS, Interval, local_intervals
 from estimators.kernels import SIDES, Kernel, derivative_scale
-from estimators.sliding_sums import SlidingSums
-from estimators.solver import TRUSTED, solve_windows, stray_mass
 
 _BLOCK = 20_000
 """Windows planned at once, which bounds the memory of a plan."""

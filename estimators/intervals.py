@@ -9,8 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from estimators.compiled import Floats, compiled, inlined
-from estimators.data import Data
-from estimators.direct import (
+from estimators.core.direct import (
     dot,
     first_at_least,
     influence,
@@ -18,6 +17,7 @@ from estimators.direct import (
     project,
     window_roots,
 )
+from estimators.data import Data
 from estimators.kernels import Kernel, Shape, derivative_scale
 
 INTERVALS = ("conventional", "robust")

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis import folder
 from analysis.errors import StudyError
-from analysis.results import Results
-from sim.axes import MAX_GRID
-from sim.catalogue import Catalogue
-from sim.composition import Composer
-from sim.engine import Engine
-from sim.formulas import count
-from sim.models import build_source
-from sim.predictions import predict
-from sim.progress import progress
-from sim.runs import run_study
-from sim.streams import Sample, Streams
-from sim.study import MAX_REPLICATIONS, Study, build_control, build_study
-from sim.summary import labels, stacked
+from analysis.results import folder
+from analysis.results.frames import Results
+from sim.config.catalogue import Catalogue
+from sim.config.composition import Composer
+from sim.data.formula_source import build_source
+from sim.data.streams import Sample, Streams
+from sim.engine.chunks import Engine
+from sim.formulas.parser import count
+from sim.running.progress import progress
+from sim.running.runs import run_study
+from sim.study.axes import MAX_GRID
+from sim.study.settings import MAX_REPLICATIONS, Study, build_control, build_study
+from sim.summary.frames import labels, stacked
+from sim.summary.predictions import predict
 
 
 class StudyResults(Results):

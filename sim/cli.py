@@ -12,21 +12,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
-from analysis.console import comparison, printable
 from analysis.errors import StudyError, interruption
-from analysis.settings_file import to_yaml
+from analysis.report.console import comparison, printable
+from analysis.results.settings_file import to_yaml
 from estimators import KERNELS
 from sim.api import replay_study
-from sim.catalogue import Catalogue
-from sim.composition import Composer, Job
-from sim.launchers import launch, read_hydra_settings
-from sim.overrides import Override, parse_override
-from sim.papers import read_paper, run_paper
-from sim.progress import progress
-from sim.provenance import package_versions
-from sim.runs import OUTPUTS, run_study
-from sim.study import build_control, build_study
-from sim.sweeps import plan_sweep, run_sweep
+from sim.config.catalogue import Catalogue
+from sim.config.composition import Composer, Job
+from sim.config.launchers import launch, read_hydra_settings
+from sim.config.overrides import Override, parse_override
+from sim.running.papers import read_paper, run_paper
+from sim.running.progress import progress
+from sim.running.provenance import package_versions
+from sim.running.runs import OUTPUTS, run_study
+from sim.running.sweeps import plan_sweep, run_sweep
+from sim.study.settings import build_control, build_study
 
 _USAGE = """\
 Monte Carlo studies of local polynomial regression, set against theory.

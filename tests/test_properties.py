@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sim
 from estimators import KERNELS, local_polynomial, select_bandwidth
-from estimators.direct import NO_SKIPS, direct_fits
-from sim import tallies
+from estimators.core.direct import NO_SKIPS, direct_fits
+from sim.engine import tallies
 
 # Each further kernel or degree would take seconds to compile.
 FITS = st.sampled_from([("uniform", 0), ("epanechnikov", 1), ("gaussian", 1), ("triangular", 2)])

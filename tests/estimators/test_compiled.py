@@ -7,7 +7,9 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-SCRIPT = "import numpy; from estimators.direct import dot; print(dot(numpy.ones(3), numpy.ones(3)))"
+SCRIPT = (
+    "import numpy; from estimators.core.direct import dot; print(dot(numpy.ones(3), numpy.ones(3)))"
+)
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial
-from estimators.cell_sums import cell_moments
+from estimators.core.bin_sums import cell_moments
+from estimators.core.direct import NO_SKIPS, direct_fits
+from estimators.core.sliding_sums import SlidingSums
+from estimators.core.solver import TRUSTED, solve_windows, stray_mass
 from estimators.data import NO_WEIGHTS, Data
-from estimators.direct import NO_SKIPS, direct_fits
-from estimators.sliding_sums import SlidingSums
-from estimators.solver import TRUSTED, solve_windows, stray_mass
 
 X, Y = np.arange(5.0), np.array([1.0, 3, 2, 5, 4])
 

@@ -1,0 +1,1 @@
+"""What is shown, made from stored results alone."""

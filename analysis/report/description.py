@@ -1,0 +1,188 @@
+"""What was simulated, in words."""
+
+import math
+import re
+from typing import Any
+
+from analysis.report.rows import level_text
+from analysis.results.frames import Results
+from analysis.theory.model import DEGREES
+from estimators.bandwidths.selection import METHODS
+from estimators.bandwidths.tuning import TRIM
+
+_FITS = {degree: name.replace("_", " ") for name, degree in DEGREES.items()}
+_PEOPLE = ("gaussian", "epanechnikov")
+_SAMPLING = {
+    "random": "drawn afresh in each replication",
+    "fixed": "fixed at the quantiles (i - 1/2)/n",
+    "once": "drawn once and then kept",
+}
+_RULES = {
+    "cv": "leave-one-out cross-validation",
+    "kfold": "k-fold cross-validation",
+    "gcv": "generalised cross-validation",
+    "aicc": "the corrected AIC",
+    "plugin": "the plug-in rule of Ruppert, Sheather and Wand",
+    "rule_of_thumb": "the rule of thumb of Fan and Gijbels",
+    "optimal": "the pointwise asymptotic optimum",
+    "optimal_integrated": "the integrated asymptotic optimum",
+    "own": "the estimator itself",
+    "per_x": "a list with one value for each x",
+}
+
+
+def model_line(results: Results) -> str:
+    config = results.configs[0]
+    parts = [
+        f"m(x) = {_shared(results, 'regression', 'formula')}",
+        f"density ~ {_shared(results, 'design', 'density')}",
+        f"noise sd {_shared(results, 'noise', 'sd')}",
+        *[f"{config['kernel']} kernel"]
+        * all(c["kernel"] == config["kernel"] for c in results.configs),
+        f"{_replications(results)} replications",
+    ]
+    return "; ".join(part for part in parts if len(part) < 200)
+
+
+def methods_paragraph(results: Results) -> str:
+    """A paragraph for the methods section of a paper."""
+    configs, summary = results.configs, results.summary
+    errors = _distribution(_shared(results, "noise", "density"))
+    samplings = _listed([_SAMPLING[config["design"]["sampling"]] for config in configs], "or")
+    sentences = [
+        f"We simulated Y = m(X) + σ(X) ε, with m(x) = {_shared(results, 'regression', 'formula')} "
+        f"and σ(x) = {_shared(results, 'noise', 'sd')}.",
+        f"The errors ε were independent, {errors}, and standardised to mean 0 and variance 1.",
+        f"X was {_distribution(_shared(results, 'design', 'density'))}, and {samplings}.",
+        *(
+            f"We varied {key.split('.params.')[-1]} over {_values(summary[key].tolist())}."
+            for key in results.factors
+        ),
+        f"For {_symbol('n', summary.n.tolist())} we drew {_replications(results)} samples "
+        f"(seed {_values([config['seed'] for config in configs])}), and applied every estimator to "
+        f"the same samples at {_symbol('x', summary.x_rule.tolist())}.",
+    ]
+    by_bandwidths: dict[str, list[str]] = {}
+    for name, rows in summary.groupby("estimator", sort=False):
+        variants = [
+            _estimator(settings, config["kernel"])
+            for config in configs
+            for settings in config["estimators"]
+            if settings["name"] == name
+        ]
+        by_bandwidths.setdefault(_bandwidths(rows.h_rule.unique().tolist()), []).append(
+            _listed(variants, "or")
+        )
+    sentences += [f"We computed {_listed(names)} with {h}." for h, names in by_bandwidths.items()]
+    if summary.h_rule.isin(METHODS).any() and results.format > 1:
+        trims = {
+            float(settings.get("trim", config.get("trim", TRIM)))
+            for config in configs
+            for settings in config["estimators"]
+            if (summary.h_rule[summary.estimator == settings["name"]].isin(METHODS)).any()
+        }
+        if sparse := [f"{1 / trim:.3g}" for trim in sorted(trims) if trim]:
+            sentences.append(
+                f"Selectors {'with a trim ' if 0 in trims else ''}left unscored the points where X "
+                f"was over {_listed(sparse, 'or')} times as sparse as at the median point."
+            )
+    if precision := configs[0].get("precision"):
+        sentences.append(
+            f"Each n stopped once the Monte Carlo error of the {precision['measure']} was under "
+            f"{precision['target']:g} in every cell, or at {configs[0]['replications']:,} samples."
+        )
+    sentences.append(
+        "A fit that did not exist was counted as a failure, and left out of that cell."
+        if summary.failures.any()
+        else "Every fit existed in every replication."
+    )
+    return " ".join(sentences)
+
+
+def _distribution(density: str) -> str:
+    if density == "exp(-x^2/2) on (-inf, inf)":
+        return "normal"
+    return re.sub(
+        r"^distributed with density proportional to 1 (?=on [^ ]+ [^ ]+$)",
+        "uniform ",
+        f"distributed with density proportional to {density}",
+    )
+
+
+def _shared(results: Results, group: str, key: str) -> str:
+    """A formula with its params and support. Those that were swept go by their names."""
+    models = [config[group] for config in results.configs]
+    texts = []
+    for model in models:
+        text = level_text(model[key], 12).replace("**", "^")
+        params = [
+            f"{name} = {level_text(value, 12)}"
+            for name, value in model.get("params", {}).items()
+            if re.search(rf"\b{re.escape(name)}\b", text)
+            and f"{group}.params.{name}" not in results.factors
+        ]
+        if key == "density":
+            lower, upper = model["support"]
+            text += f" on {'[('[math.isinf(lower)]}{lower:g}, {upper:g}{'])'[math.isinf(upper)]}"
+        texts.append(text + (f" ({', '.join(params)})" if params else ""))
+    return _listed(texts, "or")
+
+
+def _replications(results: Results) -> str:
+    least, most = results.summary.replications.agg(["min", "max"])
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
+def _estimator(settings: dict[str, Any], kernel: str) -> str:
+    name = settings["name"]
+    if "_target_" in settings:
+        parts = [f"the function {settings['_target_']}"]
+        parts += [f"{key} = {value}" for key, value in settings.get("params", {}).items()]
+    else:
+        degree = settings.get("degree", DEGREES.get(name.lower(), 0))
+        kernel = str(settings.get("kernel", kernel)).lower()
+        parts = [f"{kernel.capitalize() if kernel in _PEOPLE else kernel} kernel"]
+        if DEGREES.get(name) == degree:
+            name = f"the {_FITS[degree]} fit"
+        else:
+            parts.insert(0, _FITS.get(degree, f"degree {degree}"))
+    if settings.get("derivative"):
+        parts.append(f"derivative of order {settings['derivative']}")
+    if settings.get("side", "both") != "both":
+        parts.append(f"data on the {settings['side']} only")
+    if scale := settings.get("h_scale"):
+        parts.append(
+            "h rescaled to equal smoothing" if scale == "equivalent" else f"h times {scale}"
+        )
+    if "interval" in settings:
+        level, residuals = settings.get("level", 0.95), str(settings.get("residuals", "nn")).upper()
+        kind = "nearest-neighbour" if residuals == "NN" else residuals
+        parts.append(f"{settings['interval']} intervals at level {level} from {kind} residuals")
+    return f"{name} ({', '.join(parts)})"
+
+
+def _bandwidths(rules: list[str]) -> str:
+    fixed = [rule for rule in rules if rule not in _RULES]
+    parts = [_symbol("h", fixed)] if fixed else []
+    return _listed(parts + [f"h set by {_RULES[rule]}" for rule in rules if rule in _RULES])
+
+
+def _symbol(symbol: str, values: list[Any]) -> str:
+    text = _values(values)
+    return (
+        text.replace(" from", f" of {symbol} from")
+        if " values from" in text
+        else f"{symbol} = {text}"
+    )
+
+
+def _values(values: list[Any]) -> str:
+    texts = [level_text(value).replace("**", "^") for value in dict.fromkeys(values)]
+    return (
+        _listed(texts) if len(texts) <= 8 else f"{len(texts)} values from {texts[0]} to {texts[-1]}"
+    )
+
+
+def _listed(texts: list[str], word: str = "and") -> str:
+    *first, last = dict.fromkeys(texts)
+    return f"{', '.join(first)} {word} {last}" if first else last

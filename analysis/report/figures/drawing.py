@@ -1,0 +1,227 @@
+"""Draw a chart: lay out its panels, and label them."""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError
+from analysis.report.figures import panel_plots
+from analysis.report.figures.canvas import (
+    STYLE,
+    Drawing,
+    Palette,
+    add_legend,
+    literal,
+    new_figure,
+    palette,
+    set_ticks,
+)
+from analysis.report.figures.charts import Chart, panel_keys, rows_of, split
+from analysis.report.rows import RULES, filtered, measure_rows, same_source, with_measure
+from analysis.results.frames import Results
+from estimators.bandwidths.selection import METHODS
+
+_SYMBOLS = {
+    "n": "$n$",
+    "h": "$h$",
+    "x": "$x$",
+    "h_rule": "$h$",
+    "x_rule": "$x$",
+    "abs_bias": "Absolute bias",
+    "abs_bias_refined": "Absolute bias",
+}
+_KEPT = (
+    "estimator",
+    "n",
+    "h",
+    "x",
+    "h_rule",
+    "x_rule",
+    "x_range",
+    "measure",
+    "value",
+    "mcse",
+    "leading",
+    "population",
+    "flags",
+)
+
+
+def draw(results: Results, chart: Chart, looks: Palette | None = None) -> Drawing:
+    with mpl.rc_context(STYLE):
+        if chart.kind == "model":
+            return _draw_model(
+                results, chart, looks or palette([results.summary.estimator.unique()])
+            )
+        return _draw_measures(results, chart, looks)
+
+
+def _draw_measures(results: Results, chart: Chart, looks: Palette | None) -> Drawing:
+    frames = [
+        measure_rows(results, y, chart.difference, chart.where).assign(measure=y) for y in chart.y
+    ]
+    same_source(frames, chart.y)
+    rows = pd.concat(frames, ignore_index=True)
+    rows = rows.assign(value=rows.value.mask(np.isinf(rows.value)), exact_value=rows.value)
+    if chart.x == "h":
+        # Against h, a chosen bandwidth is a series of its own, at the mean of those chosen.
+        mixed = rows.groupby("estimator").h_rule.transform("nunique") > 1
+        apart = mixed & rows.h_rule.isin([*METHODS, "own"])
+        rows.loc[apart, "estimator"] += " (" + rows.h_rule[apart] + ")"
+    by_measure = rows.groupby("measure").value
+    rows = rows.assign(lowest=by_measure.transform("min"), highest=by_measure.transform("max"))
+    names = rows.estimator.unique().tolist()
+    looks = palette([[*results.summary.estimator.unique(), *names]]) | (looks or {})
+    keys = panel_keys(results, chart, rows, "measure", *["estimator"] * (chart.kind != "points"))
+    panels = split(rows, keys)
+    dense = _dense_theory(results, chart, rows)
+    last = len({panel[keys[-1]] for panel in panels}) if len(keys) > 1 else len(panels)
+    columns = last if last <= 3 or (last == 4 and len(keys) > 1) else 2 if last == 4 else 3
+    if chart.width == "single":
+        columns = 1
+    figure, axes = new_figure(len(panels), columns, chart.width, chart.height)
+    characters = int(14 * figure.get_figwidth() / columns) - 6
+    legend: dict[str, Any] = {}
+    for k, (ax, panel) in enumerate(zip(axes, panels)):
+        here = rows_of(rows, panel)
+        plot = getattr(panel_plots, chart.kind)
+        legend |= plot(ax, chart, here, _matching(dense, here, results.factors, chart.x), looks)
+        shown = {key: value for key, value in panel.items() if key != "measure"}
+        if chart.kind == "heatmap":
+            shown = panel | {"measure": chart.name(here.measure.iloc[0])}
+        ax.set_title(_panel_title(chart, shown, characters))
+        if k + columns >= len(panels):
+            ax.set_xlabel(chart.xlabel or _axis_label(chart, chart.x))
+        if k % columns == 0 or "measure" in keys or chart.y == ["bias_scaled"]:
+            ax.set_ylabel(chart.ylabel or _y_label(chart, here))
+    if chart.kind == "terms":
+        limits = [limit for ax in axes for limit in ax.get_ylim()]
+        for ax in axes:
+            ax.set_ylim(min(limits), max(limits))
+            set_ticks(ax.yaxis)
+    if legend:
+        order = sorted(legend, key=lambda text: legend[text].get_gid() != "estimator")
+        add_legend(figure, [(legend[text], text) for text in order], chart.height is None)
+
+    terms = [column for column in rows if column.endswith("_term") and chart.kind == "terms"]
+    kept = list(dict.fromkeys(c for c in (*results.factors, *_KEPT, *terms) if c in rows))
+    curves = _matching(dense, rows, results.factors, chart.x)
+    rows = rows.assign(value=rows.exact_value)
+    data = pd.concat([frame.reindex(columns=kept) for frame in (rows, curves) if len(frame)])
+    caption = chart.caption or _caption(chart)
+    if "x_range" in rows and len(ranges := rows.x_range.unique()) > 1:
+        caption += f" The integrals are over different ranges of x: {', '.join(ranges[:6])}."
+    if np.isinf(rows.value).any():
+        caption += " Infinite values are not drawn."
+    return Drawing(figure, data, caption)
+
+
+def _dense_theory(results: Results, chart: Chart, rows: pd.DataFrame) -> pd.DataFrame:
+    theory = results.theory
+    if (
+        theory.empty
+        or chart.difference
+        or not chart.theory
+        or not {"h_rule", "x_rule"} <= set(rows)
+    ):
+        return rows[:0]
+    theory = theory[theory.along == chart.x]
+    return pd.concat(
+        [with_measure(theory, y).assign(measure=y) for y in chart.y], ignore_index=True
+    )
+
+
+def _matching(
+    dense: pd.DataFrame, rows: pd.DataFrame, factors: list[str], axis: str
+) -> pd.DataFrame:
+    """The dense rows of the same series as these rows, over the same range."""
+    if dense.empty:
+        return dense
+    keys = [
+        key
+        for key in (*factors, "estimator", "n", "h_rule", "x_rule", "measure")
+        if key != RULES[axis]
+    ]
+    dense = dense.merge(rows[keys].drop_duplicates(), on=keys)
+    slack = 1e-9 * (rows[axis].max() - rows[axis].min())
+    return dense[dense[axis].between(rows[axis].min() - slack, rows[axis].max() + slack)]
+
+
+def _axis_label(chart: Chart, key: str) -> str:
+    return (
+        _SYMBOLS[key]
+        if key in _SYMBOLS and key not in chart.labels
+        else literal(chart.name(key), 26)
+    )
+
+
+def _y_label(chart: Chart, rows: pd.DataFrame) -> str:
+    measure = rows.measure.iloc[0]
+    if chart.kind == "heatmap":
+        return _axis_label(chart, chart.by or "")
+    if measure == "bias_scaled":
+        orders = rows.bias_order.fillna(2).unique()
+        return f"Bias / $h^{{{int(orders[0]) if len(orders) == 1 else 'r'}}}$"
+    label = _axis_label(chart, "bias" if measure == "bias_refined" else measure)
+    return label + " difference" * bool(chart.difference)
+
+
+def _panel_title(chart: Chart, panel: dict[str, Any], width: int) -> str:
+    parts = []
+    for key, value in panel.items():
+        text = literal(chart.level(key, value), width)
+        if key == "derivative":
+            parts.append(
+                f"$m${('', '′', '″')[value]}$(x)$" if value < 3 else f"$m^{{({value})}}(x)$"
+            )
+        elif key in ("estimator", "measure") or (key not in _SYMBOLS and text[:1].isalpha()):
+            parts.append(text)
+        else:
+            parts.append(f"{_axis_label(chart, key)} = {text}")
+    return (", " if len(", ".join(parts).replace("$", "")) <= width else "\n").join(parts)
+
+
+def _caption(chart: Chart) -> str:
+    what = ", ".join(map(chart.name, chart.y)) + " difference" * bool(chart.difference)
+    fixed = [
+        f"{chart.name(key)} = {chart.level(key, np.ravel(values)[0].item())}"
+        for key, values in chart.where.items()
+        if np.size(values) == 1
+    ]
+    at = f", at {', '.join(fixed)}" if fixed else ""
+    if chart.kind == "heatmap":
+        return f"{what} by {chart.name(chart.x)} and {chart.name(chart.by or '')}{at}."
+    what = "The leading bias and its parts" if chart.kind == "terms" else what
+    return f"{what} against {chart.name(chart.x)}{at}. Bars are 95% Monte Carlo intervals."
+
+
+def _draw_model(results: Results, chart: Chart, looks: Palette) -> Drawing:
+    where = {
+        key: value for key, value in chart.where.items() if key in (*results.factors, "estimator")
+    }
+    model, sample, fits = (
+        filtered(frame, where, strict=False)
+        for frame in (results.model, results.example, results.example_fits)
+    )
+    if model.x.duplicated().any() or model.empty:
+        raise StudyError("a figure of the model shows one job of a sweep; pick it with `where`")
+    figure, (left, right) = new_figure(
+        2, 1 if chart.width == "single" else 2, chart.width, chart.height
+    )
+    legend = panel_plots.model(left, right, chart, model, sample, fits, looks)
+    for ax, label in (left, "$Y$"), (right, "Design density $f(x)$"):
+        ax.set(xlabel="$x$", ylabel=label)
+        set_ticks(ax.xaxis)
+        set_ticks(ax.yaxis)
+    add_legend(figure, [(handle, text) for text, handle in legend.items()], chart.height is None)
+    n = int(sample.n.iloc[0])
+    part = f", of which {len(sample)} points are shown," if len(sample) < n else ""
+    caption = (
+        f"The regression function, one sample of n = {n}{part} and its fits (left), and the "
+        "design density (right)."
+    )
+    parts = {"model": model, "sample": sample, "fit": fits}
+    data = pd.concat([frame.assign(part=name) for name, frame in parts.items() if len(frame)])
+    return Drawing(figure, data, chart.caption or caption)

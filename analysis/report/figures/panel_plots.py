@@ -1,0 +1,288 @@
+"""What goes into one panel, for each kind of chart. Each function returns its legend entries."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FixedLocator
+
+from analysis.errors import StudyError
+from analysis.report.figures.canvas import Palette, literal, set_ticks
+from analysis.report.figures.charts import Chart
+from analysis.report.rows import RULES
+from analysis.results import flags
+from analysis.results.digits import significant
+
+Legend = dict[str, Any]
+
+_GREY = "0.35"
+_LOG_MEASURES = (
+    "variance",
+    "mse",
+    "mise",
+    "abs_bias",
+    "abs_bias_refined",
+    "integrated_squared_bias",
+    "integrated_variance",
+)
+_DASHES = (0, (4, 2))
+_THEORY = {"leading": ("Leading term", _DASHES, "x"), "population": ("Population fit", "-", "_")}
+_HOLLOW = {flags.HEAVY_TAILS: {"mfc": "white"}, flags.AT_LIMIT: {"fillstyle": "left"}}
+_TERMS = {
+    "bias_curvature_term": ("Curvature term", "#c6dbef", ""),
+    "bias_density_term": ("Density term", "#fdd0a2", "////"),
+    "bias_boundary_term": ("Boundary term", "#d9d9d9", "...."),
+}
+
+
+def points(
+    ax: Axes, chart: Chart, rows: pd.DataFrame, dense: pd.DataFrame, looks: Palette
+) -> Legend:
+    """Simulated points with 95% Monte Carlo bars, and theory as lines."""
+    measure = rows.measure.iloc[0]
+    legend: Legend = {}
+    rows = rows.assign(position=_positions(ax, chart, rows))
+    values = rows.value.dropna()
+    log = measure in _LOG_MEASURES and not chart.difference and len(values) and values.min() > 0
+    wide = log and (chart.x == "n" or values.max() > 4 * values.min())
+    ax.set_yscale(chart.yscale or ("log" if wide else "linear"))
+    if "log" in (chart.xscale, chart.yscale):
+        for scale, numbers in (chart.xscale, rows.position), (chart.yscale, values):
+            if scale == "log" and numbers.min() <= 0:
+                raise StudyError(f"a log scale cannot show the value {numbers.min():g}")
+    for name, series in rows.groupby("estimator", sort=False):
+        if len(values) and series.value.isna().all() and series.population.isna().all():
+            continue
+        look, series = looks[name], series.sort_values("position")
+        curve = dense[dense.estimator == name]
+        curve = curve.assign(position=curve[chart.x]) if len(curve) else series
+        has_theory = chart.theory and curve.population.notna().any()
+        if has_theory:
+            joined = rows[chart.x].dtype.kind != "O" and len(curve) > 1
+            legend |= _theory(ax, curve, look["color"], joined)
+        if not has_theory and rows[chart.x].dtype.kind != "O":
+            ax.plot(series.position, series.value, color=look["color"], lw=0.6, ls=":")
+        if chart.x == "h" and measure in ("mse", "mise") and not chart.difference and chart.theory:
+            best = series.h_optimal.dropna().unique()
+            if len(best) == 1 and series.h.min() <= best[0] <= series.h.max():
+                ax.axvline(best[0], color=look["color"], ls=":", lw=0.9)
+                legend["Optimal $h$"] = Line2D([], [], ls=":", color=_GREY)
+        legend |= _simulated(ax, series, look)
+        legend[literal(chart.level("estimator", name))] = Line2D(
+            [], [], ls="", gid="estimator", **look
+        )
+    if chart.x == "x":
+        legend |= _shade_boundary(ax, dense if len(dense) else rows)
+    references = rows.level.dropna().unique() if measure == "coverage" else []
+    for reference in (
+        [0] if ax.get_yscale() == "linear" and values.min() < 0 < values.max() else references
+    ):
+        ax.axhline(reference, color="0.6", lw=0.6, zorder=0)
+    _fit_view(ax, rows)
+    return legend
+
+
+def terms(
+    ax: Axes, chart: Chart, rows: pd.DataFrame, dense: pd.DataFrame, looks: Palette
+) -> Legend:
+    """The parts of the leading bias, stacked, under the simulated bias."""
+    rows = rows.assign(position=_positions(ax, chart, rows, linear=True))
+    curve = (dense if len(dense) else rows).sort_values(chart.x)
+    legend: Legend = {}
+    above, below = np.zeros(len(curve)), np.zeros(len(curve))
+    for column, (label, colour, hatch) in _TERMS.items():
+        term = curve[column].fillna(0).to_numpy()
+        if term.any():
+            style: dict[str, Any] = {
+                "facecolor": colour,
+                "hatch": hatch,
+                "edgecolor": "0.55",
+                "linewidth": 0,
+            }
+            for start, part in (above, np.maximum(term, 0)), (below, np.minimum(term, 0)):
+                ax.fill_between(curve[chart.x], start.copy(), start + part, **style)
+                start += part
+            legend[label] = Patch(**style)
+    (legend["Leading term"],) = ax.plot(curve[chart.x], curve.leading, ls=_DASHES, color=_GREY)
+    name = rows.estimator.iloc[0]
+    legend |= _simulated(ax, rows, looks[name])
+    legend[literal(chart.level("estimator", name))] = Line2D(
+        [], [], ls="", gid="estimator", **looks[name]
+    )
+    set_ticks(ax.yaxis)
+    set_ticks(ax.xaxis, 5)
+    return legend
+
+
+def heatmap(
+    ax: Axes, chart: Chart, rows: pd.DataFrame, dense: pd.DataFrame, looks: Palette
+) -> Legend:
+    """The measure over two keys. Small maps print their values."""
+    across, down = (RULES.get(key, key) for key in (chart.x, chart.by or ""))
+    (i, ups), (j, rights) = pd.factorize(rows[down]), pd.factorize(rows[across])
+    grid = np.full((len(ups), len(rights)), np.nan)
+    grid[i, j] = rows.value
+    low, high = rows.lowest.iloc[0], rows.highest.iloc[0]
+    scale = {"cmap": "viridis", "vmin": low, "vmax": high}
+    if low < 0 < high:
+        scale = {"cmap": "RdBu_r", "vmin": min(low, -high), "vmax": max(-low, high)}
+    mesh = ax.pcolormesh(np.ma.masked_invalid(grid), **scale)
+    _name_ticks(ax, [chart.level(across, level) for level in rights], 0.5)
+    shown = range(0, len(ups), -(-len(ups) // 8))
+    ax.set_yticks([k + 0.5 for k in shown], [literal(chart.level(down, ups[k]), 14) for k in shown])
+    if 0.6 * len(rights) > _inches(ax) or len(ups) > 8:
+        set_ticks(ax.figure.colorbar(mesh, ax=ax).ax.yaxis)
+        return {}
+    for row, column, cell in zip(i, j, rows.itertuples()):
+        dark = (
+            cell.value == cell.value and np.dot(mesh.to_rgba(cell.value)[:3], [0.3, 0.6, 0.1]) < 0.5
+        )
+        text = (significant(cell.value, 3) or "no fit") + flags.symbols(_doubts(cell.flags))
+        ax.text(
+            column + 0.5,
+            row + 0.5,
+            text,
+            ha="center",
+            va="center",
+            size=7,
+            color="w" if dark else "k",
+        )
+    return {}
+
+
+def model(
+    left: Axes,
+    right: Axes,
+    chart: Chart,
+    curves: pd.DataFrame,
+    sample: pd.DataFrame,
+    fits: pd.DataFrame,
+    looks: Palette,
+) -> Legend:
+    sample = sample[sample.x.between(curves.x.min(), curves.x.max())]
+    legend: Legend = {}
+    (legend["Sample"],) = left.plot(sample.x, sample.y, ".", color="0.72", ms=2.5, mew=0)
+    (legend["$m(x)$"],) = left.plot(curves.x, curves.get("m", curves.regression), color="k", lw=1.2)
+    left.set_ylim(left.get_ylim())
+    for k, (name, fit) in enumerate(fits.groupby("estimator", sort=False)):
+        label = f"{literal(chart.level('estimator', name))}, $h$ = {significant(fit.h.iloc[0], 3)}"
+        (legend[label],) = left.plot(
+            fit.x, fit.value, lw=0.9, markevery=(7 * k % 40, 40), **looks[name]
+        )
+    right.fill_between(curves.x, curves.density, color="0.88", lw=0)
+    right.plot(curves.x, curves.density, color="k")
+    right.set_ylim(0, 1.1 * min(curves.density.max(), 3 * curves.density.quantile(0.95)) or 1)
+    return legend
+
+
+def _name_ticks(ax: Axes, texts: list[str], offset: float) -> None:
+    """Slanted if they would touch, and thinned if they still would."""
+    shown = range(0, len(texts), -(-len(texts) // int(5 * _inches(ax) + 1)))
+    turn: dict[str, Any] = {}
+    if max(map(len, texts)) > 12 * _inches(ax) / len(shown):
+        turn = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks([k + offset for k in shown], [literal(texts[k], 24) for k in shown], **turn)
+
+
+def _inches(ax: Axes) -> float:
+    return ax.bbox.width / ax.figure.dpi
+
+
+def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False) -> pd.Series:
+    """Where each row goes across. Names are spaced evenly, with the estimators side by side."""
+    values = rows[chart.x]
+    if values.dtype.kind != "O":
+        wide = chart.x in ("n", "h") and values.max() > 3 * values.min() and not linear
+        ax.set_xscale(chart.xscale or ("log" if wide else "linear"))
+        if values.dtype.kind == "i" and ax.get_xscale() == "linear" and np.ptp(values) < 20:
+            ax.set_xticks(range(values.min(), values.max() + 1, np.ptp(values) // 7 + 1))
+        return values
+    (codes, levels), (which, names) = pd.factorize(values), pd.factorize(rows.estimator)
+    _name_ticks(ax, [chart.level(chart.x, level) for level in levels], 0)
+    ax.set_xlim(-0.5, len(levels) - 0.5)
+    offsets = 0.6 * ((which + 0.5) / len(names) - 0.5) * (chart.x != "estimator")
+    return pd.Series(codes + offsets, rows.index)
+
+
+def _theory(ax: Axes, curve: pd.DataFrame, colour: str, joined: bool) -> Legend:
+    legend = {}
+    for column, (label, line, marker) in _THEORY.items():
+        style: dict[str, Any] = {"ls": line} if joined else {"ls": "", "marker": marker, "ms": 7}
+        if curve[column].notna().any():
+            ax.plot(curve.position, curve[column], color=colour, lw=0.9, **style)
+            legend[label] = Line2D([], [], color=_GREY, **style)
+    return legend
+
+
+def _simulated(ax: Axes, series: pd.DataFrame, look: dict[str, Any]) -> Legend:
+    doubts, margin = series["flags"].map(_doubts), 1.96 * series.mcse
+    hollow = doubts != ""
+    look = look | {
+        "ms": look["ms"] * (1 if len(series) <= 15 else 0.75 if len(series) <= 45 else 0.45)
+    }
+    ax.vlines(
+        series.position, series.value - margin, series.value + margin, color=look["color"], lw=0.7
+    )
+    ax.plot(series.position[~hollow], series.value[~hollow], ls="", **look)
+    legend = {}
+    for flag, fill in _HOLLOW.items():
+        if (marked := doubts.str.startswith(flag)).any():
+            style: dict[str, Any] = {"ls": "", "markerfacecoloralt": "white"} | fill
+            ax.plot(series.position[marked], series.value[marked], **style, **look)
+            legend[flag.capitalize()] = Line2D([], [], marker="o", color=_GREY, **style)
+    return legend
+
+
+def _doubts(raised: str) -> str:
+    """Those of a row's flags that a figure shows on the point itself."""
+    return "; ".join(flag for flag in _HOLLOW if flag in raised)
+
+
+def _shade_boundary(ax: Axes, rows: pd.DataFrame) -> Legend:
+    near = rows["flags"].str.contains(flags.BOUNDARY).groupby(rows.x).any()
+    if not near.any():
+        return {}
+    x, inner = near.index, np.flatnonzero(~near)
+    zones = [(x[0], x[-1])]
+    if len(inner):
+        # A zone ends between two rows. It is drawn just past the last row known to be in it.
+        slack, first, last = 0.005 * (x[-1] - x[0]), inner[0], inner[-1] + 1
+        zones = [(x[0], x[first - 1] + slack)] if first else []
+        zones += [(x[last] - slack, x[-1])] if last < len(x) else []
+    for start, stop in zones:
+        ax.axvspan(start, stop, color="0.92", lw=0, zorder=-1)
+    return {"Boundary zone": Patch(color="0.92")}
+
+
+def _fit_view(ax: Axes, rows: pd.DataFrame) -> None:
+    """Frame the simulation and the population fit. A leading term may run off the panel."""
+    if rows.value.isna().all():
+        ax.text(
+            0.5,
+            0.5,
+            "Every fit failed"
+            if "failures" in rows and (rows.failures == rows.replications).all()
+            else "No values",
+            ha="center",
+            transform=ax.transAxes,
+            bbox={"color": "w"},
+        )
+    log = ax.get_yscale() == "log"
+    margin = (1.96 * rows.mcse).fillna(0).mask(rows["flags"].str.contains(flags.HEAVY_TAILS), 0)
+    lower = np.maximum(rows.value - margin, rows.value / 3) if log else rows.value - margin
+    framed = pd.concat([lower, rows.value + margin, rows.population]).dropna()
+    if rows.measure.iloc[0] == "bias_scaled":
+        framed = pd.concat([framed, pd.Series([0.0])])
+    framed = np.log(framed[framed > 0]) if log else framed
+    leading = np.log(rows.leading[rows.leading > 0]) if log else rows.leading.dropna()
+    if len(framed) and (span := framed.max() - framed.min()) > 1e-9 * framed.abs().max():
+        low = max(min(framed.min(), leading.min()), framed.min() - 0.4 * span)
+        high = min(max(framed.max(), leading.max()), framed.max() + 0.4 * span)
+        limits = np.array([low - 0.06 * span, high + 0.06 * span])
+        ax.set_ylim(*(np.exp(limits) if log else limits))
+    set_ticks(ax.yaxis)
+    if not isinstance(ax.xaxis.get_major_locator(), FixedLocator):
+        set_ticks(ax.xaxis, 5)

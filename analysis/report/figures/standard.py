@@ -1,0 +1,109 @@
+"""The figures that suit a run's axes."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from analysis.report.figures.charts import Chart
+from analysis.report.rows import RULES, filtered, measure_rows, thinned, varying
+from analysis.report.specs import read_chart
+from analysis.results.frames import Results
+
+
+def standard_figures(results: Results) -> dict[str, Chart]:
+    summary, charts = results.summary, {}
+    axes = _axes(results, summary)
+    is_grid = summary.x_rule.nunique() > 3 and "x" in axes
+    coverage = ["coverage"] if summary.coverage.notna().any() else []
+
+    def add(name: str, y: str | list[str], x: str, **options: Any) -> None:
+        charts[name] = chart_for(results, y, {"x": x} | options)
+
+    if len(results.configs) == 1:
+        charts["model"] = Chart(kind="model")
+    main = axes[0]
+    for measure in ("bias", "variance", "mse", *coverage):
+        add(measure, measure, main)
+    further = [*results.factors[:2], *["h"] * bool(results.factors), *["x"] * is_grid]
+    for axis in axes[1:]:
+        for measure in ("bias", "mse", *coverage) if axis in further else ():
+            add(f"{measure}_by_{re.sub(r'[^A-Za-z0-9]+', '_', axis)}", measure, axis)
+    if is_grid and len(results.integrated):
+        add("mise", "mise", _axes(results, results.integrated)[0])
+    if main == "h" and summary.bias_order.notna().any():
+        add("bias_scaled", "bias_scaled", "h", where={"estimator": _having(summary, "bias_order")})
+    if main in ("h", "x") and _having(summary, "bias_density_term"):
+        add("bias_terms", "terms", main)
+    if len(results.rates):
+        add("rates", ["abs_bias_refined", "variance", "mse"], "n")
+    if len(swept := [key for key in axes if key in results.factors]) > 1:
+        add("heatmap", "mse", swept[0], by=swept[1], kind="heatmap")
+    return charts
+
+
+def chart_for(results: Results, y: str | list[str], options: dict[str, Any]) -> Chart:
+    """A chart on the run's main axis. Other keys give up to three panels each, or are held."""
+    if y == "model":
+        return read_chart({"kind": "model"} | options)
+    where = dict(options.get("where", {}))
+    if y == "terms":
+        where.setdefault(
+            "estimator",
+            _having(results.summary, "bias_density_term")[:3] or results.summary.estimator.iloc[0],
+        )
+        y, options = "bias_refined", {"kind": "terms"} | options
+    measures = [y] if isinstance(y, str) else y
+    rows = measure_rows(results, measures[0], options.get("difference", ()), where)
+    if measures == ["coverage"] and rows.value.notna().any():
+        where.setdefault("estimator", rows.estimator[rows.value.notna()].unique().tolist())
+    options = {"y": measures, "x": _axes(results, rows)[0]} | options
+    by_estimator = options.get("kind", "points") != "points" and rows.estimator.nunique() > 1
+    if by_estimator:
+        where.setdefault("estimator", rows.estimator.unique().tolist()[:6])
+    estimands = "derivative" in rows and rows.derivative.nunique() > 1
+    room = (
+        0 if options.get("kind") == "terms" else 2 - (len(measures) > 1) - by_estimator - estimands
+    )
+    held = _narrow(filtered(rows, where), results.factors, options, where, room)
+    return read_chart({"panels": held} | options | {"where": where})
+
+
+def _narrow(
+    rows: pd.DataFrame,
+    factors: list[str],
+    options: dict[str, Any],
+    where: dict[str, Any],
+    room: int,
+) -> list[str]:
+    """Add to `where` three values for each of `room` free keys, and one for each of the rest.
+
+    Returns the keys that are held at one value, for the panels' titles to name.
+    """
+    axes = [RULES.get(key, key) for key in (options["x"], options.get("by")) if key]
+    placed = [RULES.get(key, key) for key in (*options.get("panels", ()), *where)]
+    held: list[str] = []
+    for key in varying(rows, factors, axes)[::-1]:
+        # What has only one value of an axis, such as a selector or another experiment, stays in.
+        series = ["estimator", *(factor for factor in factors if factor != key)]
+        several = (rows.groupby(series)[key].transform("nunique") > 1) | (key in factors)
+        if key not in placed and several.any():
+            values = thinned(rows[several], key, 3 if room > 0 else 1)
+            where[key] = list(dict.fromkeys([*values, *rows[key][~several].tolist()]))
+            rows = filtered(rows, {key: where[key]})
+            held, room = [key] * (room <= 0) + held, room - 1
+    return held
+
+
+def _axes(results: Results, rows: pd.DataFrame) -> list[str]:
+    """What a measure can be drawn against, best first."""
+    by_estimator = rows.groupby("estimator")
+    keys = varying(rows, results.factors, ())
+    counts = {key.removesuffix("_rule"): by_estimator[key].nunique().max() for key in keys}
+    swept = sorted((key for key in keys if key in results.factors), key=lambda key: -counts[key])
+    own = [axis for axis in ("h", "x", "n") if axis in counts and axis in rows]
+    return [*swept, *sorted(own, key=lambda axis: counts[axis] < 4)] or ["estimator"]
+
+
+def _having(summary: pd.DataFrame, column: str) -> list[str]:
+    return summary.estimator[summary[column].abs() > 0].unique().tolist()

@@ -1,0 +1,263 @@
+"""Pick the rows and the measure that a table or a figure asks for."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError
+from analysis.results.digits import significant
+from analysis.results.frames import Results
+from analysis.results.measures import share_error
+from estimators.inputs import unknown
+
+RULES = {"h": "h_rule", "x": "x_rule"}
+"""Rows are grouped by how h and x were asked for, since their values may move with n or h."""
+
+_DERIVED = ("abs_bias", "abs_bias_refined", "bias_scaled", "failure_rate")
+_LABELLED = ("estimator", "n", "h_rule", "x_rule", "x_range", "derivative", "measure")
+_TITLES = {
+    "abs_bias_refined": "Absolute refined bias",
+    "bias_refined": "Refined bias",
+    "abs_bias": "Absolute bias",
+    "bias_scaled": "Refined bias over its power of h",
+    "mse": "MSE",
+    "mise": "MISE",
+    "integrated_squared_bias": "Squared bias",
+    "integrated_variance": "Variance",
+    "mise_relative": "MISE / best fixed h",
+    "mean_se": "Mean s.e.",
+    "se_ratio": "S.e. / s.d.",
+    "x_range": "Range of x",
+    "h": "h",
+    "h_rule": "h",
+    "x_rule": "x",
+    "n": "n",
+    "x": "x",
+    "h_sd": "S.d. of h",
+    "h_optimal": "Optimal h",
+    "h_slope": "Slope of h",
+}
+
+
+_UNSCALED = (
+    *("mise_ratio", "mise_relative", "se_ratio", "coverage", "level", "failure_rate"),
+    *("replications", "failures", "pairs", "best_fixed_pairs", "intervals", "edge_hits", "capped"),
+    *("slope", "exponent", "population_slope", "h_slope", "bias_order", "derivative"),
+    *("n", "h", "x", "h_sd", "h_optimal"),
+)
+"""Ratios, shares, counts and settings. Every other measure is in the units of Y or of Y^2."""
+_PAIRS = {"mise_difference": "pairs", "mise_ratio": "pairs", "mise_relative": "best_fixed_pairs"}
+"""The paired measures of integrated.csv, and the columns that count their pairs."""
+
+
+def in_units_of_y(measure: str) -> bool:
+    return measure.removesuffix("_mcse") not in _UNSCALED
+
+
+def check_labels(labels: Mapping[str, str], studies: Iterable[Results]) -> None:
+    """Each key must name a column, a measure or a value in one of the studies."""
+    known = dict.fromkeys(_DERIVED)
+    for results in studies if labels else ():
+        names = results.summary.estimator.unique()
+        known |= dict.fromkeys(f"{a} − {b}" for a in names for b in names)
+        known |= dict.fromkeys(f"{a} ({b})" for a in names for b in results.summary.h_rule.unique())
+        for frame in (results.summary, results.differences, results.integrated, results.rates):
+            known |= dict.fromkeys(frame.columns)
+            for key in frame.columns.intersection([*results.factors, *_LABELLED]):
+                known |= dict.fromkeys(map(str, frame[key].unique().tolist()))
+    for key in labels:
+        if key not in known and key != "measure":
+            close = difflib.get_close_matches(key, list(known), n=1)
+            hint = f" (did you mean {close[0]}?)" if close else ""
+            raise StudyError(f"labels: {key!r} names no column, measure or value{hint}")
+
+
+def title(column: str) -> str:
+    if "." in column:
+        return column.split(".")[-1] if ".params." in column else column.replace(".", " ")
+    return _TITLES.get(column) or column.replace("_", " ").capitalize().replace(
+        "Mse", "MSE"
+    ).replace("Mise", "MISE")
+
+
+def level_text(value: Any, digits: int = 4) -> str:
+    """A value of n, h, x or a factor, short enough for a label."""
+    try:
+        number = float(value)
+    except ValueError:
+        return str(value)
+    return str(int(number)) if number.is_integer() else significant(number, digits)
+
+
+def level_texts(values: Sequence[Any]) -> dict[Any, str]:
+    """The same for the values of one key, with enough digits to tell them apart."""
+    for digits in range(4, 18):
+        texts = {value: level_text(value, digits) for value in values}
+        if len(set(texts.values())) == len(texts):
+            break
+    return texts
+
+
+def measure_rows(
+    results: Results,
+    measure: str,
+    difference: Sequence[str] = (),
+    where: Mapping[str, Any] | None = None,
+    beside: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Rows with the measure as `value`, beside its `mcse`, `leading` and `population`.
+
+    A column that several files have, such as `failures`, comes from that of the measures `beside`.
+    """
+    elsewhere = {*results.summary, *results.differences, *_DERIVED}
+    if difference:
+        frame = _differences(results, measure, difference)
+        measure += "_difference"
+    elif measure in results.integrated and set(beside) & set(results.integrated) - elsewhere:
+        frame = results.integrated
+    elif measure in results.summary or measure in _DERIVED:
+        frame = results.summary
+    elif measure in results.differences and len(results.differences):
+        frame = named_pairs(results)
+    elif measure in results.integrated:
+        frame = results.integrated
+    elif measure in results.rates and len(results.rates):
+        frame = results.rates
+    else:
+        known = [
+            *results.summary.select_dtypes("number"),
+            *results.integrated.select_dtypes("number"),
+        ]
+        hint = " (integrated measures need a grid of x)" if "mise" in measure else ""
+        raise StudyError(f"the measure{hint} {unknown(measure, list(dict.fromkeys(known)))}")
+    return with_measure(filtered(frame, where or {}), measure)
+
+
+def named_pairs(results: Results) -> pd.DataFrame:
+    """The differences, each under the names of both its estimators."""
+    pairs = results.differences
+    return pairs.assign(estimator=pairs.estimator + " − " + pairs.baseline) if len(pairs) else pairs
+
+
+def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """Works on dense theory rows too, which have no simulated value."""
+    nothing = pd.Series(np.nan, frame.index)
+    base = "bias" if measure in ("bias_refined", *_DERIVED[:3]) else measure
+    columns = {
+        "value": frame.get(base, nothing),
+        "mcse": frame.get(f"{base}_mcse", nothing),
+        "leading": frame.get(f"{base}_leading", nothing),
+        "population": frame.get(f"{base}_population", nothing),
+    }
+    if measure == "failure_rate" and "failures" in frame:
+        rate = frame.failures / frame.replications
+        columns |= {"value": rate, "mcse": share_error(rate, frame.replications)}
+    if measure in ("bias_refined", "abs_bias_refined", "bias_scaled") and "bias_refined" in frame:
+        columns["value"], columns["mcse"] = frame.bias_refined, frame.bias_refined_mcse
+        if measure != "bias_refined":
+            columns["value"] = frame.bias_refined.fillna(frame.bias)
+            columns["mcse"] = frame.bias_refined_mcse.fillna(frame.bias_mcse)
+    if measure == "bias_scaled":
+        columns = {k: v / frame.h ** frame.bias_order.fillna(2) for k, v in columns.items()}
+    elif measure.startswith("abs_"):
+        columns = {k: v.abs() for k, v in columns.items()}
+    if columns["value"].dtype.kind == "O":
+        raise StudyError(f"{measure} is text, not a measure")
+    if "own_flags" in frame and measure in _PAIRS:
+        columns["failures"] = (frame.replications - frame[_PAIRS[measure]]).fillna(frame.failures)
+    elif "own_flags" in frame:
+        columns["flags"] = frame.own_flags
+    return frame.assign(**columns)
+
+
+def filtered(frame: pd.DataFrame, where: Mapping[str, Any], strict: bool = True) -> pd.DataFrame:
+    """The rows with one of the listed values in each column. h and x match by value or rule."""
+    for key, wanted in where.items():
+        columns = [column for column in (key, RULES.get(key)) if column in frame]
+        if not columns and strict:
+            raise StudyError(f"where: the column {unknown(key, list(frame.columns))}")
+        keep = np.full(len(frame), not columns)
+        for value in np.ravel(np.array(wanted, dtype=object)).tolist():
+            found = np.zeros(len(frame), dtype=bool)
+            for column in columns:
+                if isinstance(value, int | float) and frame[column].dtype.kind in "if":
+                    found |= np.isclose(frame[column], value, rtol=1e-9, atol=0)
+                else:
+                    found |= (frame[column].astype(str) == str(value)).to_numpy()
+            if strict and not found.any():
+                present = ", ".join(map(str, frame[columns[-1]].unique()[:12]))
+                raise StudyError(f"where: no row has {key} = {value}; there are {present}")
+            keep |= found
+        frame = frame[keep]
+    return frame
+
+
+def varying(
+    frame: pd.DataFrame, factors: Sequence[str], given: Sequence[str] | None = None
+) -> list[str]:
+    """The keys that tell one estimator's rows apart.
+
+    With `given`, only those that do so once the given keys and the earlier ones are known.
+    """
+    found: list[str] = []
+    for key in (*factors, "n", "h_rule", "x_rule", "x_range"):
+        known = [] if given is None else [k for k in (*given, *found) if k in frame]
+        if key in frame and frame.groupby(["estimator", *known])[key].nunique().max() > 1:
+            found.append(key)
+    return found
+
+
+def same_source(frames: Sequence[pd.DataFrame], measures: Sequence[str]) -> None:
+    if len({tuple(frame.columns) for frame in frames}) > 1:
+        raise StudyError(
+            f"{', '.join(measures)} come from different files of results, such as one at each x "
+            "and one over all x; show them separately"
+        )
+
+
+def thinned(frame: pd.DataFrame, key: str, count: int) -> list[Any]:
+    """At most `count` of the key's values: the ends and evenly between, or the middle one."""
+    values = frame[key].unique().tolist()
+    if count == 1:
+        return [values[len(values) // 2]]
+    positions = np.linspace(0, len(values) - 1, min(count, len(values)))
+    return [values[int(position + 0.5)] for position in positions]
+
+
+def excerpt(frame: pd.DataFrame, factors: Sequence[str], most: int) -> pd.DataFrame:
+    """At most about `most` rows, by thinning the keys that have the most values."""
+    keys = varying(frame, factors)
+    series = [rows for _, rows in frame.groupby("estimator", sort=False)]
+    counts = {key: max(rows[key].nunique() for rows in series) for key in keys}
+    kept = frame
+    while len(kept) > most and max(counts.values(), default=1) > 1:
+        key = max(keys[::-1], key=lambda key: counts[key])
+        counts[key] = next(count for count in (21, 11, 7, 5, 3, 1) if count < counts[key])
+        parts = []
+        for rows in series:
+            for key in keys:
+                rows = rows[rows[key].isin(thinned(rows, key, counts[key]))]
+            parts.append(rows)
+        kept = pd.concat(parts).sort_index()
+    return kept
+
+
+def _differences(results: Results, measure: str, pair: Sequence[str]) -> pd.DataFrame:
+    """The first of the pair less the second, whichever of them was the baseline."""
+    frame = results.integrated if measure == "mise" else results.differences
+    if f"{measure}_difference" not in frame or len(pair) != 2:
+        raise StudyError("difference: names two estimators, for bias, mse or (on a grid of x) mise")
+    first, second = pair
+    forward = frame[(frame.estimator == first) & (frame.baseline == second)]
+    backward = frame[(frame.estimator == second) & (frame.baseline == first)].copy()
+    for column in (f"{measure}_difference{end}" for end in ("", "_leading", "_population")):
+        if column in backward:
+            backward[column] *= -1
+    if forward.empty and backward.empty:
+        raise StudyError(
+            f"difference: {first} and {second} are not paired; one must be the baseline"
+        )
+    return (backward if forward.empty else forward).assign(estimator=f"{first} − {second}")

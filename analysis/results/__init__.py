@@ -1,0 +1,1 @@
+"""Measures and flags, and the run folder that stores them."""

@@ -1,0 +1,166 @@
+"""The run folder: who owns it, and how results go into it and come back. See docs/outputs.md."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from analysis.errors import StudyError
+from analysis.results.files import PARTIAL, from_csv, to_csv, write_files
+from analysis.results.formats import FORMAT, migrated, written_in_format_1
+from analysis.results.frames import FRAMES, Results, combine
+from analysis.results.ledger import LEDGER, Ledger, content_digest
+from analysis.results.settings_file import from_yaml, to_yaml
+
+PROVENANCE = "provenance.json"
+_LOCK = ".lock"
+_CLUTTER = (_LOCK, ".DS_Store", "Thumbs.db", ".gitkeep")
+log = logging.getLogger("smoothsim")
+
+
+def read_provenance(folder: Path) -> dict[str, Any]:
+    if not (folder / PROVENANCE).is_file():
+        what = f"has no {PROVENANCE}" if folder.is_dir() else "is not a folder"
+        raise StudyError(f"{folder} {what}, so it is not a run folder")
+    try:
+        provenance = json.loads((folder / PROVENANCE).read_bytes())
+        version, _ = int(provenance["smoothsim_format"]), provenance["kind"]
+    except (ValueError, KeyError, TypeError):
+        raise StudyError(f"{folder / PROVENANCE} is damaged, or is not smoothsim's") from None
+    if version > FORMAT:
+        raise StudyError(
+            f"{folder} has format {version}, and this smoothsim reads up to {FORMAT}. Upgrade it"
+        )
+    return provenance
+
+
+def provenance_file(folder: Path, provenance: dict[str, Any]) -> dict[Path, str]:
+    text = json.dumps({"smoothsim_format": FORMAT} | provenance, indent=2, ensure_ascii=False)
+    return {folder / PROVENANCE: text + "\n"}
+
+
+@contextmanager
+def claimed(
+    folder: Path, is_mine: Callable[[dict[str, Any]], bool]
+) -> Iterator[dict[str, Any] | None]:
+    """Hold a folder that is empty or holds this very work. Yields its provenance, if it has any."""
+
+    def inspect() -> dict[str, Any] | None:
+        names = [path.name for path in folder.iterdir()] if folder.exists() else []
+        if (folder / PROVENANCE).exists():
+            if not is_mine(provenance := read_provenance(folder)):
+                raise StudyError(
+                    f"output: {folder} holds another {provenance['kind']}, with other settings "
+                    "or another version of your own estimator; name a new folder"
+                )
+            return provenance
+        for name in names:
+            if name not in _CLUTTER and not name.endswith(PARTIAL):
+                raise StudyError(
+                    f"output: {folder} holds files that are not smoothsim's, such as {name}; "
+                    "name a new folder"
+                )
+        return None
+
+    lock = FileLock(folder / _LOCK)
+    try:
+        inspect()
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.warning("Another process is working in %s. Waiting for it to finish.", folder)
+        lock.acquire()
+    except OSError as error:
+        raise StudyError(f"output: cannot use {folder}: {error.strerror}") from None
+    try:
+        old = inspect()
+        if old and old["smoothsim_format"] == 1 and not (folder / LEDGER).exists():
+            write_files({folder / LEDGER: json.dumps(written_in_format_1(folder, old))})
+        yield old
+    finally:
+        lock.release()
+
+
+def store(results: Results, folder: Path) -> None:
+    """Write the results, remove what they outdate, and last vouch for them in the provenance."""
+    is_study = results.provenance["kind"] == "study"
+    names = [*(FRAMES if is_study else ("summary", "differences", "integrated")), "rates"]
+    frames = {name: getattr(results, name) for name in names}
+    files = {
+        f"{name}.csv": to_csv(frame)
+        for name, frame in frames.items()
+        if (len(frame) if name in ("integrated", "rates") else len(frame.columns))
+    }
+    if is_study:
+        files["config.yaml"] = to_yaml(results.configs[0])
+    digests = {name: content_digest(text) for name, text in files.items()}
+    ledger = Ledger(folder)
+    if not digests.items() <= ledger.digests.items():
+        ledger.retire(ledger.exhibits())
+    ledger.retire(f"{name}.csv" for name in names if f"{name}.csv" not in files)
+    results.provenance["files"] = digests
+    ledger.write(files, last=provenance_file(folder, results.provenance))
+
+
+def load(folder: Path) -> Results:
+    """The stored results of a study, or those of a sweep's jobs combined."""
+    provenance = read_provenance(folder)
+    try:
+        if provenance["kind"] == "study":
+            return _load_study(folder, provenance)
+        if provenance["kind"] == "paper":
+            raise StudyError(
+                f"{folder} holds a paper; name it alone, or name folders of its studies"
+            )
+        return load_jobs(folder, provenance, {})
+    except (KeyError, TypeError) as error:
+        raise StudyError(f"{folder / PROVENANCE} is damaged: {error!r}") from None
+
+
+def load_jobs(folder: Path, provenance: dict[str, Any], at_hand: dict[str, Results]) -> Results:
+    """Combine the finished jobs, reading those that are not at hand."""
+    parts, missing = [], []
+    for job in provenance["jobs"]:
+        label = ", ".join(f"{key}={value}" for key, value in job["swept"].items())
+        try:
+            if job.get("error"):
+                raise StudyError(f"failed: {job['error']}")
+            path = Path(os.path.normpath(folder / job["folder"]))
+            if not path.exists():
+                raise StudyError(f"not started; missing {job['cells']}")
+            part = at_hand.get(job["folder"]) or load(path)
+            if "run" in job and part.provenance["run"] != job["run"]:
+                raise StudyError(
+                    f"unfinished, with results of an earlier run only; missing {job['cells']}"
+                )
+            parts.append((job["swept"], part))
+        except StudyError as error:
+            missing.append(f"{label}: {error}")
+    if not parts:
+        raise StudyError("\n".join([f"{folder} has no finished job.", *missing]))
+    return combine(parts, provenance, missing)
+
+
+def _load_study(folder: Path, provenance: dict[str, Any]) -> Results:
+    if "files" not in provenance:
+        raise StudyError(
+            f"{folder} is unfinished; missing {provenance['cells']}. To go on: "
+            f"{provenance['command']}"
+        )
+    contents = {}
+    for name, digest in provenance["files"].items():
+        path = folder / Path(name).name
+        contents[name] = path.read_bytes() if path.is_file() else b""
+        if content_digest(contents[name]) != digest:
+            state = "damaged or was edited" if path.is_file() else "missing"
+            raise StudyError(f"{path} is {state}. To write it again: {provenance['command']}")
+    frames = {
+        name: from_csv(contents[f"{name}.csv"]) for name in FRAMES if f"{name}.csv" in contents
+    }
+    version, configs = provenance["smoothsim_format"], [from_yaml(contents["config.yaml"])]
+    return Results(provenance, configs, **migrated(frames, version), format=version)

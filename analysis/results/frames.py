@@ -1,0 +1,116 @@
+"""The results of a study, or of several combined."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from analysis.results.formats import FORMAT
+from analysis.results.rates import rate_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FRAMES = ("summary", "differences", "integrated", "theory", "model", "example", "example_fits")
+_AXES = ("n", "h", "x")
+
+
+@dataclass(eq=False, repr=False)
+class Results:
+    """docs/outputs.md describes the columns.
+
+    Attributes
+    ----------
+    summary, differences, integrated, rates : DataFrame
+        One row for each cell, each pair of cells, each curve over x, and each slope against n.
+    theory, model, example, example_fits : DataFrame
+        What figures draw besides: dense theory curves, the model, one sample and its fits.
+    configs : list of dict
+        The resolved configuration of each study.
+    factors : list of str
+        The swept keys, each of which is a column.
+    missing : list of str
+        The jobs that have no results, and why.
+    format : int
+        The oldest format in which any of the studies was stored.
+    """
+
+    provenance: dict[str, Any]
+    configs: list[dict[str, Any]]
+    summary: pd.DataFrame
+    differences: pd.DataFrame
+    integrated: pd.DataFrame = field(default_factory=pd.DataFrame)
+    theory: pd.DataFrame = field(default_factory=pd.DataFrame)
+    model: pd.DataFrame = field(default_factory=pd.DataFrame)
+    example: pd.DataFrame = field(default_factory=pd.DataFrame)
+    example_fits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    factors: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    format: int = FORMAT
+
+    @cached_property
+    def rates(self) -> pd.DataFrame:
+        return rate_table(self.summary, self.factors)
+
+    def plot(self, y: str = "bias", **options: Any) -> "Figure":
+        """A figure of a measure, or of "model" or "terms". Options are as in a paper file."""
+        from analysis.report.figures.drawing import draw
+        from analysis.report.figures.standard import chart_for
+        from analysis.report.rows import check_labels
+
+        chart = chart_for(self, y, options)
+        check_labels(chart.labels, [self])
+        return draw(self, chart).figure
+
+    def __repr__(self) -> str:
+        from analysis.report.console import comparison
+
+        return comparison(self)
+
+
+def combine(
+    parts: list[tuple[dict[str, Any], Results]], provenance: dict[str, Any], missing: list[str]
+) -> Results:
+    """Stack results, with a column for each key of the labels. n, h and x have theirs already."""
+    keys = list(dict.fromkeys(key for labels, part in parts for key in [*labels, *part.factors]))
+    factors = [key for key in keys if key not in _AXES]
+    frames = {}
+    for name in FRAMES:
+        present = [
+            (labels, _clear_of(factors, part, name))
+            for labels, part in parts
+            if len(getattr(part, name))
+        ]
+        if not present:
+            frames[name] = getattr(parts[0][1], name)
+            continue
+        stacked = pd.concat([frame for _, frame in present], ignore_index=True)
+        for key in factors:
+            values: list[Any] = []
+            for labels, frame in present:
+                values += (
+                    frame[key].tolist() if key in frame else [_label(labels.get(key))] * len(frame)
+                )
+            numeric = all(isinstance(v, int | float) and not isinstance(v, bool) for v in values)
+            stacked[key] = values if numeric else [str(value) for value in values]
+        frames[name] = stacked[[*factors, *stacked.columns.drop(factors)]]
+    configs = [config for _, part in parts for config in part.configs]
+    gaps = [*missing, *(line for _, part in parts for line in part.missing)]
+    oldest = min(part.format for _, part in parts)
+    return Results(provenance, configs, **frames, factors=factors, missing=gaps, format=oldest)
+
+
+def _clear_of(factors: list[str], part: Results, name: str) -> pd.DataFrame:
+    """One of the frames. Where `regression` is swept, the model's values go by the name `m`."""
+    frame = getattr(part, name)
+    if name == "model" and "regression" in factors and "regression" not in part.factors:
+        return frame.rename(columns={"regression": "m"})
+    return frame
+
+
+def _label(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False).replace('"', "")
+    return "default" if value is None else value

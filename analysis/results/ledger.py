@@ -1,0 +1,71 @@
+"""The list of what smoothsim wrote in a folder, by which it tells its files from the user's."""
+
+import hashlib
+import itertools
+import json
+import logging
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from analysis.errors import StudyError
+from analysis.results.files import write_files
+
+LEDGER = ".written.json"
+log = logging.getLogger("smoothsim")
+
+
+def content_digest(content: bytes | str) -> str:
+    """Of the content, whichever line endings a version control system gave it."""
+    data = content.encode() if isinstance(content, str) else content
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:16]
+
+
+class Ledger:
+    """Replaces or removes a file only if it is as smoothsim wrote it, and renames any other.
+
+    Files go by their paths within the folder, such as ``tables/bias.tex``.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.digests: dict[str, str] = {}
+        with suppress(OSError, ValueError, TypeError):  # With no ledger, every file is the user's.
+            self.digests = dict(json.loads((folder / LEDGER).read_bytes()))
+
+    def exhibits(self) -> list[str]:
+        """The tables, the figures and the report."""
+        return [n for n in self.digests if n.startswith(("tables/", "figures/", "report.html"))]
+
+    def write(self, files: Mapping[str, bytes | str], last: Mapping[Path, str] = {}) -> None:
+        """Write the files, and with them any `last` ones that are not listed."""
+        for name, content in files.items():
+            self._set_aside(name, unless=(self.digests.get(name), content_digest(content)))
+        self.digests |= {name: content_digest(content) for name, content in files.items()}
+        contents = {self.folder / name: content for name, content in files.items()}
+        write_files({**contents, self.folder / LEDGER: json.dumps(self.digests, indent=0), **last})
+
+    def retire(self, names: Iterable[str]) -> None:
+        """Remove files that are out of date, so that none can pass for current."""
+        listed = [name for name in names if name in self.digests]
+        for name in listed:
+            digest, path = self.digests.pop(name), self.folder / name
+            if path.parent.resolve().is_relative_to(self.folder.resolve()):
+                self._set_aside(name, unless=(digest,))
+                path.unlink(missing_ok=True)
+        if listed:
+            self.write({})
+
+    def _set_aside(self, name: str, unless: tuple[str | None, ...]) -> None:
+        path = self.folder / name
+        try:
+            if not path.exists() or (
+                path.is_file() and content_digest(path.read_bytes()) in unless
+            ):
+                return
+            words = itertools.chain(["kept"], (f"kept{k}" for k in itertools.count(2)))
+            options = (path.with_suffix(f".{word}{path.suffix}") for word in words)
+            kept = path.rename(next(option for option in options if not option.exists()))
+        except OSError as error:
+            raise StudyError(f"cannot set {path} aside: {error.strerror}") from None
+        log.warning("%s may hold your own work, so it is now %s.", path, kept.name)

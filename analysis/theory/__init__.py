@@ -1,0 +1,1 @@
+"""What theory says of a model: leading terms and population fits."""

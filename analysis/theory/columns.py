@@ -1,0 +1,93 @@
+"""The theory columns of a table of cells."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from analysis.theory.leading import leading_terms, limit, optimal_bandwidth
+from analysis.theory.model import Model, Smoother
+from analysis.theory.population import Population, population_fit
+from estimators.compiled import Booleans, Floats
+from estimators.constants import kernel_constants
+from estimators.kernels import EDGE, derivative_scale
+
+COLUMNS = (
+    "bias_leading",
+    "variance_leading",
+    "mse_leading",
+    "bias_boundary_term",
+    "bias_curvature_term",
+    "bias_density_term",
+    "bias_population",
+    "variance_population",
+    "mse_population",
+    "h_optimal",
+    "bias_order",
+)
+
+
+def theory_columns(
+    model: Model, smoother: Smoother, n: Floats, x: Floats, h: Floats
+) -> tuple[dict[str, Floats], Population]:
+    """The values of COLUMNS at each (n, x, h), and the population fits behind them."""
+    leading = leading_terms(model, smoother, x, h)
+    windows, which = np.unique(x + 1j * h, return_inverse=True)
+    distinct = population_fit(model, smoother, windows.real.copy(), windows.imag.copy())
+    population = Population(*(values[which] for values in vars(distinct).values()))
+    bias = population.estimate - model.truth(x, smoother.derivative, smoother.side)
+    size = derivative_scale(smoother.derivative, h) * np.abs(population.coefficients).sum(axis=1)
+    bias[np.abs(bias) < EDGE * size] = 0  # Rounding, as where a line is fitted to a line.
+    small_h = limit(model, smoother, x)
+    values = (
+        leading.bias,
+        leading.variance / n,
+        leading.bias**2 + leading.variance / n,
+        leading.boundary,
+        leading.curvature,
+        leading.density,
+        bias,
+        population.variance / n,
+        bias**2 + population.variance / n,
+        optimal_bandwidth(small_h, smoother.derivative, n),
+        np.where(np.abs(small_h.bias) > 0, small_h.order, np.nan),
+    )
+    return dict(zip(COLUMNS, values)), population
+
+
+def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:
+    """Whether the leading terms fail to exist at every h, as at a jump or a kink of m."""
+    terms = limit(model, replace(smoother, degree=max(smoother.degree, smoother.derivative)), x)
+    return np.isnan(terms.bias + terms.variance)
+
+
+def at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Booleans:
+    """Whether more than 1e-6 of the kernel's mass falls outside the support, or in a gap of it."""
+    lower, upper = model.window_ends(x, h, smoother.side)
+    empty = lower == upper
+    inside = kernel_constants(smoother.kernel, 0, 0, np.where(empty, -1, lower), upper).mass
+    near = empty | (inside < (0.5 if smoother.side else 1) - 1e-6)
+    reach = h * (4.753 if smoother.kernel.gaussian else 1 - 1e-6)
+    left, right = x - reach * (smoother.side <= 0), x + reach * (smoother.side >= 0)
+    for start, stop in model.design.gaps:
+        near |= (left < stop) & (right > start)
+    return near
+
+
+def sparse_window_chance(model: Model, smoother: Smoother, n: int, x: Floats, h: Floats) -> Floats:
+    """The chance that so few points decide a fit that its error has a Cauchy-like tail.
+
+    That is p + 1 to p + 3 points in a window. A Gaussian fit exists however few are near, so there
+    it is at most p + 3 points within 3h, past which the kernel is under 1/90 of its height.
+    """
+    p, gaussian = smoother.degree, smoother.kernel.gaussian
+    if p == 0 or not model.redrawn:
+        return np.zeros(len(x))
+    _, _, lower, upper = smoother.kernel.windows(x, h, smoother.side).T
+    if gaussian:
+        lower, upper = np.maximum(lower, x - 3 * h), np.minimum(upper, x + 3 * h)
+    share = np.clip(model.design.cdf(upper) - model.design.cdf(lower), 0, 1)
+    chance = np.zeros(len(x))
+    for k in range(0 if gaussian else p + 1, min(p + 3, n) + 1):
+        chance += float(math.comb(n, k)) * share**k * (1 - share) ** (n - k)
+    return chance

@@ -1,0 +1,113 @@
+"""The small-h formulas for bias and variance, and the bandwidths that they make optimal."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from analysis.theory.model import Model, Smoother
+from analysis.theory.quadrature import integral
+from estimators.compiled import Floats
+from estimators.constants import balanced_bandwidth, bias_order, kernel_constants
+from estimators.kernels import derivative_scale
+
+
+@dataclass(frozen=True)
+class Leading:
+    """The leading terms at each (x, h). An entry is NaN where an assumption fails."""
+
+    boundary: Floats
+    curvature: Floats
+    density: Floats
+    variance: Floats
+    """n times the variance."""
+
+    @property
+    def bias(self) -> Floats:
+        return self.boundary + self.curvature + self.density
+
+
+def leading_terms(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Leading:
+    """The terms as docs/mathematics.md defines them, with the window cut to the support."""
+    return _terms(model, smoother, x, h, *model.window_ends(x, h, smoother.side))
+
+
+def _terms(
+    model: Model, smoother: Smoother, x: Floats, h: Floats, lower: Floats, upper: Floats
+) -> Leading:
+    p, v, side = smoother.degree, smoother.derivative, smoother.side
+    odd, empty = (p - v) % 2 == 1, lower == upper
+    K = kernel_constants(smoother.kernel, p, v, np.where(empty, -1, lower), upper)
+    t = model.taylor(model.regression, x, p + (1 if odd else 2), side)
+    f, f_prime = model.taylor(model.design.shape, x, 1, side) / model.design.total
+    f = np.where((f > 0) & ~empty & np.isfinite(t[0]), f, np.nan)
+    sd, s = model.taylor(model.sd, x, 0, side)[0], derivative_scale(v, h)
+
+    first = s * h ** (p + 1) * t[p + 1] * K.first
+    if odd:
+        parts = np.array([0 * first, first, 0 * first])
+    else:
+        curvature = s * h ** (p + 2) * t[p + 2] * K.second
+        density = s * h ** (p + 2) * t[p + 1] * f_prime / f * K.density
+        parts = np.array([first, curvature, density])
+    parts = np.where(np.isnan(parts.sum(axis=0) + f), np.nan, parts) + 0.0
+    return Leading(parts[0], parts[1], parts[2], s**2 * sd**2 * K.variance / (h * f))
+
+
+@dataclass(frozen=True)
+class Limit:
+    """As h tends to 0 at a fixed x: bias = `bias` h^order, variance = `variance` / (n h^(2v+1))."""
+
+    bias: Floats
+    order: Floats
+    variance: Floats
+
+
+def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -> Limit:
+    """Interior constants hold unless x is an end of the support or the fit is one-sided."""
+    p, v, ones = smoother.degree, smoother.derivative, np.ones(len(x))
+    lower, upper = model.window_ends(x, ones, smoother.side)
+    lower = np.where((lower < 0) | (interior and smoother.side <= 0), -np.inf, 0.0)
+    upper = np.where((upper > 0) | (interior and smoother.side >= 0), np.inf, 0.0)
+    terms = _terms(model, smoother, x, ones, lower, upper)
+    # At an end, the boundary term is of lower order than the other two, unless it vanishes.
+    bias = np.where(terms.boundary != 0, terms.boundary, terms.bias)
+    cancels = np.abs(bias) < 1e-12 * np.abs(terms.curvature)
+    order = bias_order(p, v) - (terms.boundary != 0) * ((p - v) % 2 == 0)
+    return Limit(np.where(cancels & (terms.boundary == 0), 0.0, bias), order, terms.variance)
+
+
+def optimal_bandwidth(terms: Limit, derivative: int, n: Floats | int) -> Floats:
+    """The h that minimises the leading MSE at each x. NaN where bias or variance vanishes."""
+    squared_bias = np.where((terms.bias**2 > 0) & (terms.variance > 0), terms.bias**2, np.nan)
+    return balanced_bandwidth(squared_bias, terms.order, terms.variance / n, derivative)
+
+
+def optimal_integrated_bandwidth(model: Model, smoother: Smoother, x: Floats, n: int) -> float:
+    """The h that minimises the leading MISE, or NaN.
+
+    The integral is the trapezoid rule on the sorted grid x, or is over the support if x is a point.
+    """
+
+    def integrand(which: int, points: Floats) -> Floats:
+        terms = limit(model, smoother, points.ravel(), interior=True)
+        lowest = terms.order == terms.order.min()
+        return (lowest * terms.bias**2, terms.variance / n)[which].reshape(points.shape)
+
+    if len(x) > 1:
+        squared_bias, variance = (np.trapezoid(integrand(k, x), x) for k in (0, 1))
+    else:
+        edges, probes = model.design.pieces.edges, model.design.probes[::16]
+        close = np.union1d(model.design.probes, model.landmarks)
+        breaks = [function.breakpoints(close) for function in (model.regression, model.sd)]
+        x = np.unique(np.concatenate([edges, *breaks]))
+        if np.isnan(integrand(0, x)).any():
+            return math.nan
+        squared_bias, variance = (
+            integral(partial(integrand, k), x, probes, model.landmarks) for k in (0, 1)
+        )
+    if not (squared_bias > 0 and variance > 0):
+        return math.nan
+    order = limit(model, smoother, x, interior=True).order.min()
+    return float(balanced_bandwidth(squared_bias, order, variance, smoother.derivative))

@@ -1,0 +1,92 @@
+"""What theory needs to know of a model, and its derivatives where they exist."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from analysis.theory.distribution import Distribution, Function
+from estimators.compiled import Floats
+from estimators.kernels import EDGE, Kernel
+
+DEGREES = {"local_constant": 0, "local_linear": 1, "local_quadratic": 2, "local_cubic": 3}
+"""The fits that have names of their own."""
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """A local polynomial estimator, but for its bandwidth."""
+
+    kernel: Kernel
+    degree: int
+    derivative: int = 0
+    side: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Y = regression(X) + sd(X) * error, with X from `design`."""
+
+    design: Distribution
+    regression: Function
+    sd: Function
+    redrawn: bool
+    """Whether each replication draws its own X."""
+
+    @cached_property
+    def landmarks(self) -> Floats:
+        """Where m or sd may have a feature too narrow for a scan to find."""
+        ends = self.design.pieces.edges[[0, -1]]
+        probes = np.concatenate([ends[:1], self.design.probes, ends[1:]])
+        return np.union1d(self.regression.landmarks(probes), self.sd.landmarks(probes))
+
+    @cached_property
+    def typical_x(self) -> Floats:
+        return self.design.quantile((np.arange(64) + 0.45) / 64)
+
+    @cached_property
+    def spread(self) -> float:
+        """About the interquartile range of X."""
+        return float(self.typical_x[48] - self.typical_x[16])
+
+    def usual_size(self, function: Function) -> float:
+        """About the upper decile of |function(X)|."""
+        return float(np.sort(np.abs(function(self.typical_x)))[57])
+
+    def taylor(self, function: Function, x: Floats, order: int, side: int = 0) -> Floats:
+        """Rows 0 to `order` of f^(k)(x)/k!, from the given side or both, within the support.
+
+        A row is NaN where that derivative does not exist, or cancels away as in sin(x)/x near 0. It
+        is exactly 0 where rounding could account for it, as for sin(2 pi x)'' at 1/2.
+        """
+        nudge = 1e-12 * self.spread + 4 * EDGE * np.abs(x)
+        from_left = (side <= 0) & (x - nudge > self.design.lower)
+        from_right = (side >= 0) & (x + nudge < self.design.upper)
+        left, size = function.taylor(x, order + 1, np.where(from_left, x - nudge, x + nudge))
+        right, _ = function.taylor(x, order + 1, np.where(from_right, x + nudge, x - nudge))
+        with np.errstate(all="ignore"):
+            slope = np.fmax(np.abs(left), np.abs(right))[1:]
+            slope = np.where(np.isfinite(slope) & (slope > EDGE * size[1:]), slope, 0)
+            slope *= np.arange(1, order + 2)[:, None]
+            left, right = left[:-1], right[:-1]
+            error = EDGE * size[:-1]
+            agree = np.abs(left - right) <= 1e-10 * np.abs(left) + 4 * nudge * slope + error
+            usual = self.usual_size(function) / self.spread ** np.arange(order + 1)[:, None]
+            agree &= error <= 1e-7 * np.maximum(np.abs(left), usual)
+        exists = np.logical_and.accumulate(agree & np.isfinite(left)) & (from_left | from_right)
+        rounding = 2 * EDGE * (np.abs(x) + self.spread) * slope + error
+        return np.where(exists, np.where(np.abs(left) <= rounding, 0.0, left), np.nan)
+
+    def truth(self, x: Floats, derivative: int, side: int = 0) -> Floats:
+        """The estimand: m(x) or a derivative, or its one-sided limit."""
+        if derivative == side == 0:
+            value = self.regression(x)
+            return np.where(np.isfinite(value), value, np.nan)
+        factorial = np.prod(np.arange(1, derivative + 1))
+        return factorial * self.taylor(self.regression, x, derivative, side)[derivative]
+
+    def window_ends(self, x: Floats, h: Floats, side: int) -> tuple[Floats, Floats]:
+        """The range of u = (X - x)/h that the support and the side allow."""
+        lower = np.zeros(len(x)) if side > 0 else (self.design.lower - x) / h
+        upper = np.zeros(len(x)) if side < 0 else (self.design.upper - x) / h
+        return lower, upper

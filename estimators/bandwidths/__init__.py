@@ -1,0 +1,1 @@
+"""Bandwidths chosen from the data."""

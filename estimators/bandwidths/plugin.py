@@ -1,0 +1,137 @@
+"""Bandwidths that plug estimates into the formula for the asymptotically optimal h.
+
+A result is infinite where the pilot finds no bias, and zero or NaN where it finds no noise; the
+caller caps it. With weights w of mean 1, the pilots are weighted fits, means over X are weighted,
+and the mean of w^2 sigma^2 stands for the variance sigma^2.
+"""
+
+import math
+
+import numpy as np
+
+from estimators.bandwidths.tuning import Tuning
+from estimators.compiled import Floats, compiled
+from estimators.constants import balanced_bandwidth, bias_order, interior_constants
+from estimators.core.direct import dot, orthonormal_basis, project
+from estimators.core.sliding_sums import SlidingSums
+from estimators.core.solver import TRUSTED, solve_windows, stray_mass
+from estimators.data import Data
+from estimators.fit import sliding_fit
+from estimators.kernels import KERNELS
+
+_GAUSSIAN = KERNELS["gaussian"]
+_ROUNDING = 1e-9
+"""A pilot's derivative under this share of the spread of Y is rounding, and counts as zero."""
+
+
+def rule_of_thumb(tuning: Tuning) -> float:
+    """Fan and Gijbels (1996, section 4.2), with one global polynomial of degree p + 3 as pilot."""
+    x, y, w, p = tuning.x, tuning.y, tuning.weights, tuning.degree
+    rss, derivatives = _polynomial_pilot(x, y, w, p + 3)
+    variance = rss / (len(x) - p - 4) if len(x) > p + 4 else np.nan
+    roughness = np.mean(w * derivatives[p + 1] ** 2)
+    return _optimal(tuning, x, y, variance, roughness)
+
+
+def direct_plug_in(tuning: Tuning) -> float:
+    """Ruppert, Sheather and Wand (1995), for the local linear fit.
+
+    Quartics on blocks give rough values of the noise variance and of theta24 = E m''(X) m''''(X).
+    These set the bandwidths of two Gaussian pilots: a local cubic for theta22 = E m''(X)^2 and a
+    local line for the variance. As in the paper, 1% of the data is left out at each end, and
+    theta22 leaves out 5% of the range at each end.
+    """
+    kept = np.arange(len(tuning.x) // 100, len(tuning.x) - len(tuning.x) // 100)
+    data = tuning.data._replace(y=tuning.y).rows(kept)
+    x, y, w = data.x, data.y, tuning.weights[kept] / tuning.weights[kept].mean()
+    n, span = len(x), x[-1] - x[0]
+    variance, theta24 = _blocked_quartics(x, y, w)
+    if not variance > 0:
+        return np.nan
+    constant = (3 / 8 if theta24 < 0 else 15 / 16) / math.sqrt(math.pi)
+    g = min((constant * variance * span / (abs(theta24) * n)) ** (1 / 7), span)
+    inner = (x >= x[0] + 0.05 * span) & (x <= x[-1] - 0.05 * span)
+    inner |= ~inner.any()
+    second = 2 * sliding_fit(SlidingSums(data, _GAUSSIAN, 3), x[inner], g)[:, 2] / g**2
+    second[np.isnan(second)] = 0  # An isolated point has no cubic, and says nothing of m''.
+    theta22 = np.float64(dot(w[inner] * second, second)) / n
+
+    constant = 4 * (1 / 2 + 2 * math.sqrt(2) - 4 / 3 * math.sqrt(3)) / math.sqrt(2 * math.pi)
+    width = min((constant * variance**2 * span / (theta22 * n) ** 2) ** (1 / 9), span)
+    if not width > 0:
+        return np.nan
+    return _optimal(tuning, x, y, _residual_variance(data, w, width), theta22)
+
+
+def _optimal(tuning: Tuning, x: Floats, y: Floats, variance: float, roughness: float) -> float:
+    """The h that minimises the density-weighted MISE, given E m^(p+1)(X)^2."""
+    p, v = tuning.degree, tuning.derivative
+    span, constants = x[-1] - x[0], interior_constants(tuning.kernel, p, v)
+    if roughness * span ** (2 * p + 2) <= _ROUNDING**2 * dot(y, y) / len(y):
+        return np.inf
+    squared_bias = roughness * (constants.first / math.factorial(p + 1)) ** 2
+    spread = constants.variance * variance * span / len(x)
+    return float(balanced_bandwidth(squared_bias, bias_order(p, v), spread, v)[0])
+
+
+def _blocked_quartics(x: Floats, y: Floats, w: Floats) -> tuple[float, float]:
+    """The variance and theta24 from quartics on the number of blocks that Mallows' Cp picks."""
+    n = len(x)
+    counts = range(1, max(min(n // 20, 5), 1) + 1)
+    fits = [(N, *_quartics(x, y, w, N)) for N in counts if n > 5 * N]
+    fits = [fit for fit in fits if math.isfinite(fit[1])]
+    if not fits:
+        return np.nan, np.nan
+    scale = fits[-1][1] / (n - 5 * fits[-1][0])
+    blocks, rss, theta24 = min(fits, key=lambda fit: fit[1] + 10 * fit[0] * scale)
+    return np.float64(rss) / (n - 5 * blocks), theta24
+
+
+@compiled
+def _quartics(x: Floats, y: Floats, w: Floats, blocks: int) -> tuple[float, float]:
+    total = theta24 = 0.0
+    for k in range(blocks):
+        start = len(x) // blocks * k
+        stop = start + len(x) // blocks if k < blocks - 1 else len(x)
+        rss, derivatives = _polynomial_pilot(x[start:stop], y[start:stop], w[start:stop], 4)
+        total += rss
+        theta24 += dot(w[start:stop] * derivatives[2], derivatives[4]) / len(x)
+    return total, theta24
+
+
+@compiled
+def _polynomial_pilot(x: Floats, y: Floats, w: Floats, degree: int) -> tuple[float, Floats]:
+    """A global polynomial's sum of (w times the residual)^2, and its derivatives at each x."""
+    centre, radius, root = (x[0] + x[-1]) / 2, (x[-1] - x[0]) / 2, np.sqrt(w)
+    derivatives = np.zeros((degree + 1, len(x)))
+    Q, C = orthonormal_basis(x, root, centre, radius, degree)
+    if len(Q) <= degree:
+        return np.nan, derivatives
+    b, residuals = project(Q, C, root, y)
+    residuals *= root
+    for order in range(1, degree + 1):
+        for j in range(degree + 1 - order):
+            b[j] = b[j + 1] * (j + 1) / radius
+        values = derivatives[order]
+        for j in range(degree - order, -1, -1):
+            for i in range(len(x)):
+                values[i] = values[i] * (x[i] - centre) * (1 / radius) + b[j]
+    return dot(residuals, residuals), derivatives
+
+
+def _residual_variance(data: Data, w: Floats, h: float) -> float:
+    """RSS / (n - 2 trace(L) + trace(L'L)) for the Gaussian local linear smoother L."""
+    x, own = data.x, data.weights
+    moments = SlidingSums(data, _GAUSSIAN, 1).moments(x, h)
+    b, condition, corner = solve_windows(moments, stray_mass(_GAUSSIAN, len(x)))
+    leverage = corner * own if len(own) else corner
+    # A Gaussian squared is a Gaussian that is narrower by sqrt(2).
+    sums = SlidingSums(data._replace(weights=own**2), _GAUSSIAN, 1)
+    squared = sums.moments(x, h / math.sqrt(2))[:, :3, 0]
+    slope = -moments[:, 1, 0] / moments[:, 2, 0] / math.sqrt(2)
+    norm = corner**2 * (squared[:, 0] + 2 * slope * squared[:, 1] + slope**2 * squared[:, 2])
+    # An isolated point is interpolated: it adds nothing to the RSS or to the degrees of freedom.
+    kept = condition < TRUSTED
+    residuals = (w * (data.y - b[:, 0]))[kept]
+    freedom = (w**2 * (1 - 2 * leverage + norm))[kept].sum() / np.mean(w**2)
+    return dot(residuals, residuals) / freedom

@@ -1,0 +1,262 @@
+"""Layer an experiment's files and the overrides into one configuration for each job.
+
+A later value replaces an earlier one whole. Only a dotted key, or a model given without its own
+formula (`noise: {sd: 0.3}`), amends what is there.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.types import Glob
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from analysis.errors import StudyError, mapping
+from estimators import KERNELS
+from estimators.inputs import unknown
+from sim.config.catalogue import Catalogue, read
+from sim.config.overrides import DELETE, MAX_JOBS, Override, parse_override
+from sim.data.formula_source import CATALOGUE_PARAMS
+from sim.study.estimators import named
+from sim.study.settings import KEYS, STUDY_KEYS
+
+_DEFINING = {"design": "density", "regression": "formula", "noise": "density"}
+
+
+@dataclass
+class Job:
+    experiment: str
+    config: dict[str, Any]
+    swept: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.swept.items())
+
+
+class Composer:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self._experiments: dict[str | None, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._models: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def config(self, experiment: str | None, values: dict[str, Any]) -> dict[str, Any]:
+        config = _copy(self._experiment(experiment)[0])
+        for key in sorted(values, key=lambda key: key.count(".")):
+            top, *path = key.split(".")
+            if top not in KEYS:
+                raise StudyError(f"{key}: the key {unknown(top, KEYS)}")
+            if top in STUDY_KEYS and top != "seed" and "published" not in values:
+                config.pop("published", None)  # They were published for the study as it stood.
+            if path:
+                _set_within(config, top, path, _copy(values[key]), key)
+            else:
+                before = config.get(top)
+                self._set(config, top, _copy(values[key]))
+                _refuse_silent_loss(top, before, config[top], values)
+        return _interpolated(config)
+
+    def hydra(self, experiment: str | None) -> dict[str, Any]:
+        """What the experiment says under `hydra`, by dotted key."""
+        return self._experiment(experiment)[1]
+
+    def jobs(self, overrides: list[Override], multirun: bool) -> list[Job]:
+        """One for each combination of the swept values, the experiment's own sweep included."""
+        given = {override.key: self._matched(override) for override in overrides}
+        experiments = given.pop("experiment", Override("experiment", [None]))
+        jobs: list[Job] = []
+        for value in experiments.values:
+            experiment = None if value is None else str(value)
+            own = [
+                parse_override(f"{key.removeprefix('hydra.sweeper.params.')}={text}")
+                for key, text in self.hydra(experiment).items()
+                if key.startswith("hydra.sweeper.params.") and multirun
+            ]
+            axes = list(
+                ({override.key: self._matched(override) for override in own} | given).values()
+            )
+            for override in (experiments, *axes):
+                if override.swept and not multirun:
+                    raise StudyError(
+                        f"{override.key}: several values need -m for a sweep, or brackets for a "
+                        "list"
+                    )
+                if override.swept and override.key == "output":
+                    raise StudyError("output: a sweep has one folder")
+            if len(jobs) + math.prod(len(axis.values) for axis in axes) > MAX_JOBS:
+                raise StudyError(f"the sweep has more than the limit of {MAX_JOBS:,} jobs")
+            for combination in itertools.product(*(axis.values for axis in axes)):
+                swept = {"experiment": experiment} if experiments.swept else {}
+                swept |= {a.key: _as_label(v) for a, v in zip(axes, combination) if a.swept}
+                job = Job(Path(experiment or "default").stem, {}, swept)
+                try:
+                    job.config = self.config(
+                        experiment, {a.key: v for a, v in zip(axes, combination)}
+                    )
+                except StudyError as error:
+                    if not swept:
+                        raise
+                    job.error = str(error)
+                jobs.append(job)
+        return jobs
+
+    def _matched(self, override: Override) -> Override:
+        """A sweep over glob(...) as one over the names that it matches."""
+        if not isinstance(pattern := override.values[0], Glob):
+            return override
+        key = override.key
+        if key.rpartition(".")[2] == "kernel":
+            names = list(KERNELS)
+        elif key in ("experiment", *_DEFINING):
+            names = sorted(self.catalogue.files(key))
+        else:
+            raise StudyError(
+                f"{key}: glob sweeps a kernel, design, regression, noise or experiment"
+            )
+        if not (matches := pattern.filter(names)):
+            raise StudyError(f"{key}: glob matches none of {', '.join(names)}")
+        return Override(key, matches, True)
+
+    def _experiment(self, name: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
+        if name not in self._experiments:
+            config: dict[str, Any] = {}
+            hydra: dict[str, Any] = {}
+            for layer in self.catalogue.layers(name):
+                if "sweep" in layer:
+                    raise StudyError("sweep: belongs in a paper file; sweep an experiment with -m")
+                mapping(
+                    f"experiment {name}",
+                    {k: v for k, v in layer.items() if k not in ("defaults", "hydra")},
+                    KEYS,
+                )
+                for entry in layer.get("defaults", []) if not config else []:
+                    layer = layer | (entry if isinstance(entry, dict) else {})
+                for key, value in layer.items():
+                    if key == "hydra":
+                        hydra |= _dotted(mapping("hydra", value), "hydra.")
+                    elif key != "defaults":
+                        self._set(config, key, value)
+            self._experiments[name] = config, hydra
+        return self._experiments[name]
+
+    def _set(self, config: dict[str, Any], key: str, value: Any) -> None:
+        if value is DELETE:
+            value = None
+        if key in _DEFINING and value is not None:
+            value = self._model(key, value, config.get(key) or {})
+        config[key] = value
+
+    def _model(self, group: str, value: Any, earlier: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(value, str):
+            if (
+                group == "regression"
+                and not (value.isidentifier() or value.endswith((".yaml", ".yml")))
+                and value not in self.catalogue.files(group)
+            ):
+                return {"formula": value}
+            if (group, value) not in self._models:
+                model = read(self.catalogue.find(group, value))
+                self._models[group, value] = model | {
+                    CATALOGUE_PARAMS: mapping(f"{group}.params", model.pop("params", {}))
+                }
+            return _copy(self._models[group, value])
+        if callable(value):
+            raise StudyError(f"{group}: give a formula as text, from which the theory is derived")
+        settings = mapping(group, value)
+        if "name" in settings:
+            earlier = self._model(group, str(settings.pop("name")), {})
+        elif _DEFINING[group] in settings:
+            return settings
+        params = mapping(f"{group}.params", earlier.get("params", {})) | mapping(
+            f"{group}.params", settings.get("params", {})
+        )
+        return earlier | settings | {"params": params}
+
+
+def _refuse_silent_loss(group: str, before: Any, after: Any, values: dict[str, Any]) -> None:
+    """`noise=laplace` replaces the noise whole, yet is seldom meant to change its sd as well."""
+    key, default = {"noise": ("sd", None), "design": ("sampling", "random")}.get(group, ("", None))
+    if not (key and before and after) or f"{group}.{key}" in values:
+        return
+    old, new = before.get(key, default), after.get(key, default)
+    if (
+        old != new
+        and not (isinstance(values[group], dict) and key in values[group])
+        and old != default
+    ):
+        raise StudyError(
+            f"{group}: the new {group} would replace the experiment's {key} of {old} too. "
+            f"Say which you want, by adding {group}.{key}=VALUE"
+        )
+
+
+def _set_within(config: dict[str, Any], top: str, path: list[str], value: Any, key: str) -> None:
+    if top == "estimators":
+        listed = config[top] if isinstance(config[top], list) else [config[top]]
+        config[top] = [named(entry) for entry in listed]
+        names = [entry["name"] for entry in config[top]]
+        cuts = [k for k in range(len(path), 0, -1) if ".".join(path[:k]) in names]
+        if cuts:
+            path = [str(names.index(".".join(path[: cuts[0]]))), *path[cuts[0] :]]
+        elif not path[0].isdigit():
+            raise StudyError(f"{key}: the estimator {unknown(path[0], names)}")
+    if top == "precision" and not isinstance(config.get(top), dict):
+        config[top] = {"target": config.get(top)}
+    node: Any = config
+    for depth, step in enumerate([top, *path]):
+        index: Any = step
+        if isinstance(node, list):
+            if not step.isdigit() or int(step) >= len(node):
+                raise StudyError(
+                    f"{key}: that is a list of {len(node)}, so give it whole or by position"
+                )
+            index = int(step)
+        elif not isinstance(node, dict):
+            raise StudyError(
+                f"{key}: {'.'.join([top, *path][:depth])} is {node!r}, which has no parts"
+            )
+        if depth < len(path):
+            if isinstance(node, dict) and node.get(index) is None:
+                node[index] = {}
+            node = node[index]
+        elif value is not DELETE:
+            node[index] = value
+        elif isinstance(node, list) or index in node:
+            del node[index]
+
+
+def _as_label(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return int(value) if isinstance(value, float) and value >= 100 and value.is_integer() else value
+
+
+def _copy(value: Any) -> Any:
+    """Of the lists and mappings only: a function or its params may be anything."""
+    if isinstance(value, dict):
+        return {key: _copy(entry) for key, entry in value.items()}
+    return [_copy(entry) for entry in value] if isinstance(value, list) else value
+
+
+def _dotted(settings: dict[str, Any], prefix: str) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        name = key if "/" in key else prefix + key
+        flat |= _dotted(value, f"{name}.") if isinstance(value, dict) else {name: value}
+    return flat
+
+
+def _interpolated(config: dict[str, Any]) -> dict[str, Any]:
+    if "${" not in repr(config):
+        return config
+    try:
+        resolved: Any = OmegaConf.to_container(
+            OmegaConf.create(config, flags={"allow_objects": True}), resolve=True
+        )
+    except OmegaConfBaseException as error:
+        raise StudyError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    return resolved

@@ -1,0 +1,48 @@
+"""Random bits from several SFC64 generators side by side, which vector instructions step at once.
+
+Each lane gives exactly what numpy's SFC64 gives from the same state, at several times its speed.
+"""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimators.compiled import Floats, compiled
+from estimators.core.quads import aligned
+
+LANES = 64
+_BITS_OF_ONE = np.float64(1).view(np.uint64)
+Stream = NDArray[np.uint64]
+"""Rows a, b and c, with one generator in each column. Row 3 starts with their common counter."""
+
+
+def new_stream(seed: np.random.SeedSequence) -> Stream:
+    """Seeded as numpy seeds SFC64: three words from the sequence, then twelve rounds."""
+    stream = aligned(4 * LANES).view(np.uint64).reshape(4, LANES)
+    stream[3] = 1
+    stream[:3] = seed.generate_state(3 * LANES, np.uint64).reshape(LANES, 3).T
+    next_uniforms(stream, 12 * LANES, 1, np.empty(12 * LANES, np.uint64), np.empty(12 * LANES))
+    return stream
+
+
+@partial(compiled, _nrt=False)
+def next_uniforms(stream: Stream, count: int, bits: int, step: Stream, t: Floats) -> None:
+    """Uniform numbers (step + t) / 2**bits, with t in [0, 1) to 52 bits, lane after lane.
+
+    `count` is rounded up to a multiple of LANES, and the arrays must have room for that.
+    """
+    a_lanes, b_lanes, c_lanes, counter = stream[0], stream[1], stream[2], stream[3, 0]
+    for start in range(0, count, LANES):
+        steps, places = step[start:], t[start:]
+        for lane in range(len(a_lanes)):
+            a, b, c = a_lanes[lane], b_lanes[lane], c_lanes[lane]
+            word = a + b + counter
+            a_lanes[lane] = b ^ (b >> np.uint64(11))
+            b_lanes[lane] = c + (c << np.uint64(3))
+            c_lanes[lane] = ((c << np.uint64(24)) | (c >> np.uint64(40))) + word
+            steps[lane] = word >> np.uint64(64 - bits)
+            mantissa = word << np.uint64(bits) >> np.uint64(12)
+            places[lane] = np.uint64(mantissa | _BITS_OF_ONE).view(np.float64) - 1.0
+        counter += np.uint64(1)
+    stream[3, 0] = counter

@@ -1,0 +1,119 @@
+"""Draw from any distribution in a few nanoseconds, by inverting its CDF through a table.
+
+The range of u is cut into equal steps, each with a polynomial for the quantile. A step on which
+that misses u by more than 1e-12 (in a tail, at a pole, across a gap) gets a finer table, and a
+fine step that still misses is inverted exactly. Each draw takes one uniform number, so draws from
+different distributions move together when they share a stream.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev, polynomial
+
+from analysis.theory.distribution import Distribution, Pieces, invert
+from estimators.compiled import Floats, Index, compiled, inlined
+from estimators.core.quads import (
+    Quad,
+    Row,
+    aligned,
+    any_nan,
+    empty_quads,
+    lane_product,
+    quad,
+    row_of,
+    transpose,
+)
+from sim.data.bits import Stream, next_uniforms
+
+_STEP_BITS, _FINE, _TERMS = 9, 64, 8
+_COARSE = 2**_STEP_BITS
+_BLOCK = 1024
+_U_ERROR = 1e-12
+
+
+class Table(NamedTuple):
+    """Each row is a polynomial's even coefficients and then its odd ones, coarse steps first.
+
+    A row that starts with NaN has none. If it is coarse, its next entry is its first fine row.
+    """
+
+    steps: Floats
+    pieces: Pieces
+
+
+def quantile_table(distribution: Distribution) -> Table:
+    coarse = _polynomials(distribution, np.arange(_COARSE) / _COARSE, 1 / _COARSE)
+    missed = np.flatnonzero(np.isnan(coarse[:, 0]))
+    coarse[missed, 1] = _COARSE + _FINE * np.arange(len(missed))
+    starts = (missed[:, None] + np.arange(_FINE) / _FINE).ravel() / _COARSE
+    fine = _polynomials(distribution, starts, 1 / (_COARSE * _FINE))
+    steps = empty_quads(len(coarse) + len(fine), 2).reshape(-1, _TERMS)
+    return Table(np.concatenate([coarse, fine], out=steps), distribution.pieces)
+
+
+def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Floats:
+    nodes, checks = (chebyshev.chebpts1(_TERMS) + 1) / 2, (chebyshev.chebpts2(_TERMS + 1) + 1) / 2
+    x = distribution.quantile(starts[:, None] + width * nodes)
+    steps = np.linalg.solve(polynomial.polyvander(nodes, _TERMS - 1), (x - x[:, :1]).T).T.copy()
+    steps[:, 0] += x[:, 0]
+    guess, u = steps @ polynomial.polyvander(checks, _TERMS - 1).T, starts[:, None] + width * checks
+    rounding = 4 * np.spacing(np.abs(guess))
+    low, high = distribution.cdf(guess - rounding), distribution.cdf(guess + rounding)
+    good = np.all((low - _U_ERROR <= u) & (u <= high + _U_ERROR), axis=1)
+    inside = (guess >= distribution.lower) & (guess <= distribution.upper)
+    good &= inside.all(axis=1)
+    steps = np.hstack([steps[:, 0::2], steps[:, 1::2]])
+    steps[~good] = [np.nan] + [0] * (_TERMS - 1)
+    return steps
+
+
+@compiled
+def draw(table: Table, stream: Stream, out: Floats, shift: float, scale: float) -> None:
+    """Fill each row of `out` with scale * quantile(u) + shift, for the stream's next u.
+
+    Four draws go at a time: each folds its polynomial to a cubic in t^2, and those run together.
+    """
+    step, t = aligned(_BLOCK).view(np.uint64), aligned(_BLOCK)
+    steps, shifts = row_of(table.steps), quad(shift, shift, shift, shift)
+    for r in range(len(out)):
+        for start in range(0, out.shape[1], _BLOCK):
+            values = out[r][start : start + _BLOCK]
+            next_uniforms(stream, len(values), _STEP_BITS, step, t)
+            for k in range(len(values) // 4):
+                i = np.uint64(4 * k)
+                a, b, c, d = transpose(
+                    _folded(steps, step, t, i),
+                    _folded(steps, step, t, i + np.uint64(1)),
+                    _folded(steps, step, t, i + np.uint64(2)),
+                    _folded(steps, step, t, i + np.uint64(3)),
+                )
+                square = lane_product(row_of(t)[k], row_of(t)[k])
+                x = a + lane_product(square, b + lane_product(square, c + lane_product(square, d)))
+                row_of(values)[k] = x * scale + shifts
+                if any_nan(x):
+                    for j in range(4 * k, 4 * k + 4):
+                        if np.isnan(values[j]):
+                            values[j] = scale * _one_quantile(table, step[j], t[j]) + shift
+            for j in range(len(values) // 4 * 4, len(values)):
+                values[j] = scale * _one_quantile(table, step[j], t[j]) + shift
+
+
+@inlined
+def _folded(steps: Row, step: Stream, t: Floats, i: Index) -> Quad:
+    row = steps + 2 * np.int64(step[i])
+    return row[0] + row[1] * t[i]
+
+
+@partial(compiled, _nrt=False)
+def _one_quantile(table: Table, step: int, t: float) -> float:
+    row, place = int(np.int64(step)), t
+    if np.isnan(table.steps[row, 0]):
+        row, place = int(table.steps[row, 1]) + int(t * _FINE), t * _FINE - int(t * _FINE)
+        if np.isnan(table.steps[row, 0]):
+            return invert(table.pieces, (step + t) / _COARSE)
+    x = 0.0
+    for k in range(3, -1, -1):
+        x = x * place**2 + table.steps[row, k] + table.steps[row, 4 + k] * place
+    return x

@@ -1,0 +1,1 @@
+"""One chunk of replications, from samples to a tally."""

@@ -1,0 +1,1 @@
+"""Formulas typed by users: parsed, evaluated and differentiated, and never executed."""

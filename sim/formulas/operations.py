@@ -1,0 +1,69 @@
+"""The operations that a formula may hold, and their values."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from estimators.compiled import Floats
+from sim.formulas.sine import turned_sine
+
+Node = Any
+"""A float, ("x",), or a tuple of an operation's name and its operands."""
+
+ELEMENTARY = (
+    *("exp", "log", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan"),
+    *("sinh", "cosh", "tanh", "erf", "erfc", "gamma"),
+)
+"""Smooth functions of one argument, by the names that sympy gives them."""
+
+STEPS: dict[str, Callable[..., Any]] = {
+    **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
+    **{"==": np.equal, "!=": np.not_equal, "and": np.logical_and, "or": np.logical_or},
+    **{"sign": np.sign, "floor": np.floor, "ceil": np.ceil},
+}
+"""Operations that are constant between their jumps."""
+
+_OTHERS: dict[str, Callable[..., Any]] = {
+    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power},
+    **{"min": np.minimum, "max": np.maximum, "where": np.where},
+}
+
+
+def evaluate(node: Node, x: Floats, out: Floats | None = None, sample: bool = False) -> Any:
+    """The value at x, a flat array if it is a `sample`.
+
+    The last operation writes the value to `out` if it can, which saves a copy.
+    """
+    if isinstance(node, float):
+        return node
+    operation, *operands = node
+    if operation == "x":
+        return x
+    values = [evaluate(operand, x, None, sample) for operand in operands]
+    if sample and operation in ("sin", "cos"):
+        return turned_sine(values[0], int(operation == "cos"))
+    if operation == "**" and operands[1] in range(2, 17):
+        return _whole_power(values[0], int(operands[1]), out)
+    if operation in STEPS:
+        return 1.0 * STEPS[operation](*values)
+    function = _function(operation)
+    return function(*values, out=out) if isinstance(function, np.ufunc) else function(*values)
+
+
+def _whole_power(base: Any, exponent: int, out: Floats | None = None) -> Any:
+    """By squaring, which is many times faster than pow."""
+    if exponent == 1:
+        return base
+    square = np.square(_whole_power(base, exponent // 2), out=out)
+    return np.multiply(square, base, out=out) if exponent % 2 else square
+
+
+@cache
+def _function(name: str) -> Callable[..., Any]:
+    if name in ("erf", "erfc", "gamma"):
+        from scipy import special
+
+        return lambda z: getattr(special, name)(np.asarray(z, dtype=float))
+    return _OTHERS.get(name) or getattr(np, name)

@@ -1,0 +1,1 @@
+"""Whole studies, sweeps and papers: workers, checkpoints and folders."""

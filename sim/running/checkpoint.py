@@ -1,0 +1,122 @@
+"""The tallies of whole chunks, saved so that a study can resume or grow."""
+
+import io
+import json
+import logging
+import time
+import zipfile
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from analysis.results.files import write_files
+from sim.engine.sample_fits import Problems
+from sim.engine.tallies import Tally
+from sim.study.settings import Precision
+
+CHECKPOINT = "checkpoint.npz"
+_SECONDS = 2.0
+log = logging.getLogger("smoothsim")
+_warn_once = cache(log.warning)
+
+
+@dataclass
+class State:
+    """The first `chunks` chunks at one n."""
+
+    tally: Tally
+    chunks: int
+    problems: Problems
+    unmet: Precision | None
+    """A precision that fewer chunks are known not to reach."""
+    fingerprint: str
+    """Of the first chunk, if it holds users' estimators."""
+
+
+class Checkpoint:
+    """With no folder, it keeps nothing."""
+
+    def __init__(self, folder: Path | None, key: str) -> None:
+        self.path, self.key = folder and folder / CHECKPOINT, key
+        self.states: dict[int, State] = {}
+        self._saved_at, self._changed = time.monotonic(), False
+        if self.path and self.path.exists():
+            try:
+                self._read(self.path)
+            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+                self.states = {}
+                log.warning("%s is damaged, so the study starts afresh.", self.path)
+
+    def resume(
+        self, n: int, chunks: int, precision: Precision | None, fingerprint: str
+    ) -> State | None:
+        """A copy of the saved state, if a run of this many chunks would pass through it."""
+        state = self.states.get(n)
+        if state is None or not chunks:
+            return None
+        if state.fingerprint != fingerprint:
+            _warn_once(
+                "An estimator gives other results than before, so stored work is not reused."
+            )
+            del self.states[n]
+            return None
+        if state.chunks > chunks:
+            return None
+        known = state.unmet
+        if precision and not (
+            known and known.measure == precision.measure and known.target >= precision.target
+        ):
+            return None
+        return replace(_copy(state), unmet=precision)
+
+    def due(self) -> bool:
+        return time.monotonic() - self._saved_at > _SECONDS
+
+    def offer(self, n: int, state: State) -> None:
+        """Keep the state, unless a longer run is kept already."""
+        kept = self.states.get(n)
+        if self.path and state.chunks > (kept.chunks if kept else 0):
+            self.states[n], self._changed = _copy(state), True
+
+    def save(self) -> None:
+        if self.path and self._changed:
+            index = {
+                n: [
+                    state.chunks,
+                    state.problems,
+                    state.unmet and vars(state.unmet),
+                    state.fingerprint,
+                ]
+                for n, state in self.states.items()
+            }
+            arrays: dict[str, Any] = {
+                f"{n}.{name}": array
+                for n, state in self.states.items()
+                for name, array in state.tally._asdict().items()
+            }
+            buffer = io.BytesIO()
+            np.savez(buffer, index=json.dumps({"key": self.key, "states": index}), **arrays)
+            write_files({self.path: buffer.getvalue()}, durable=True)
+        self._saved_at, self._changed = time.monotonic(), False
+
+    def _read(self, path: Path) -> None:
+        with np.load(path, allow_pickle=False) as stored:
+            index = json.loads(str(stored["index"]))
+            if index["key"] != self.key:
+                _warn_once("smoothsim, numpy or numba has changed, so stored work is not reused.")
+                return
+            for n, (chunks, problems, unmet, fingerprint) in index["states"].items():
+                tally = Tally._make(stored[f"{n}.{name}"] for name in Tally._fields)
+                problems = {name: tuple(problem) for name, problem in problems.items()}
+                self.states[int(n)] = State(
+                    tally, chunks, problems, unmet and Precision(**unmet), fingerprint
+                )
+
+
+def _copy(state: State) -> State:
+    return replace(
+        state, tally=Tally._make(map(np.copy, state.tally)), problems=dict(state.problems)
+    )

@@ -1,0 +1,86 @@
+"""Every replication's estimates in long form: a Parquet data set with one file for each chunk."""
+
+import re
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from analysis.results.files import write_files
+from sim.data.streams import chunk_length
+from sim.engine.chunks import Chunk
+from sim.study.cells import Cells
+from sim.summary.frames import labels
+
+ESTIMATES = "estimates.parquet"
+_GROUP_ROWS = 500_000
+
+
+class KeptEstimates:
+    """The files of one n. Like the checkpoint, they hold the longest run that the folder has seen.
+
+    `key` names the study and the engine. Files written under another key are out of date.
+    """
+
+    def __init__(self, folder: Path, cells: Cells, key: str) -> None:
+        self.folder, self.cells, self.key = folder / ESTIMATES, cells, key.encode()
+        self._counts: dict[int, int] = {}
+        for path in self.folder.glob("*.parquet"):
+            if name := re.fullmatch(rf"n{cells.n:09d}-(\d{{9,}})", path.stem):
+                with suppress(OSError, ValueError):
+                    stored = pq.read_metadata(path)
+                    if (stored.metadata or {}).get(b"smoothsim") == self.key:
+                        self._counts[int(name[1])] = stored.num_rows // len(cells)
+                        continue
+                path.unlink()
+
+    def has_whole(self, chunks: int) -> bool:
+        return all(self._counts.get(k) == chunk_length(self.cells.n) for k in range(chunks))
+
+    def add(self, chunk: Chunk) -> None:
+        """Store a chunk, unless as much of it is stored already."""
+        if chunk.index in self._counts and not self._agrees(chunk):
+            # A user's estimator has changed, so what follows is out of date too.
+            for index in [index for index in self._counts if index >= chunk.index]:
+                self._path(index).unlink()
+                del self._counts[index]
+        if chunk.count > self._counts.get(chunk.index, 0):
+            write_files({self._path(chunk.index): partial(self._write, chunk)})
+            self._counts[chunk.index] = chunk.count
+
+    def _path(self, index: int) -> Path:
+        return self.folder / f"n{self.cells.n:09d}-{index:09d}.parquet"
+
+    def _agrees(self, chunk: Chunk) -> bool:
+        assert chunk.estimates
+        with suppress(OSError, ValueError), pq.ParquetFile(self._path(chunk.index)) as file:
+            for name, values in chunk.estimates.items():
+                old, new = file.read([name])[name].to_numpy(), values.ravel()
+                if not np.array_equal(old[: len(new)], new[: len(old)], equal_nan=True):
+                    return False
+            return True
+        return False
+
+    def _write(self, chunk: Chunk, file: BinaryIO) -> None:
+        """A few replications at a time, since the labels take far more room than the numbers."""
+        assert chunk.estimates
+        cells, writer = self.cells, None
+        first, step = chunk.index * chunk_length(cells.n), _GROUP_ROWS // len(cells) + 1
+        fixed = pa.table(labels(cells) | {"truth": cells.joined("truth"), "h": cells.joined("h")})
+        if "h" in chunk.estimates:
+            fixed = fixed.drop_columns("h")
+        for start in range(0, chunk.count, step):
+            rows = np.arange(start, min(start + step, chunk.count))
+            table = fixed.take(np.tile(np.arange(len(cells)), len(rows)))
+            table = table.add_column(0, "replication", [np.repeat(first + rows, len(cells))])
+            for name, values in chunk.estimates.items():
+                table = table.append_column(name, pa.array(values[rows].ravel(), from_pandas=True))
+            schema = table.schema.with_metadata({b"smoothsim": self.key})
+            writer = writer or pq.ParquetWriter(file, schema)
+            writer.write_table(table)
+        assert writer
+        writer.close()

@@ -1,0 +1,48 @@
+"""How much memory a study needs, and so how many workers it may have."""
+
+import psutil
+
+from analysis.errors import StudyError
+from sim.data.streams import chunk_length
+from sim.study.cells import Cells
+
+_ROW_BYTES = 2000
+"""A row of results, from its tally to its line of CSV."""
+
+
+def available_bytes() -> int:
+    """What the machine has free, or what a limit on this process leaves, if that is less."""
+    free, process = psutil.virtual_memory().available, psutil.Process()
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free = min(free, limit - process.memory_info().vms)
+    return free
+
+
+def sample_bytes(cells: Cells) -> int:
+    """What a worker needs for one sample, to sort it for intervals, and to choose h on it."""
+    detailed = any(curve.detailed for curve in cells.curves)
+    selects = any(curve.chosen and curve.rule != "own" for curve in cells.curves)
+    return cells.n * (48 + 48 * detailed + 200 * selects)
+
+
+def kept_bytes(cells: Cells, replications: int) -> int:
+    """One chunk's kept estimates."""
+    columns = 5 if any(curve.detailed for curve in cells.curves) else 1
+    return 8 * columns * len(cells) * min(replications, chunk_length(cells.n))
+
+
+def check_memory(all_cells: list[Cells], replications: int, keep: bool) -> None:
+    """Refuse a study that would not fit with a single worker."""
+    rows = sum(len(cells) + cells.pair_count for cells in all_cells)
+    largest = max(all_cells, key=sample_bytes)
+    needs = {
+        f"n, h and x: {rows:,} cells and pairs of cells": rows * _ROW_BYTES,
+        f"n: a sample of {largest.n:,}": sample_bytes(largest),
+        "keep_estimates: one chunk's estimates": keep
+        * max(2 * kept_bytes(cells, replications) for cells in all_cells),
+    }
+    if sum(needs.values()) > (free := available_bytes()):
+        raise StudyError(
+            f"{max(needs, key=needs.__getitem__)} would take about {sum(needs.values()) / 1e9:.1f} "
+            f"GB, past the limit of the {free / 1e9:.1f} GB of memory that are free"
+        )

@@ -1,0 +1,92 @@
+"""One study in its run folder: reuse what is there, simulate the rest, store the results."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from analysis.errors import StudyError
+from analysis.report import presentation
+from analysis.results.files import write_files
+from analysis.results.folder import claimed, load, provenance_file, store
+from analysis.results.frames import Results
+from analysis.results.ledger import Ledger
+from analysis.results.settings_file import to_yaml
+from sim.engine.chunks import ENGINE
+from sim.running.estimates import ESTIMATES
+from sim.running.provenance import provenance
+from sim.running.simulation import Simulation
+from sim.study.settings import Control, Study, digest_of
+
+OUTPUTS = Path("outputs")
+log = logging.getLogger("smoothsim")
+
+
+def run_digest(study: Study) -> str:
+    """Names all that the stored results depend on, but for the behaviour of users' estimators."""
+    return digest_of(
+        [study.digest, ENGINE, *map(study.settings.get, ("replications", "precision", "published"))]
+    )
+
+
+def describe_cells(study: Study) -> str:
+    names = ", ".join(estimator.name for estimator in study.estimators)
+    sizes = ", ".join(str(cells.n) for cells in study.cells[:8]) + ", ..." * (len(study.cells) > 8)
+    return f"{sum(map(len, study.cells)):,} cells ({names} at n = {sizes})"
+
+
+def run_study(
+    study: Study,
+    control: Control,
+    folder: Path | None,
+    experiment: str,
+    command: str,
+    advance: Callable[[float], None] = lambda _: None,
+    present: bool = True,
+) -> Results:
+    """With no folder, nothing is read or written."""
+    if folder and (folder / ESTIMATES).exists():
+        control = replace(control, keep_estimates=True)  # Or they would part from the summary.
+    simulation = Simulation(study, control)
+    record = provenance(
+        "study", command, experiment=experiment, study=study.digest, cells=describe_cells(study)
+    )
+    with threadpool_limits(1):
+        if folder is None:
+            results = simulation.results(None, record, advance)
+        else:
+            record |= {"run": run_digest(study), "key": simulation.key}
+            with claimed(folder, lambda old: old.get("study") == study.digest) as old:
+                results = _in_folder(simulation, folder, record, old, advance)
+                if present:
+                    presentation.of_results(results).complete(folder, control.figures, control.svg)
+    for problem in results.provenance["problems"]:
+        log.warning("%s", problem)
+    return results
+
+
+def _in_folder(
+    simulation: Simulation,
+    folder: Path,
+    record: dict[str, Any],
+    old: dict[str, Any] | None,
+    advance: Callable[[float], None],
+) -> Results:
+    keep = simulation.control.keep_estimates
+    if old is None:
+        write_files(provenance_file(folder, record))
+        Ledger(folder).write({"config.yaml": to_yaml(simulation.study.settings)})
+    elif all(old.get(key) == record[key] for key in ("run", "key")) and (
+        not keep or (old.get("estimates_kept") and (folder / ESTIMATES).exists())
+    ):
+        with suppress(StudyError):  # Results that are unfinished or damaged are made again.
+            results = load(folder)
+            advance(1.0)
+            return results
+    results = simulation.results(folder, record | {"estimates_kept": keep}, advance)
+    store(results, folder)
+    return results

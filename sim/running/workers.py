@@ -1,0 +1,171 @@
+"""Run chunks on threads, processes or a cluster, and hand them back in order."""
+
+import faulthandler
+import hashlib
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from itertools import islice
+
+import joblib
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+from threadpoolctl import threadpool_limits
+
+from analysis.errors import StudyError
+from sim.data.streams import chunk_length
+from sim.engine.chunks import ENGINE, Chunk, Engine
+from sim.running import memory
+from sim.running.cluster import Cluster, WorkerDiedError
+from sim.study.settings import Control
+from sim.user.code import pack
+
+Task = list[tuple[int, int]]
+"""Chunks as (index, count)."""
+Done = tuple[list[Chunk], float]
+"""A task's chunks, and the seconds that they took."""
+
+_TASK_SECONDS = {"threading": 0.02, "loky": 0.1, "dask": 0.3}
+_WAVE_BYTES = 2**24
+"""For each worker. Tasks go out in waves, since joblib would let unread results pile up."""
+_MOST_THREADS = 4
+_received: dict[str, Engine] = {}
+
+
+def run_chunks(
+    engine: Engine, chunks: Iterator[tuple[int, int]], control: Control, enough: Callable[[], bool]
+) -> Iterator[Chunk]:
+    """Yield the chunks in order, until they run out or there are `enough`."""
+    size = sum(array.nbytes for array in engine.empty_tally())
+    if engine.keep_estimates:
+        size += memory.kept_bytes(engine.cells, chunk_length(engine.cells.n))
+    backend, workers = _choose(engine, control, size)
+    # A short run should not wait for processes to start. But where they are asked for, a user's
+    # estimator stays in them, so that it cannot take this process down with it.
+    apart = backend == "dask" or (backend == "loky" and engine.users and (control.n_jobs or 1) > 1)
+    seconds, done = float("inf"), 0
+    while not (apart or enough()) and (workers == 1 or not done):
+        if not (task := list(islice(chunks, 1))):
+            return
+        results, seconds = _run(engine, task)
+        done += 1
+        yield results.pop()
+
+    with ExitStack() as stack:
+        run_tasks = None
+        while not enough():
+            most = max(_WAVE_BYTES // size, 4 if size < _WAVE_BYTES else 1)
+            length = max(min(int(_TASK_SECONDS[backend] / seconds), most // 4), 1)
+            # Waves grow, so that a run which stops early has wasted at most what it has used.
+            wave = list(islice(chunks, workers * min(max(done, 8 * length), most)))
+            if not wave:
+                return
+            run_tasks = run_tasks or stack.enter_context(_pool(engine, backend, workers, control))
+            length = min(length, -(-len(wave) // (2 * workers)))
+            tasks = [wave[start : start + length] for start in range(0, len(wave), length)]
+            for results, spent in run_tasks(tasks):
+                seconds, done = spent / len(results), done + len(results)
+                yield from (chunk for chunk in results if not enough())
+                results.clear()  # joblib holds on to the list until the next garbage collection.
+
+
+def default_workers() -> int:
+    """All cores, or as many as Slurm gave this job."""
+    granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return max(min(_cores(), int(granted)), 1) if granted.isdecimal() else _cores()
+
+
+_cores = cache(joblib.cpu_count)
+
+
+def _choose(engine: Engine, control: Control, chunk_bytes: int) -> tuple[str, int]:
+    """Threads start at once and suit compiled work on a few cores. Otherwise, processes."""
+    if control.scheduler:
+        threads = Cluster(control.scheduler).threads()
+        return "dask", control.n_jobs or threads
+    each = memory.sample_bytes(engine.cells) + 4 * chunk_bytes
+    workers = max(min(control.n_jobs or default_workers(), memory.available_bytes() // each), 1)
+    compiled = not engine.detailed and workers <= _MOST_THREADS
+    return control.backend or ("threading" if compiled else "loky"), workers
+
+
+@contextmanager
+def _pool(
+    engine: Engine, backend: str, workers: int, control: Control
+) -> Iterator[Callable[[list[Task]], Iterable[Done]]]:
+    """Yields a function that runs tasks, and gives their results in order."""
+    options: dict[str, object] = {}
+    work = partial(_run, engine)
+    try:
+        if backend != "threading":
+            reached = {k: v for user in engine.users.values() for k, v in user.modules.items()}
+            payload = pickle.dumps(pack(engine, reached))
+            work = partial(_run_packed, _version(), payload)
+            options = {
+                "inner_max_num_threads": 1,
+                "initializer": _follow,
+                "initargs": (os.getpid(),),
+            }
+        if control.scheduler:
+            cluster = Cluster(control.scheduler)
+            yield partial(cluster.map, partial(_run_packed, _version()), cluster.share(payload))
+            return
+        # joblib would do the work of a single worker in this very process.
+        with (
+            joblib.parallel_config(backend, **options),
+            joblib.Parallel(max(workers, 2), return_as="generator", batch_size=1) as parallel,
+        ):
+            yield lambda tasks: parallel(joblib.delayed(work)(task) for task in tasks)
+    except (TerminatedWorkerError, WorkerDiedError):
+        suspects = " or ".join(f"estimators.{name}" for name in engine.users)
+        raise StudyError(
+            f"a worker died at n = {engine.cells.n}: {suspects or 'it'} may have "
+            f"{'crashed, or ' if suspects else ''}run out of memory.\nThe finished work is kept. "
+            "To see where it dies, run with python -X faulthandler and n_jobs=1, on this machine"
+        ) from None
+
+
+def _run(engine: Engine, task: Task) -> Done:
+    start = time.perf_counter()
+    return [engine.run(*chunk) for chunk in task], time.perf_counter() - start
+
+
+def _version() -> str:
+    return f"Python {sys.version_info[0]}.{sys.version_info[1]}, engine {ENGINE}"
+
+
+def _run_packed(version: str, payload: bytes, task: Task) -> Done:
+    if version != _version():
+        raise StudyError(
+            f"a worker has another Python, smoothsim, numpy or numba: {_version()}, not {version}"
+        )
+    key = hashlib.sha256(payload).hexdigest()
+    if (engine := _received.get(key)) is None:
+        _received.clear()
+        try:
+            engine = _received[key] = pickle.loads(payload).open()
+        except ImportError as error:
+            raise StudyError(
+                f"a worker cannot load your estimator: {error}. Install that where the workers "
+                "run, or put it in the working folder"
+            ) from None
+        threadpool_limits(1)
+        faulthandler.disable()  # The parent reports a crash, in two lines.
+    return _run(engine, task)
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end as soon as the parent does, however it dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

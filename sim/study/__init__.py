@@ -1,0 +1,1 @@
+"""The validated study: its estimators, axes and cells."""

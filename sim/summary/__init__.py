@@ -1,0 +1,1 @@
+"""From tallies to the tables of results, with theory and flags."""

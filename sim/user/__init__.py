@@ -1,0 +1,1 @@
+"""Users' own functions: loading, calling, digesting and shipping them."""

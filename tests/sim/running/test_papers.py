@@ -1,0 +1,166 @@
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from numpy.testing import assert_allclose
+
+import sim
+
+MINE = ["--config-dir", ".", "+paper=mine", "output=out"]
+PAPER = """\
+studies:
+  main:
+    sweep: {regression: [sine, runge], design: [uniform, tilt]}
+    n: [100, 200]
+    x: [0.3, 0.5, 0.7]
+  tilt:
+    experiment: density_tilt
+    n: 1000
+    h: 0.1
+    sweep: {design.params.tilt: {start: 0, stop: 2, count: 3}}
+tables:
+  mise:
+    study: main
+    rows: [regression, design]
+    columns: [n, estimator]
+    values: [mise]
+    scale: 1000
+figures:
+  gap: {study: tilt, x: design.params.tilt, y: bias, difference: [local_constant, local_linear]}
+  map: {study: main, kind: heatmap, x: design, by: regression, y: mise, where: {n: 200}}
+"""
+
+
+def test_a_users_paper(smoothsim, write):
+    write("paper/mine.yaml", PAPER)
+    smoothsim("--config-dir", ".", "+paper=mine", "replications=400", "output=paper_out")
+    gap = pd.read_csv("paper_out/figures/gap.csv")
+    assert_allclose(gap.leading, [0, 1 / 450, 1 / 300], atol=1e-15)
+    assert (abs(gap.value - gap.population) < 4 * gap.mcse).all()
+    table = pd.read_csv("paper_out/tables/mise.csv")
+    assert table.Regression.tolist() == ["sine", "sine", "runge", "runge"]
+    expected = sim.run(
+        regression="runge", design="tilt", n=200, x=[0.3, 0.5, 0.7], replications=400
+    )
+    assert table["n = 200, local_linear"][3] == pytest.approx(
+        1000 * expected.integrated.mise[1], abs=table["n = 200, local_linear mcse"][3] / 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("  gap:", "  ../gap:", "figures.../gap: the name becomes a file's"),
+        ("study: tilt", "study: tild", "figures.gap.study: 'tild'"),
+        ("scale: 1000", "scal: 1000", "tables.mise: the key 'scal'"),
+        ("h: 0.1", "h: -1", "studies.tilt: h: must be positive"),
+        ("values: [mise]", "values: [mize]", "tables.mise: the measure 'mize'"),
+        ("scale: 1000", "labels: {local_linar: LL}", "tables.mise: labels: 'local_linar' names no"),
+        ("{n: 200}", "{n: 300}", "figures.map: where: no row has n = 300"),
+    ],
+)
+def test_mistakes_in_a_paper_are_named(smoothsim, write, old, new, words):
+    write("paper/mine.yaml", PAPER.replace(old, new))
+    assert words in smoothsim("--config-dir", ".", "+paper=mine", "replications=9", status=1).err
+
+
+@pytest.mark.slow
+def test_the_shipped_paper_is_made_once_and_the_same_each_time(smoothsim, monkeypatch):
+    def exhibits():
+        return {
+            path: path.read_bytes()
+            for kind in ("figures", "tables")
+            for path in Path("paper", kind).iterdir()
+        }
+
+    command = ["+paper=bias_removal", "replications=300", "n_jobs=1", "output=paper"]
+    smoothsim(*command)
+    first = exhibits()
+    assert len(first) == 3 * (12 + 5)
+    for path in first:
+        path.unlink()
+    monkeypatch.delattr("sim.running.simulation.Simulation.results")
+    smoothsim(*command)
+    assert exhibits() == first
+
+
+def study_of(name):
+    (folder,) = Path("out/studies", name).iterdir()
+    return sim.load(folder)
+
+
+def test_the_more_specific_override_wins(smoothsim, write):
+    write(
+        "paper/mine.yaml",
+        "studies: {a: {n: 50}, b: {n: 60, noise.sd: 1}, c: {sweep: {n: [10, 20], seed: [1, 2]}}}",
+    )
+    specific = ["studies.b.n=2000", "studies.b.noise={sd:3}", "studies.c.seed=7"]
+    smoothsim(*MINE, *specific, "n=100", "noise.sd=2", "replications=5", "figures=false")
+    found = {
+        name: [(c["n"], c["noise"]["sd"], c["seed"]) for c in study_of(name).configs]
+        for name in "abc"
+    }
+    assert found == {"a": [(100, 2, 1)], "b": [(2000, 3, 1)], "c": [(100, 2, 7)]}
+    assert study_of("c").summary.seed.tolist() == [7, 7]
+    assert yaml.safe_load(Path("out/paper.yaml").read_bytes())["studies"]["a"]["n"] == 100
+
+
+def test_a_scale_leaves_ratios_shares_and_counts_alone(smoothsim, write):
+    write(
+        "paper/mine.yaml",
+        """\
+studies:
+  main: {x: [0.3, 0.7], estimators: [local_constant, {degree: 1, interval: robust}]}
+tables:
+  mixed: {values: [mise, mise_ratio, pairs], scale: 1000}
+  per_cent: {values: [coverage], scale: 100, where: {estimator: local_linear}}
+""",
+    )
+    smoothsim(*MINE, "replications=200", "figures=false")
+    results, table = study_of("main"), pd.read_csv("out/tables/mixed.csv").iloc[1]
+    row = results.integrated.iloc[1]
+    assert table["MISE"] == pytest.approx(1000 * row.mise, abs=1000 * row.mise_mcse)
+    assert table["MISE ratio"] == pytest.approx(row.mise_ratio, abs=row.mise_ratio_mcse)
+    assert table["Pairs"] == 200
+    assert "Values of MISE are multiplied by 1000" in Path("out/tables/mixed.md").read_text("utf-8")
+    per_cent = pd.read_csv("out/tables/per_cent.csv").Coverage
+    assert_allclose(per_cent, 100 * results.summary.coverage[2:], atol=0.5)
+
+
+def test_a_paper_holds_no_stale_output_and_loses_no_study(smoothsim, write, monkeypatch):
+    def make(name, n):
+        write(
+            "paper/mine.yaml", f"studies: {{a: {{n: {n}}}}}\ntables: {{{name}: {{values: bias}}}}"
+        )
+        smoothsim(*MINE, "replications=5", "figures=false")
+
+    make("first", 50)
+    make("second", 60)
+    assert {path.stem for path in Path("out/tables").iterdir()} == {"second"}
+    assert study_of("a").configs[0]["n"] == 60
+    monkeypatch.delattr("sim.running.simulation.Simulation.results")
+    make("second", 50)
+    assert study_of("a").configs[0]["n"] == 50
+
+
+def test_the_model_figure_of_a_sweep_over_regression(smoothsim, write):
+    write(
+        "paper/mine.yaml",
+        "studies: {a: {sweep: {regression: [cubic, linear]}}}\n"
+        "figures: {model: {kind: model, where: {regression: cubic}}}",
+    )
+    smoothsim(*MINE, "replications=5")
+    figure = study_of("a").plot("model", where={"regression": "cubic"})
+    x, m = figure.axes[0].lines[1].get_data()
+    assert_allclose(m, x**3)
+
+
+def test_the_replay_that_a_paper_suggests_works(smoothsim, write, caplog):
+    write("moody_fit.py", "def fit(x, y, at, h):\n    assert x[0] > 0.3, 'too far'\n    return at")
+    write("paper/mine.yaml", "studies: {a: {}, b: {estimators: [{_target_: moody_fit.fit}]}}")
+    smoothsim(*MINE, "replications=50", "n_jobs=1", "figures=false")
+    added = re.search(r"add: (n=\d+) (replay=\d+)", caplog.text).groups()
+    with pytest.raises(AssertionError, match="too far"):
+        smoothsim(*MINE, *added)
