@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from estimators import inputs
 from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.core.bin_sums import cell_moments
+from estimators.core.segment_sums import segment_moments
 from estimators.core.direct import direct_fit
 from estimators.core.sliding_sums import SlidingSums
 from estimators.core.solver import TRUSTED, solve_windows, stray_mass
@@ -75,7 +75,7 @@ def local_polynomial(
     windows = chosen.windows(points, widths, direction)
     can_slide = len(widths) == 1 and not (chosen.gaussian and direction)
     route = _route(len(data.x), len(points), can_slide)
-    if route == "cells":
+    if route == "segments":
         b = _unsorted_fit(data, windows, chosen, degree)
     elif route == "sliding":
         sums = SlidingSums(data.sorted(), chosen, degree)
@@ -222,7 +222,7 @@ def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Float
 def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
     x, y, weights, _ = data
     moments = [
-        cell_moments(x, y, weights, windows[start : start + _BLOCK], kernel, degree)
+        segment_moments(x, y, weights, windows[start : start + _BLOCK], kernel, degree)
         for start in range(0, max(len(windows), 1), _BLOCK)
     ]
     b, doubtful = trusted_fits(np.concatenate(moments), kernel, len(x))
@@ -233,10 +233,10 @@ def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> F
 
 
 def _route(n: int, points: int, can_slide: bool) -> str:
-    """The quickest way. Planning cells costs about as much as sorting 20,000 rows."""
+    """The quickest way. Planning segments costs about as much as sorting 20,000 rows."""
     if can_slide:
-        return "sliding" if n < 20_000 + 100 * points else "cells"
-    return "direct" if n * points <= 250_000 else "cells"
+        return "sliding" if n < 20_000 + 100 * points else "segments"
+    return "direct" if n * points <= 250_000 else "segments"
 
 
 def _within(x: Floats, windows: Floats) -> Booleans:

@@ -28,13 +28,13 @@ class Function(Protocol):
 
 
 class Pieces(NamedTuple):
-    """Chebyshev series in t in [-1, 1] on each panel."""
+    """Chebyshev series in t in [-1, 1] on each piece."""
 
     edges: Floats
     below: Floats
     """The CDF at each edge."""
     mass: Floats
-    """The series of the mass between the panel's left edge and t."""
+    """The series of the mass between the piece's left edge and t."""
     slope: Floats
     """The series of its derivative in t."""
 
@@ -51,11 +51,11 @@ class Distribution:
     probes: Floats
     """Points that cover the pieces, for looking at other functions on them."""
     flat: Floats
-    """The mean density on each sliver of a panel next to a pole, and NaN on other panels."""
+    """The mean density on each sliver of a piece next to a pole, and NaN on other pieces."""
 
     @property
     def gaps(self) -> Floats:
-        """The panels on which the density is 0, as rows (left, right)."""
+        """The pieces on which the density is 0, as rows (left, right)."""
         edges = self.pieces.edges
         return np.column_stack([edges[:-1], edges[1:]])[~self.pieces.slope.any(axis=1)]
 
@@ -96,13 +96,13 @@ class Distribution:
         for start in range(0, len(x) if len(x) <= 10**6 else 0, 20_000):
             part = slice(start, start + 20_000)
             rough = x[part].astype(np.longdouble)
-            panel = np.searchsorted(edges[1:-1], rough, side="right")
+            piece = np.searchsorted(edges[1:-1], rough, side="right")
             target = below[-1] * numerator[part].astype(np.longdouble) / denominator
             with np.errstate(all="ignore"):
-                step = (target - below[panel] - integral(edges[panel], rough)) / self.integrand(
+                step = (target - below[piece] - integral(edges[piece], rough)) / self.integrand(
                     rough
                 )
-            small = np.abs(step) < 1e-9 * (edges[panel + 1] - edges[panel])
+            small = np.abs(step) < 1e-9 * (edges[piece + 1] - edges[piece])
             x[part] = np.where(small, rough + step, rough)
         return x
 

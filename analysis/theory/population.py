@@ -39,9 +39,9 @@ def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Po
     )
     cuts = np.unique(np.clip(cuts, 0 if side > 0 else -np.inf, 0 if side < 0 else np.inf))
     ends = np.clip(x[:, None] + h[:, None] * cuts, *model.design.pieces.edges[[0, -1]])
-    edges, unknown = _panels(model, ends)
+    edges, unknown = _pieces(model, ends)
 
-    # Each stretch between two cuts is split again at the edges of the panels.
+    # Each stretch between two cuts is split again at the edges of the pieces.
     first = np.searchsorted(edges, ends[:, :-1], side="right") - 1
     counts = np.searchsorted(edges, ends[:, 1:]) - first
     counts = np.where(ends[:, 1:] > ends[:, :-1], counts, 0)
@@ -51,13 +51,13 @@ def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Po
     for rows in np.split(np.arange(len(x)), np.flatnonzero(np.diff(block)) + 1):
         count = counts[rows].ravel()
         stretch = np.repeat(np.arange(len(count)), count)
-        panel = (first[rows].ravel() - np.cumsum(count) + count)[stretch] + np.arange(count.sum())
-        left = np.maximum(edges[panel], ends[rows, :-1].ravel()[stretch])[:, None]
-        width = np.minimum(edges[panel + 1], ends[rows, 1:].ravel()[stretch])[:, None] - left
+        piece = (first[rows].ravel() - np.cumsum(count) + count)[stretch] + np.arange(count.sum())
+        left = np.maximum(edges[piece], ends[rows, :-1].ravel()[stretch])[:, None]
+        width = np.minimum(edges[piece + 1], ends[rows, 1:].ravel()[stretch])[:, None] - left
         nodes, window = left + width * (t + 1) / 2, rows[stretch // (len(cuts) - 1), None]
         mass = np.maximum(model.design.integrand(nodes), 0) * width * weight / 2
         K = np.maximum(kernel.branch(np.abs(nodes - x[window]) / h[window]), 0)
-        m = np.where(unknown[panel, None], np.nan, model.regression(nodes))
+        m = np.where(unknown[piece, None], np.nan, model.regression(nodes))
         m, sd = (np.where(mass > 0, values, 0.0) for values in (m, model.sd(nodes)))
         starts = len(t) * np.append(0, np.cumsum(counts[rows].sum(axis=1)))
         table = np.array([nodes, K, mass, m, sd]).reshape(5, -1)
@@ -68,8 +68,8 @@ def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Po
     return Population(s * b[:, smoother.derivative], s**2 * fits[:, 0], b, fits[:, degree + 2 :])
 
 
-def _panels(model: Model, ends: Floats) -> tuple[Floats, Booleans]:
-    """Edges between which f, m and sd are smooth, and the panels that cannot be integrated."""
+def _pieces(model: Model, ends: Floats) -> tuple[Floats, Booleans]:
+    """Edges between which f, m and sd are smooth, and the pieces that cannot be integrated."""
     design, lower, upper = model.design, ends.min(), ends.max()
     edges = design.pieces.edges
     if lower == upper:

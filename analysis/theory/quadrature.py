@@ -1,4 +1,4 @@
-"""Cut an interval into panels on each of which a function is a polynomial, to rounding."""
+"""Cut an interval into pieces on each of which a function is a polynomial, to rounding."""
 
 from collections.abc import Callable
 
@@ -9,14 +9,14 @@ from estimators.compiled import Booleans, Floats
 
 _NODES = chebyshev.chebpts1(24)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, 23)).T
-_MAX_PANELS = 20_000
+_MAX_PIECES = 20_000
 _EPS = np.finfo(float).eps
 _CLOSER = 4.0 ** np.arange(1, 21)
 NO_LANDMARKS = np.empty(0)
 
 
 def series_on(function: Callable[[Floats], Floats], left: Floats, right: Floats) -> Floats:
-    """The Chebyshev series of the function on each panel."""
+    """The Chebyshev series of the function on each piece."""
     x = (left + right)[:, None] / 2 + (right - left)[:, None] / 2 * _NODES
     with np.errstate(all="ignore"):
         return function(x) @ _TO_SERIES
@@ -42,11 +42,11 @@ def resolve(
     scale: float,
     landmarks: Floats = NO_LANDMARKS,
 ) -> tuple[Floats, Booleans]:
-    """Halve the panels between `edges` until the function is smooth on each.
+    """Halve the pieces between `edges` until the function is smooth on each.
 
     Rounding at the function's usual size, `scale`, counts as smooth. The series must also match the
     function at the sorted `probes` and close to the `landmarks`, so that a narrow bump cannot hide
-    between the nodes. Returns the new edges, and which panels stayed rough: those a few thousand
+    between the nodes. Returns the new edges, and which pieces stayed rough: those a few thousand
     roundings wide at a singularity, and any left when the function needed too many.
     """
     probes = probes[(probes > edges[0]) & (probes < edges[-1])]
@@ -65,18 +65,18 @@ def resolve(
             rounding_of_x = 4 * _EPS * far * size[:, 1:].sum(axis=1) / width
             tolerance = 1e-13 * size.sum(axis=1) + rounding_of_x + 2 * _EPS * scale
             rough = ~(size[:, 16:].max(axis=1) <= tolerance) & np.isfinite(series).any(axis=1)
-            panel = np.searchsorted(left, probes, side="right") - 1
-            due = ~rough[panel]
-            t = (2 * probes[due] - (left + right)[panel[due]]) / width[panel[due]]
-            miss = np.abs(chebyshev.chebval(t, series[panel[due]].T, tensor=False) - values[due])
-            rough[panel[due][miss > 1e3 * tolerance[panel[due]] + allowed[due]]] = True
+            piece = np.searchsorted(left, probes, side="right") - 1
+            due = ~rough[piece]
+            t = (2 * probes[due] - (left + right)[piece[due]]) / width[piece[due]]
+            miss = np.abs(chebyshev.chebval(t, series[piece[due]].T, tensor=False) - values[due])
+            rough[piece[due][miss > 1e3 * tolerance[piece[due]] + allowed[due]]] = True
 
         split = rough & (width > np.maximum(2.0**-40 * far, narrowest))
-        if sum(len(part) for part, _ in finished) + 2 * len(left) > _MAX_PANELS:
+        if sum(len(part) for part, _ in finished) + 2 * len(left) > _MAX_PIECES:
             split[:] = False
         rough &= ~(size[:, 16:].max(axis=1) <= 1e3 * tolerance)
         finished.append((left[~split], rough[~split]))
-        probes, values, allowed = (array[split[panel]] for array in (probes, values, allowed))
+        probes, values, allowed = (array[split[piece]] for array in (probes, values, allowed))
         middle = (left + right)[split] / 2
         left = np.column_stack([left[split], middle]).ravel()
         right = np.column_stack([middle, right[split]]).ravel()

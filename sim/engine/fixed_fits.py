@@ -11,8 +11,8 @@ import numpy as np
 
 from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, size
-from estimators.core.bin_plan import CellPlan, plan_cells
-from estimators.core.bin_sums import fill_table, scatter, window_moments, workspace
+from estimators.core.segment_plan import SegmentPlan, plan_segments
+from estimators.core.segment_sums import fill_table, scatter, window_moments, workspace
 from estimators.core.direct import direct_fits
 from estimators.core.locator import BLOCK, locate
 from estimators.core.quads import quad, row_of, scratch_numbers, scratch_row
@@ -82,7 +82,7 @@ class FixedFits:
             np.concatenate(cells)[order].astype(np.uint32),
             np.concatenate(numbers)[order],
         )
-        self.plan = plan_cells(kernel, P, self.windows, span, n)
+        self.plan = plan_segments(kernel, P, self.windows, span, n)
 
     def workspace(self) -> tuple[Floats, Floats]:
         return workspace(self.plan, self.degree)
@@ -104,7 +104,7 @@ class FixedFits:
 
 @compiled
 def _fit(
-    plan: CellPlan,
+    plan: SegmentPlan,
     readout: _Readout,
     x: Floats,
     signal: Floats,

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial
-from estimators.core.bin_sums import cell_moments
+from estimators.core.segment_sums import segment_moments
 from estimators.core.direct import NO_SKIPS, direct_fits
 from estimators.core.sliding_sums import SlidingSums
 from estimators.core.solver import TRUSTED, solve_windows, stray_mass
@@ -14,10 +14,10 @@ from estimators.data import NO_WEIGHTS, Data
 X, Y = np.arange(5.0), np.array([1.0, 3, 2, 5, 4])
 
 
-@pytest.fixture(params=["sliding", "cells", "direct"])
+@pytest.fixture(params=["sliding", "segments", "direct"])
 def every_route(request, monkeypatch):
     def route(n, points, can_slide):
-        return "cells" if request.param == "sliding" and not can_slide else request.param
+        return "segments" if request.param == "sliding" and not can_slide else request.param
 
     monkeypatch.setattr("estimators.fit._route", route)
 
@@ -263,8 +263,8 @@ def test_fast_sums_against_the_direct_fit(name, degree):
         mixed = kernel.windows(at, 10 ** rng.uniform(-2.3, 2, 60), side)
         sliding_side = 0 if kernel.gaussian else side
         for windows, moments in [
-            (mixed, cell_moments(x, y, weights, mixed, kernel, degree)),
-            (mixed[:3], cell_moments(x, y, weights, mixed[:3], kernel, degree)),
+            (mixed, segment_moments(x, y, weights, mixed, kernel, degree)),
+            (mixed[:3], segment_moments(x, y, weights, mixed[:3], kernel, degree)),
             (
                 kernel.windows(at, h, sliding_side),
                 SlidingSums(Data(x, y, weights, 0), kernel, degree).moments(at, h, sliding_side),
@@ -299,7 +299,7 @@ def test_fast_sums_near_the_limit_of_trust(name, degree):
             :, 0, 0
         ]
         for moments in (
-            cell_moments(x, y, weights, windows, kernel, degree),
+            segment_moments(x, y, weights, windows, kernel, degree),
             SlidingSums(Data(x, y, weights, 0), kernel, degree).moments(at, h),
         ):
             b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
@@ -327,7 +327,7 @@ def test_sliding_sums_over_many_blocks_of_points(name, degree):
 def test_ordinary_windows_are_trusted(name, degree):
     x, kernel = np.linspace(0, 1, 2000), KERNELS[name]
     windows = kernel.windows(np.linspace(0.1, 0.9, 9), 0.1)
-    moments = cell_moments(x, x, NO_WEIGHTS, windows, kernel, degree)
+    moments = segment_moments(x, x, NO_WEIGHTS, windows, kernel, degree)
     assert solve_windows(moments, stray_mass(kernel, 2000))[1].max() < TRUSTED
 
 

@@ -7,44 +7,44 @@ of the kernel's coefficients, with M = J + Q - 1.
 import numpy as np
 
 from estimators.compiled import Floats, Size, compiled, inlined, size
-from estimators.core.bin_plan import CellPlan, plan_cells
+from estimators.core.segment_plan import SegmentPlan, plan_segments
 from estimators.core.locator import BLOCK, locate
 from estimators.core.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
 from estimators.core.solver import add_point, add_shifted, add_term, clear, empty_moments
 from estimators.kernels import Kernel
 
 
-def cell_moments(
+def segment_moments(
     x: Floats, y: Floats, weights: Floats, windows: Floats, kernel: Kernel, degree: int
 ) -> Floats:
     """The moments of each window (at, h, lower, upper), as `solver` lays them out."""
     span = -np.inf, np.inf
     if np.ptp(x[:: len(x) // 100 + 1]) < windows[:, 1].max(initial=0):
         span = x.min(), x.max()  # Worth a pass over the data only if h may be wider than they are.
-    plan = plan_cells(kernel, degree, windows, span, len(x))
+    plan = plan_segments(kernel, degree, windows, span, len(x))
     moments = empty_moments(len(windows), degree)
     sizes = size(2 * degree + 1), size(plan.series.shape[1])
-    cells, table = workspace(plan, degree)
-    _gather(plan, x, y, weights, np.zeros_like(cells), cells, table, moments, *sizes)
+    segments, table = workspace(plan, degree)
+    _gather(plan, x, y, weights, np.zeros_like(segments), segments, table, moments, *sizes)
     return moments
 
 
-def workspace(plan: CellPlan, degree: int) -> tuple[Floats, Floats]:
-    """The cells' sums, at zero, and the table of rows."""
+def workspace(plan: SegmentPlan, degree: int) -> tuple[Floats, Floats]:
+    """The segments' sums, at zero, and the table of rows."""
     M = 2 * degree + plan.series.shape[1]
-    cells = empty_quads(len(plan.centres), M)
-    cells.fill(0)
-    return cells, empty_quads(plan.row_count, M)
+    segments = empty_quads(len(plan.centres), M)
+    segments.fill(0)
+    return segments, empty_quads(plan.row_count, M)
 
 
 @compiled
 def _gather(
-    plan: CellPlan,
+    plan: SegmentPlan,
     x: Floats,
     y: Floats,
     weights: Floats,
     totals: Floats,
-    cells: Floats,
+    segments: Floats,
     table: Floats,
     moments: Floats,
     moment_count: Size,
@@ -61,27 +61,27 @@ def _gather(
                 if len(weights)
                 else quad(1.0, ys[i], 0.0, 0.0)
             )
-            scatter(plan, row_of(cells), J + Q - 1, found[i], xs[i], channels)
+            scatter(plan, row_of(segments), J + Q - 1, found[i], xs[i], channels)
         # Sums go in two stages, since tied x would round the same way over and over.
-        if (start // BLOCK + 1) % (4 + len(cells) // 16) == 0 or start + BLOCK >= len(x):
-            for k in range(len(cells) * (J + Q - 1)):
-                row_of(totals)[k] += row_of(cells)[k]
-            clear(row_of(cells), len(cells) * (J + Q - 1))
+        if (start // BLOCK + 1) % (4 + len(segments) // 16) == 0 or start + BLOCK >= len(x):
+            for k in range(len(segments) * (J + Q - 1)):
+                row_of(totals)[k] += row_of(segments)[k]
+            clear(row_of(segments), len(segments) * (J + Q - 1))
     fill_table(plan, row_of(totals), row_of(table), J + Q - 1)
     for w in range(len(moments)):
         window_moments(plan, row_of(table), w, J, Q, row_of(moments) + w * (J + 1))
 
 
 @inlined
-def scatter(plan: CellPlan, cells: Row, M: int, cell: int, x: float, channels: Quad) -> None:
-    """Add one observation to its cell."""
-    t = (x - plan.centres[cell]) * plan.inverse_radii[cell]
-    add_point(cells + np.int64(cell) * M, M, t, channels)
+def scatter(plan: SegmentPlan, segments: Row, M: int, segment: int, x: float, channels: Quad) -> None:
+    """Add one observation to its segment."""
+    t = (x - plan.centres[segment]) * plan.inverse_radii[segment]
+    add_point(segments + np.int64(segment) * M, M, t, channels)
 
 
 @inlined
-def fill_table(plan: CellPlan, cells: Row, table: Row, M: int) -> None:
-    """Turn the cells' sums into those of nodes and partial leaves, and empty the cells again."""
+def fill_table(plan: SegmentPlan, segments: Row, table: Row, M: int) -> None:
+    """Turn the segments' sums into those of nodes and partial leaves, and empty the segments again."""
     running = scratch_row()
     for m in range(len(plan.merges)):
         clear(table + plan.merges[m, 1] * M, M)
@@ -89,11 +89,11 @@ def fill_table(plan: CellPlan, cells: Row, table: Row, M: int) -> None:
         first, last = np.int64(plan.leaves[leaf, 1]), np.int64(plan.leaves[leaf, 2])
         clear(running, M)
         for c in range(last - 1, first - 1, -1):
-            _run(running, cells + c * M, table + plan.slots[np.uint64(c), 1] * M, M)
+            _run(running, segments + c * M, table + plan.slots[np.uint64(c), 1] * M, M)
         clear(running, M)
         for c in range(first, last):
-            _run(running, cells + c * M, table + plan.slots[np.uint64(c), 0] * M, M)
-            clear(cells + c * M, M)
+            _run(running, segments + c * M, table + plan.slots[np.uint64(c), 0] * M, M)
+            clear(segments + c * M, M)
         _copy(table + plan.leaves[leaf, 0] * M, running, M)
     for m in range(len(plan.merges)):
         _copy(running, table + plan.merges[m, 0] * M, M)
@@ -102,7 +102,7 @@ def fill_table(plan: CellPlan, cells: Row, table: Row, M: int) -> None:
 
 
 @inlined
-def window_moments(plan: CellPlan, table: Row, w: int, J: int, Q: int, moments: Row) -> None:
+def window_moments(plan: SegmentPlan, table: Row, w: int, J: int, Q: int, moments: Row) -> None:
     """Assemble window w from its terms."""
     clear(moments, J)
     moments[J] = quad(0.0, 0.0, 0.0, plan.extents[w])
@@ -112,9 +112,9 @@ def window_moments(plan: CellPlan, table: Row, w: int, J: int, Q: int, moments: 
 
 
 @inlined
-def _run(running: Row, cell: Row, record: Row, M: int) -> None:
+def _run(running: Row, segment: Row, record: Row, M: int) -> None:
     for k in range(M):
-        running[k] += cell[k]
+        running[k] += segment[k]
         record[k] = running[k]
 
 

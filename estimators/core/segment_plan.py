@@ -1,8 +1,8 @@
 """Plan how windows known in advance are assembled from sums over unsorted data.
 
 The axis is halved into a tree of nodes, each with power sums in its own coordinate t in [-1, 1].
-Window edges cut the leaves into cells. A window is then a few terms: the whole nodes inside it,
-the cells from its left edge to the end of that leaf, and the cells from the start of another leaf
+Window edges cut the leaves into segments. A window is then a few terms: the whole nodes inside it,
+the segments from its left edge to the end of that leaf, and the segments from the start of another leaf
 to its right edge. No term is much wider than h and nothing is ever subtracted, so the sums are as
 accurate as if each window had been summed alone.
 """
@@ -18,18 +18,18 @@ from estimators.core.locator import Locator, locator
 from estimators.kernels import Kernel
 
 
-class CellPlan(NamedTuple):
-    """Arrays for `cell_sums`. Its table of rows holds nodes, then partial leaves, then a spare."""
+class SegmentPlan(NamedTuple):
+    """Arrays for `segment_sums`. Its table of rows holds nodes, then partial leaves, then a spare."""
 
     locator: Locator
-    """Of the cells' upper edges."""
+    """Of the segments' upper edges."""
     centres: Floats
     inverse_radii: Floats
-    """Of each cell's leaf."""
+    """Of each segment's leaf."""
     leaves: Indices
-    """For each leaf in use: its node, first cell and one past its last cell."""
+    """For each leaf in use: its node, first segment and one past its last segment."""
     slots: Indices
-    """For each cell: the rows for its leaf's sums up to it, and from it on."""
+    """For each segment: the rows for its leaf's sums up to it, and from it on."""
     merges: Indices
     """(child, parent), from the bottom of the tree up."""
     merge_maps: Floats
@@ -50,13 +50,13 @@ class _Tree(NamedTuple):
     lower: Floats
     upper: Floats
     parent: Integers
-    term_piece: Integers
+    term_part: Integers
     term_node: Integers
 
 
-def plan_cells(
+def plan_segments(
     kernel: Kernel, degree: int, windows: Floats, span: tuple[float, float], n: int
-) -> CellPlan:
+) -> SegmentPlan:
     """Plan the windows, given as rows (at, h, lower, upper), for n data that lie within `span`."""
     count, widest = _resolution(kernel, degree, n / max(len(windows), 1))
     halves = len(kernel.halves)
@@ -71,21 +71,21 @@ def plan_cells(
     tree = _grow(lower, upper, near_lower, near_upper, widest * h, leaf_width * h)
     centre, radius = (tree.lower + tree.upper) / 2, (tree.upper - tree.lower) / 2
 
-    order = np.argsort(tree.term_piece, kind="stable")
-    piece, node = tree.term_piece[order], tree.term_node[order]
-    from_edge, to_edge = lower[piece] > tree.lower[node], upper[piece] < tree.upper[node]
+    order = np.argsort(tree.term_part, kind="stable")
+    part, node = tree.term_part[order], tree.term_node[order]
+    from_edge, to_edge = lower[part] > tree.lower[node], upper[part] < tree.upper[node]
     leaf = np.flatnonzero(np.bincount(tree.parent[1:], minlength=len(centre)) == 0)
     leaf = leaf[np.argsort(tree.lower[leaf])]
-    cuts = [tree.lower[leaf], tree.upper[:1], lower[piece[from_edge]], upper[piece[to_edge]]]
+    cuts = [tree.lower[leaf], tree.upper[:1], lower[part[from_edge]], upper[part[to_edge]]]
     edges = np.unique(np.concatenate(cuts))
 
-    # Cell c lies below edges[c]. The first and last catch what no window reaches.
+    # Segment c lies below edges[c]. The first and last catch what no window reaches.
     owner = leaf[np.searchsorted(tree.lower[leaf], edges[:-1], side="right") - 1]
 
     slot = np.where(
         from_edge,
-        2 * (np.searchsorted(edges, lower[piece]) + 1) + 1,
-        2 * np.searchsorted(edges, upper[piece]),
+        2 * (np.searchsorted(edges, lower[part]) + 1) + 1,
+        2 * np.searchsorted(edges, upper[part]),
     )
     partial = from_edge | to_edge
     used_slots, position = np.unique(slot[partial], return_inverse=True)
@@ -104,8 +104,8 @@ def plan_cells(
     parent, leaf = tree.parent[child], leaf[needed[leaf]]
     first, last = (np.searchsorted(edges, end[leaf]) + 1 for end in (tree.lower, tree.upper))
 
-    a, b = (centre[node] - at[piece]) / h[piece], radius[node] / h[piece]
-    return CellPlan(
+    a, b = (centre[node] - at[part]) / h[part], radius[node] / h[part]
+    return SegmentPlan(
         locator=locator(edges, min(max(2**16 // len(edges), 4), 256)),
         centres=np.pad(centre[owner], 1),
         inverse_radii=np.pad(1 / radius[owner], 1),
@@ -114,10 +114,10 @@ def plan_cells(
         merges=np.column_stack([child, parent]).astype(np.uint32),
         merge_maps=np.column_stack([centre[child] - centre[parent], radius[child]])
         / radius[parent, None],
-        starts=np.searchsorted(piece, halves * np.arange(len(windows) + 1)).astype(np.uint32),
+        starts=np.searchsorted(part, halves * np.arange(len(windows) + 1)).astype(np.uint32),
         rows=rows.astype(np.uint32),
         terms=np.column_stack([a, b]),
-        series=np.ascontiguousarray(_local_series(kernel, count, a, b, half[piece])),
+        series=np.ascontiguousarray(_local_series(kernel, count, a, b, half[part])),
         extents=np.minimum(
             (np.maximum(span[1], windows[:, 0]) - np.minimum(span[0], windows[:, 0]))
             / windows[:, 1],
@@ -147,32 +147,32 @@ def _grow(
     widest: Floats,
     leaf_width: Floats,
 ) -> _Tree:
-    """Halve the axis level by level until every piece of a window is a few terms.
+    """Halve the axis level by level until every part of a window is a few terms.
 
-    A piece may take only data in [lower, upper), and must take all in [near_lower, near_upper).
+    A part may take only data in [lower, upper), and must take all in [near_lower, near_upper).
     """
-    piece = np.flatnonzero(near_lower < near_upper)
-    node = np.zeros(len(piece), dtype=np.int64)
-    left = np.array([near_lower[piece].min() if len(piece) else 0.0])
-    right = np.array([near_upper[piece].max() if len(piece) else 1.0])
+    part = np.flatnonzero(near_lower < near_upper)
+    node = np.zeros(len(part), dtype=np.int64)
+    left = np.array([near_lower[part].min() if len(part) else 0.0])
+    right = np.array([near_upper[part].max() if len(part) else 1.0])
     if right[0] - left[0] < 1e-290:
         right = left + 1e-290
     parent, offset, levels = np.zeros(1, dtype=np.int64), 0, []
     while len(left):
         middle = (left + right) / 2
         width = (right - left)[node]
-        cut_left, cut_right = lower[piece] > left[node], upper[piece] < right[node]
-        whole = ~cut_left & ~cut_right & (width <= widest[piece])
+        cut_left, cut_right = lower[part] > left[node], upper[part] < right[node]
+        whole = ~cut_left & ~cut_right & (width <= widest[part])
         split = np.zeros(len(left), dtype=bool)
-        split[node[~whole & ((cut_left & cut_right) | (width > leaf_width[piece]))]] = True
+        split[node[~whole & ((cut_left & cut_right) | (width > leaf_width[part]))]] = True
         split &= (left < middle) & (middle < right)
         done = whole | ~split[node]
-        levels.append((left, right, parent, piece[done], node[done] + offset))
+        levels.append((left, right, parent, part[done], node[done] + offset))
 
-        piece, node = piece[~done], node[~done]
-        low, high = near_lower[piece] < middle[node], near_upper[piece] > middle[node]
+        part, node = part[~done], node[~done]
+        low, high = near_lower[part] < middle[node], near_upper[part] > middle[node]
         rank, count = np.cumsum(split)[node] - 1, np.count_nonzero(split)
-        piece = np.concatenate([piece[low], piece[high]])
+        part = np.concatenate([part[low], part[high]])
         node = np.concatenate([rank[low], rank[high] + count])
         parents = np.flatnonzero(split) + offset
         parent, offset = np.concatenate([parents, parents]), offset + len(left)
