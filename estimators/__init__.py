@@ -1,7 +1,8 @@
 """Exact local polynomial regression: fits, derivatives, bandwidth selectors and intervals."""
 
 from estimators import numba_import  # noqa: F401
-from estimators.bandwidths.selection import Bandwidth, select_bandwidth
+from estimators.bandwidths.selection import select_bandwidth
+from estimators.bandwidths.tuning import Bandwidth
 from estimators.fit import LocalFit, local_polynomial
 from estimators.intervals import Interval
 from estimators.kernels import KERNELS

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from estimators.compiled import Floats
-from estimators.kernels import Kernel
-
-_GAUSSIAN_REACH = 14.0
+from estimators.compiled import Floats, Integers
+from estimators.kernels import GAUSSIAN_END, Kernel
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,11 @@ def kernel_constants(
     >>> (6 * at_boundary.first).round(9), at_boundary.variance.round(9)
     (array([-1.]), array([4.]))
     """
-    reach = _GAUSSIAN_REACH if kernel.gaussian else 1.0
-    ends = np.clip(lower, -reach, 0) + 1j * np.clip(upper, 0, reach)
-    ends, window = np.unique(ends, return_inverse=True)
+    reach = GAUSSIAN_END if kernel.gaussian else 1.0
+    left, right, window = distinct_pairs(np.clip(lower, -reach, 0), np.clip(upper, 0, reach))
     t, weight = _half_rule(64 if kernel.gaussian else 32)
-    u = np.hstack([np.outer(ends.real, t), np.outer(ends.imag, t)])
-    du = np.hstack([np.outer(-ends.real, weight), np.outer(ends.imag, weight)])
+    u = np.hstack([np.outer(left, t), np.outer(right, t)])
+    du = np.hstack([np.outer(-left, weight), np.outer(right, weight)])
     K = kernel(u)
     root = np.sqrt(K * du)
     # The formulas by way of a QR factorisation, which does not square the condition number.
@@ -59,7 +56,7 @@ def kernel_constants(
     equivalent = np.einsum("wik,wk->wi", Q, row)
     power = root * u ** (degree + 1)
     residual = power - np.einsum("wik,wk->wi", Q, np.einsum("wik,wi->wk", Q, power))
-    vanishes = (ends.real == -ends.imag) & ((degree - derivative) % 2 == 0)
+    vanishes = (left == -right) & ((degree - derivative) % 2 == 0)
     return Constants(
         first=np.where(vanishes, 0.0, (equivalent * power).sum(1))[window],
         second=(equivalent * power * u).sum(1)[window],
@@ -67,6 +64,16 @@ def kernel_constants(
         variance=(equivalent**2 * K).sum(1)[window],
         mass=(K * du).sum(1)[window],
     )
+
+
+def distinct_pairs(a: Floats, b: Floats) -> tuple[Floats, Floats, Integers]:
+    """The distinct pairs (a, b), ordered by a and then b, and which of them each given pair is."""
+    order = np.lexsort((b, a))
+    a, b, is_new = a[order], b[order], np.ones(len(order), dtype=bool)
+    is_new[1:] = (a[1:] != a[:-1]) | (b[1:] != b[:-1])
+    which = np.empty_like(order)
+    which[order] = np.cumsum(is_new) - 1
+    return a[is_new], b[is_new], which
 
 
 @cache

@@ -23,7 +23,7 @@ class Data(NamedTuple):
         return Data(self.x[chosen], self.y[chosen], weights, self.level)
 
     def sorted(self) -> "Data":
-        return self.rows(np.argsort(self.x))
+        return self if np.all(self.x[:-1] <= self.x[1:]) else self.rows(np.argsort(self.x))
 
 
 def levelled(x: Floats, y: Floats, weights: Floats = NO_WEIGHTS) -> Data:

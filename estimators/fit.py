@@ -7,17 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import inputs
-from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.core.segment_sums import segment_moments
-from estimators.core.direct import direct_fit
-from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import TRUSTED, solve_windows, stray_mass
+from estimators.compiled import Booleans, Floats
+from estimators.core.routes import fit_points
+from estimators.core.sandwich import RESIDUALS
 from estimators.data import Data
-from estimators.intervals import INTERVALS, RESIDUALS, Interval, local_intervals
+from estimators.intervals import INTERVALS, Interval, IntervalRequest
 from estimators.kernels import SIDES, Kernel, derivative_scale
-
-_BLOCK = 20_000
-"""Windows planned at once, which bounds the memory of a plan."""
 
 
 def local_polynomial(
@@ -59,31 +54,15 @@ def local_polynomial(
     (array([3.2, nan]), array([ 1., nan]), array([ True, False]))
     """
     inputs.paired(at=at, h=h)
-    data, points, widths = (
-        inputs.sample(x, y, weights),
-        inputs.vector("at", at),
-        inputs.positive("h", h),
-    )
+    data, points = inputs.sample(x, y, weights), inputs.vector("at", at)
+    degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
+    chosen = inputs.kernel_for(kernel, x, at, h)
+    direction = SIDES[inputs.one_of("side", side, SIDES)]
+    widths = inputs.positive("h", h)
     if len(widths) not in (1, len(points)):
         raise ValueError(f"h: must be one number or one for each of the {len(points)} points")
-    degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
-    chosen, direction = (
-        inputs.kernel_for(kernel, x, at, h),
-        SIDES[inputs.one_of("side", side, SIDES)],
-    )
-
-    windows = chosen.windows(points, widths, direction)
-    can_slide = len(widths) == 1 and not (chosen.gaussian and direction)
-    route = _route(len(data.x), len(points), can_slide)
-    if route == "segments":
-        b = _unsorted_fit(data, windows, chosen, degree)
-    elif route == "sliding":
-        sums = SlidingSums(data.sorted(), chosen, degree)
-        b = sliding_fit(sums, points, float(widths[0]), direction)
-    else:
-        b, _ = direct_fit(data.sorted(), windows, chosen, degree)
-    b[:, 0] += data.level
-    return LocalFit(windows[:, 0], windows[:, 1], b, chosen, data, direction)
+    b = fit_points(data, points, widths, chosen, degree, direction)
+    return LocalFit(points.copy(), np.resize(widths, len(points)), b, chosen, data, direction)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,24 +132,20 @@ class LocalFit:
             Differences from the three nearest neighbours, or the local fit's own residuals. The
             default is "nn", but "hc2" with unequal weights: neighbours may then differ in variance.
         """
-        robust = inputs.one_of("kind", kind, INTERVALS) == "robust"
+        method = INTERVALS[inputs.one_of("kind", kind, INTERVALS)]
         if not 0 < level < 1:
             raise ValueError(f"level: must lie between 0 and 1, such as 0.95, not {level!r}")
         if residuals is None:
             residuals = "hc2" if len(self._data.weights) else "nn"
         residuals = inputs.one_of("residuals", residuals, RESIDUALS)
-        degree, windows = self.degree + robust, self.kernel.windows(self.at, self.h, self._side)
-        interval = local_intervals(
-            self._data.sorted(),
-            windows,
-            self.kernel,
-            degree,
-            self._order(derivative),
-            residuals,
-            level,
+        windows, order = self.kernel.windows(self.at, self.h, self._side), self._order(derivative)
+        data, degree = self._data.sorted(), self.degree
+        interval = method(
+            IntervalRequest(data, windows, self.kernel, degree, order, residuals, level)
         )
         if (missing := self.identified & np.isnan(interval.se)).any():
-            warnings.warn(self._why_no_interval(missing, degree, residuals), stacklevel=2)
+            cause = self._why_no_interval(missing, degree + method.extra_degree, residuals)
+            warnings.warn(cause, stacklevel=2)
         return interval
 
     def _why_no_interval(self, missing: Booleans, degree: int, residuals: str) -> str:
@@ -196,7 +171,7 @@ class LocalFit:
             remedy = "The data hold too few at any h"
         else:
             remedy = f"An h over {max(radii):.6g} serves"
-        higher = "" if degree == self.degree else " (one higher, as the interval is robust)"
+        higher = "" if degree == self.degree else " (above the estimate's own)"
         return (
             f"no interval at {missing.sum()} of {len(missing)} points, such as "
             f"{self.at[missing][0]:g}: it needs a fit of degree {degree}{higher}, so {degree + 1} "
@@ -206,59 +181,3 @@ class LocalFit:
     def _order(self, order: int) -> int:
         name = f"derivative of a fit of degree {self.degree}"
         return inputs.whole_number(name, order, 0, self.degree)
-
-
-def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Floats:
-    """The coefficients at points in any order, without the data's level."""
-    kernel, degree, order = sums.kernel, sums.degree, np.argsort(at)
-    b = np.empty((len(at), degree + 1))
-    b[order], doubtful = trusted_fits(sums.moments(at[order], h, side), kernel, len(sums.data.x))
-    if len(rows := order[doubtful]):
-        windows = kernel.windows(at[rows], h, side)
-        b[rows], _ = direct_fit(sums.data, windows, kernel, degree)
-    return b
-
-
-def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
-    x, y, weights, _ = data
-    moments = [
-        segment_moments(x, y, weights, windows[start : start + _BLOCK], kernel, degree)
-        for start in range(0, max(len(windows), 1), _BLOCK)
-    ]
-    b, doubtful = trusted_fits(np.concatenate(moments), kernel, len(x))
-    if len(doubtful):
-        near = data.rows(np.flatnonzero(_within(x, windows[doubtful])))
-        b[doubtful], _ = direct_fit(near.sorted(), windows[doubtful], kernel, degree)
-    return b
-
-
-def _route(n: int, points: int, can_slide: bool) -> str:
-    """The quickest way. Planning segments costs about as much as sorting 20,000 rows."""
-    if can_slide:
-        return "sliding" if n < 20_000 + 100 * points else "segments"
-    return "direct" if n * points <= 250_000 else "segments"
-
-
-def _within(x: Floats, windows: Floats) -> Booleans:
-    """Which x may lie in any of the windows, given that these tend to be in the two tails."""
-    centre = np.median(x[:: len(x) // 100 + 1])
-    lower, upper = windows[:, 2], windows[:, 3]
-    left = upper[lower < centre].max(initial=-np.inf)
-    return (x < left) | (x >= lower[lower >= centre].min(initial=np.inf))
-
-
-def trusted_fits(moments: Floats, kernel: Kernel, n: int) -> tuple[Floats, Integers]:
-    """The coefficients, and which windows hold data but need the direct fit."""
-    b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
-    return b, _set_aside(b, condition, moments, kernel.gaussian)
-
-
-@compiled
-def _set_aside(b: Floats, condition: Floats, moments: Floats, gaussian: bool) -> Integers:
-    doubtful, count = np.empty(len(b), np.int64), 0
-    for w in range(len(b)):
-        if not condition[w] < TRUSTED:
-            b[w] = np.nan
-            if gaussian or moments[w, -1, 0] > 0:
-                doubtful[count], count = w, count + 1
-    return doubtful[:count]

@@ -14,6 +14,12 @@ from estimators.compiled import Floats, inlined
 EDGE = 4 * float(np.finfo(float).eps)
 """Two positions within EDGE * (|x| + h) of each other are the same position."""
 
+AT, H, LOWER, UPPER = range(4)
+"""The columns of a table of windows."""
+
+GAUSSIAN_END = 14.0
+"""Integrals of the Gaussian kernel stop at this |u|, where it is under 1e-42 of its height."""
+
 SIDES = {"left": -1, "both": 0, "right": 1}
 
 
@@ -77,8 +83,8 @@ class Kernel:
     def windows(self, at: Floats, h: Floats | float, side: int = 0) -> Floats:
         """One row (at, h, lower, upper) for each point. See `bounds`."""
         table = np.empty((len(at), 4))
-        table[:, 0], table[:, 1] = at, h
-        table[:, 2], table[:, 3] = bounds.py_func(self.shape, at, h, side)  # type: ignore[attr-defined]
+        table[:, AT], table[:, H] = at, h
+        table[:, LOWER], table[:, UPPER] = bounds.py_func(self.shape, at, h, side)  # type: ignore[attr-defined]
         return table
 
 
@@ -100,7 +106,7 @@ def derivative_scale(order: int, h: Floats | float) -> Floats:
 
 
 # The Taylor series of cos(pi u / 2), cut where its terms drop below rounding on [-1, 1].
-_COSINE = tuple(((0.5j * math.pi) ** k).real / math.factorial(k) for k in range(21))
+_COSINE = tuple((1, 0, -1, 0)[k % 4] * (math.pi / 2) ** k / math.factorial(k) for k in range(21))
 
 KERNELS = {
     kernel.name: kernel

@@ -3,30 +3,52 @@
 import shlex
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
+from analysis.report.console import comparison
+from analysis.report.figures.standard import chart_for
+from analysis.report.rows import check_labels
 from analysis.results import folder
 from analysis.results.frames import Results
 from sim.config.catalogue import Catalogue
 from sim.config.composition import Composer
-from sim.data.formula_source import build_source
-from sim.data.streams import Sample, Streams
+from sim.data.formula_source import read_formulas
+from sim.data.source import Source
+from sim.data.sources import build_source
+from sim.data.streams import Sample
 from sim.engine.chunks import Engine
 from sim.formulas.parser import count
 from sim.running.progress import progress
 from sim.running.runs import run_study
 from sim.study.axes import MAX_GRID
-from sim.study.settings import MAX_REPLICATIONS, Study, build_control, build_study
+from sim.study.control import build_control
+from sim.study.settings import MAX_REPLICATIONS, Study, build_study
 from sim.summary.frames import labels, stacked
-from sim.summary.predictions import predict
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class StudyResults(Results):
-    """Results that can also give back their samples."""
+    """Results that can also show themselves, and give back their samples."""
+
+    _source: Source | None = None
+    """Known already if the study has just been run."""
+
+    def __repr__(self) -> str:
+        return comparison(self)
+
+    def plot(self, y: str = "bias", **options: Any) -> "Figure":
+        """A figure of a measure, or of "model" or "terms". Options are as in a paper file."""
+        from analysis.report.figures.drawing import draw  # matplotlib is slow to load.
+
+        chart = chart_for(self, y, options)
+        check_labels(chart.labels, [self])
+        return draw(self, chart).figure
 
     def sample(self, replication: int, n: int | None = None) -> Sample:
         """The (x, y) of a replication, counted from 0. `n` defaults to the study's first."""
@@ -38,8 +60,13 @@ class StudyResults(Results):
         size = int(n or sizes[0])
         drawn = self.summary.replications[self.summary.n == size].iloc[0]
         index = count("replication", replication, 0, drawn - 1)
-        source = build_source(config, landmarks=self.format > 1)
-        return Streams(source, config["seed"], size).sample(index)
+        if self._source is None:
+            self._source = self._stored_source()
+        return self._source.streams(config["seed"], size).sample(index)
+
+    def _stored_source(self) -> Source:
+        config = self.configs[0]
+        return build_source(config) if self.format > 1 else read_formulas(config, landmarks=False)
 
 
 def run(
@@ -73,7 +100,9 @@ def run(
         ["python", "-m", "sim", f"+experiment={stored}", f"output={stored.parent}"]
     )
     with progress(name) as advance:
-        return _with_samples(run_study(study, control, control.output, name, command, advance))
+        results = _with_samples(run_study(study, control, control.output, name, command, advance))
+    results._source = study.source
+    return results
 
 
 def load(path: str | Path) -> StudyResults:
@@ -87,7 +116,7 @@ def replay(
     config_dir: str | Path | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """One replication's estimates. An exception in your own estimator is raised as it is."""
+    """One replication's estimates. An exception in a function of yours is raised as it is."""
     return replay_study(build_study(_compose(experiment, config_dir, settings)), replication)
 
 
@@ -95,11 +124,9 @@ def replay_study(study: Study, replication: Any) -> pd.DataFrame:
     index = count("replay", replication, 0, MAX_REPLICATIONS)
     parts = []
     for cells in study.cells:
-        engine = Engine(
-            study.source, study.seed, cells, predict(study.source.model, cells).populations
-        )
+        engine = Engine(study.seed, cells, {}, study.measures, study.functions)
         estimates = {key: values[0] for key, values in engine.replay(index).items()}
-        parts.append(labels(cells) | {key: cells.joined(key) for key in ("h", "truth")} | estimates)
+        parts.append(labels(cells) | {"h": cells.joined("h")} | estimates)
     return stacked(parts).reindex(
         columns=[
             "estimator",

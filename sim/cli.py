@@ -14,8 +14,10 @@ from typing import Any, NoReturn
 
 from analysis.errors import StudyError, interruption
 from analysis.report.console import comparison, printable
+from analysis.results.measures import MEASURES
 from analysis.results.settings_file import to_yaml
 from estimators import KERNELS
+from estimators.intervals import INTERVALS
 from sim.api import replay_study
 from sim.config.catalogue import Catalogue
 from sim.config.composition import Composer, Job
@@ -26,7 +28,9 @@ from sim.running.progress import progress
 from sim.running.provenance import package_versions
 from sim.running.runs import OUTPUTS, run_study
 from sim.running.sweeps import plan_sweep, run_sweep
-from sim.study.settings import build_control, build_study
+from sim.study.bandwidths.registry import FORMS, WORDS
+from sim.study.control import build_control
+from sim.study.settings import build_study
 
 _USAGE = """\
 Monte Carlo studies of local polynomial regression, set against theory.
@@ -175,7 +179,11 @@ def _listing(catalogue: Catalogue) -> str:
             )
             lines.append(f"  {name:<15} {textwrap.shorten(''.join(comments[:1]), 82)}")
     names = {group: sorted(catalogue.files(group)) for group in ("design", "regression", "noise")}
-    for key, values in (names | {"kernel": list(KERNELS)}).items():
+    names["kernel"] = list(KERNELS)
+    names["h"] = [*WORDS, *(form.example.replace(" ", "") for form in FORMS.values())]
+    names["interval"] = list(INTERVALS)
+    names["measures"] = [name for name, measure in MEASURES.items() if measure.optional]
+    for key, values in names.items():
         lines.append(
             textwrap.fill(f"{key + '=':<12}{' '.join(values)}", 100, subsequent_indent=" " * 12)
         )

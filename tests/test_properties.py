@@ -10,9 +10,9 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sim
+from analysis.results.tally import Tally
 from estimators import KERNELS, local_polynomial, select_bandwidth
 from estimators.core.direct import NO_SKIPS, direct_fits
-from sim.engine import tallies
 
 # Each further kernel or degree would take seconds to compile.
 FITS = st.sampled_from([("uniform", 0), ("epanechnikov", 1), ("gaussian", 1), ("triangular", 2)])
@@ -72,17 +72,20 @@ def test_tallies_merge_alike_in_any_split(data):
     weights = np.array([[0.25, 0.75]])
 
     def tally(rows, first):
-        made = tallies.empty_tally(2, 1, 0, 0, weights)
-        tallies.add_moments(made.errors, rows)
-        tallies.add_differences(made.pairs, rows, np.array([[0, 1]]))
-        tallies.add_moments(made.integrals, tallies.add_curves(made.groups, rows, weights, first))
+        made = Tally()
+        made.add("errors", rows)
+        made.add_differences("pairs", rows, np.array([[0, 1]]))
+        made.add("integrals", made.add_curves(rows, weights, first))
+        made.keep("errors", rows, first)
         return made
 
     whole, merged = tally(errors, 0), tally(errors[:0], 0)
     for first, rows in zip([0, *cuts], np.split(errors, cuts)):
-        tallies.merge(merged, tally(rows, first), weights)
-    for one, other in zip(whole, merged):
-        assert_allclose(other, one, rtol=1e-8, atol=1e-11 * max(np.abs(one).max(initial=0), 1e4))
+        merged.merge(tally(rows, first), weights)
+    for one, other in zip(whole.to_arrays().values(), merged.to_arrays().values(), strict=True):
+        assert_allclose(
+            other, one, rtol=1e-8, atol=1e-11 * max(np.nanmax(np.abs(one), initial=0), 1e4)
+        )
 
 
 NAMES = st.text("01e._-+:#'\"\\${}ny~[,Δ ", min_size=1, max_size=6) | st.sampled_from(

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from analysis.report.description import model_line
-from analysis.report.rows import excerpt, level_text
+from analysis.report.labels import level_text
+from analysis.report.rows import excerpt
 from analysis.report.tables.pivot import Table
 from analysis.report.tables.standard import standard_tables
 from analysis.results import flags
@@ -34,12 +35,9 @@ def comparison(results: Results) -> str:
     if len(shown) < len(results.summary):
         notes.append(f"Shown: {len(shown)} of {len(results.summary):,} cells.")
     blocks.append(textwrap.fill(" ".join(notes), _WIDTH))
-    others = [
-        "bandwidths",
-        "intervals",
-        "rates",
-        *["integrated"] * (results.summary.x_rule.nunique() > 3),
-    ]
+    others = ["bandwidths", "intervals", "rates"]
+    if results.summary.x_rule.nunique() > 3:
+        others.append("integrated")
     if "published" in results.configs[0]:
         others = ["published"]
     blocks += [_plain(table) for table in standard_tables(results, 16, others).values()]
@@ -50,7 +48,7 @@ def comparison(results: Results) -> str:
         named = [
             f"  {row['estimator']}: {_place(keys, row)}" for _, row in short.head(8).iterrows()
         ]
-        more = [f"  and {len(short) - 8:,} more, flagged in summary.csv"] * (len(short) > 8)
+        more = [f"  and {len(short) - 8:,} more, flagged in summary.csv"] if len(short) > 8 else []
         blocks.append(
             "\n".join([f"{len(short):,} cell(s) fell short of the precision:", *named, *more])
         )

@@ -4,10 +4,10 @@ import math
 import re
 from typing import Any
 
-from analysis.report.rows import level_text
+from analysis.report.labels import level_text
 from analysis.results.frames import Results
 from analysis.theory.model import DEGREES
-from estimators.bandwidths.selection import METHODS
+from estimators.bandwidths.selectors import SELECTORS
 from estimators.bandwidths.tuning import TRIM
 
 _FITS = {degree: name.replace("_", " ") for name, degree in DEGREES.items()}
@@ -16,18 +16,6 @@ _SAMPLING = {
     "random": "drawn afresh in each replication",
     "fixed": "fixed at the quantiles (i - 1/2)/n",
     "once": "drawn once and then kept",
-}
-_RULES = {
-    "cv": "leave-one-out cross-validation",
-    "kfold": "k-fold cross-validation",
-    "gcv": "generalised cross-validation",
-    "aicc": "the corrected AIC",
-    "plugin": "the plug-in rule of Ruppert, Sheather and Wand",
-    "rule_of_thumb": "the rule of thumb of Fan and Gijbels",
-    "optimal": "the pointwise asymptotic optimum",
-    "optimal_integrated": "the integrated asymptotic optimum",
-    "own": "the estimator itself",
-    "per_x": "a list with one value for each x",
 }
 
 
@@ -70,16 +58,16 @@ def methods_paragraph(results: Results) -> str:
             for settings in config["estimators"]
             if settings["name"] == name
         ]
-        by_bandwidths.setdefault(_bandwidths(rows.h_rule.unique().tolist()), []).append(
-            _listed(variants, "or")
-        )
+        by_bandwidths.setdefault(
+            _bandwidths(rows.h_rule.unique().tolist(), results.h_rules), []
+        ).append(_listed(variants, "or"))
     sentences += [f"We computed {_listed(names)} with {h}." for h, names in by_bandwidths.items()]
-    if summary.h_rule.isin(METHODS).any() and results.format > 1:
+    if summary.h_rule.isin(list(SELECTORS)).any() and results.format > 1:
         trims = {
             float(settings.get("trim", config.get("trim", TRIM)))
             for config in configs
             for settings in config["estimators"]
-            if (summary.h_rule[summary.estimator == settings["name"]].isin(METHODS)).any()
+            if (summary.h_rule[summary.estimator == settings["name"]].isin(list(SELECTORS))).any()
         }
         if sparse := [f"{1 / trim:.3g}" for trim in sorted(trims) if trim]:
             sentences.append(
@@ -161,10 +149,10 @@ def _estimator(settings: dict[str, Any], kernel: str) -> str:
     return f"{name} ({', '.join(parts)})"
 
 
-def _bandwidths(rules: list[str]) -> str:
-    fixed = [rule for rule in rules if rule not in _RULES]
+def _bandwidths(rules: list[str], named: dict[str, dict[str, Any]]) -> str:
+    fixed = [rule for rule in rules if rule not in named]
     parts = [_symbol("h", fixed)] if fixed else []
-    return _listed(parts + [f"h set by {_RULES[rule]}" for rule in rules if rule in _RULES])
+    return _listed(parts + [f"h set by {named[k]['description']}" for k in rules if k in named])
 
 
 def _symbol(symbol: str, values: list[Any]) -> str:

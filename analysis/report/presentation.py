@@ -10,12 +10,11 @@ import yaml
 
 from analysis.errors import StudyError, blaming, mapping
 from analysis.report.description import methods_paragraph
-from analysis.report.figures.charts import Chart
+from analysis.report.figures.charts import Chart, read_chart
 from analysis.report.figures.standard import standard_figures
 from analysis.report.rows import check_labels
-from analysis.report.specs import read_chart, read_pivot
 from analysis.report.tables.formats import to_latex, to_markdown, to_table_csv
-from analysis.report.tables.pivot import Pivot, Table, pivot
+from analysis.report.tables.pivot import Pivot, Table, pivot, read_pivot
 from analysis.report.tables.standard import standard_tables
 from analysis.results.files import to_csv
 from analysis.results.folder import load, read_provenance
@@ -78,7 +77,9 @@ class Presentation:
                 drawing = draw(results, chart, looks)
                 images = {"png": drawing.figure.render("png")}
             drawing.figure.keep_layout()
-            images |= {end: drawing.figure.render(end) for end in ("pdf", *["svg"] * svg)}
+            images |= {
+                end: drawing.figure.render(end) for end in (["pdf", "svg"] if svg else ["pdf"])
+            }
             contents = images | {"csv": to_csv(drawing.data)}
             ledger.write({f"figures/{name}.{end}": data for end, data in contents.items()})
             png, inches = base64.b64encode(images["png"]).decode(), drawing.figure.get_figwidth()

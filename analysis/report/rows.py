@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.results.digits import significant
 from analysis.results.frames import Results
-from analysis.results.measures import share_error
+from analysis.results.monte_carlo import share_error
 from estimators.inputs import unknown
 
 RULES = {"h": "h_rule", "x": "x_rule"}
@@ -18,43 +17,8 @@ RULES = {"h": "h_rule", "x": "x_rule"}
 
 _DERIVED = ("abs_bias", "abs_bias_refined", "bias_scaled", "failure_rate")
 _LABELLED = ("estimator", "n", "h_rule", "x_rule", "x_range", "derivative", "measure")
-_TITLES = {
-    "abs_bias_refined": "Absolute refined bias",
-    "bias_refined": "Refined bias",
-    "abs_bias": "Absolute bias",
-    "bias_scaled": "Refined bias over its power of h",
-    "mse": "MSE",
-    "mise": "MISE",
-    "integrated_squared_bias": "Squared bias",
-    "integrated_variance": "Variance",
-    "mise_relative": "MISE / best fixed h",
-    "mean_se": "Mean s.e.",
-    "se_ratio": "S.e. / s.d.",
-    "x_range": "Range of x",
-    "h": "h",
-    "h_rule": "h",
-    "x_rule": "x",
-    "n": "n",
-    "x": "x",
-    "h_sd": "S.d. of h",
-    "h_optimal": "Optimal h",
-    "h_slope": "Slope of h",
-}
-
-
-_UNSCALED = (
-    *("mise_ratio", "mise_relative", "se_ratio", "coverage", "level", "failure_rate"),
-    *("replications", "failures", "pairs", "best_fixed_pairs", "intervals", "edge_hits", "capped"),
-    *("slope", "exponent", "population_slope", "h_slope", "bias_order", "derivative"),
-    *("n", "h", "x", "h_sd", "h_optimal"),
-)
-"""Ratios, shares, counts and settings. Every other measure is in the units of Y or of Y^2."""
 _PAIRS = {"mise_difference": "pairs", "mise_ratio": "pairs", "mise_relative": "best_fixed_pairs"}
 """The paired measures of integrated.csv, and the columns that count their pairs."""
-
-
-def in_units_of_y(measure: str) -> bool:
-    return measure.removesuffix("_mcse") not in _UNSCALED
 
 
 def check_labels(labels: Mapping[str, str], studies: Iterable[Results]) -> None:
@@ -73,32 +37,6 @@ def check_labels(labels: Mapping[str, str], studies: Iterable[Results]) -> None:
             close = difflib.get_close_matches(key, list(known), n=1)
             hint = f" (did you mean {close[0]}?)" if close else ""
             raise StudyError(f"labels: {key!r} names no column, measure or value{hint}")
-
-
-def title(column: str) -> str:
-    if "." in column:
-        return column.split(".")[-1] if ".params." in column else column.replace(".", " ")
-    return _TITLES.get(column) or column.replace("_", " ").capitalize().replace(
-        "Mse", "MSE"
-    ).replace("Mise", "MISE")
-
-
-def level_text(value: Any, digits: int = 4) -> str:
-    """A value of n, h, x or a factor, short enough for a label."""
-    try:
-        number = float(value)
-    except ValueError:
-        return str(value)
-    return str(int(number)) if number.is_integer() else significant(number, digits)
-
-
-def level_texts(values: Sequence[Any]) -> dict[Any, str]:
-    """The same for the values of one key, with enough digits to tell them apart."""
-    for digits in range(4, 18):
-        texts = {value: level_text(value, digits) for value in values}
-        if len(set(texts.values())) == len(texts):
-            break
-    return texts
 
 
 def measure_rows(
@@ -208,6 +146,11 @@ def varying(
         if key in frame and frame.groupby(["estimator", *known])[key].nunique().max() > 1:
             found.append(key)
     return found
+
+
+def require_columns(frame: pd.DataFrame, keys: Iterable[str]) -> None:
+    if absent := [key for key in keys if key not in frame]:
+        raise StudyError(f"the column {unknown(absent[0], list(frame.columns))}")
 
 
 def same_source(frames: Sequence[pd.DataFrame], measures: Sequence[str]) -> None:

@@ -4,31 +4,15 @@ from dataclasses import fields
 from typing import Any
 
 from analysis.errors import StudyError, mapping
-from analysis.report.figures.charts import KINDS, Chart
-from analysis.report.tables.pivot import Pivot
 from estimators.inputs import one_of
 
 _LISTS = ("y", "values", "rows", "columns", "panels", "difference")
-_WORDS = {"kind": KINDS, "xscale": ("linear", "log"), "yscale": ("linear", "log")}
+_KINDS = ("points", "terms", "model", "heatmap")
+_WORDS = {"kind": _KINDS, "xscale": ("linear", "log"), "yscale": ("linear", "log")}
 
 
-def read_chart(value: Any, key: str = "figure") -> Chart:
-    chart = Chart(**_read(key, value, Chart))
-    if (chart.kind == "heatmap") != (chart.by is not None):
-        raise StudyError(f"{key}: kind: heatmap and `by`, its second key, go together")
-    if chart.kind == "terms" and (chart.difference or not set(chart.y) <= {"bias", "bias_refined"}):
-        raise StudyError(f"{key}: kind: terms shows bias or bias_refined, of one estimator a panel")
-    return chart
-
-
-def read_pivot(value: Any, key: str) -> Pivot:
-    settings = _read(key, value, Pivot)
-    if not settings.get("values"):
-        raise StudyError(f"{key}.values: list the measures to show, such as [bias, mse]")
-    return Pivot(**settings)
-
-
-def _read(key: str, value: Any, kind: type) -> dict[str, Any]:
+def read_fields(key: str, value: Any, kind: type) -> dict[str, Any]:
+    """Checked values for the fields of a `Chart` or a `Pivot`."""
     settings = mapping(key, value, [field.name for field in fields(kind)])
     for name, entry in settings.items():
         where = f"{key}.{name}"

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from analysis.errors import StudyError
 from analysis.results.files import PARTIAL, from_csv, to_csv, write_files
-from analysis.results.formats import FORMAT, migrated, written_in_format_1
+from analysis.results.formats import FORMAT, RULES_OF_FORMAT_1, migrated, written_in_format_1
 from analysis.results.frames import FRAMES, Results, combine
 from analysis.results.ledger import LEDGER, Ledger, content_digest
 from analysis.results.settings_file import from_yaml, to_yaml
@@ -56,7 +56,7 @@ def claimed(
             if not is_mine(provenance := read_provenance(folder)):
                 raise StudyError(
                     f"output: {folder} holds another {provenance['kind']}, with other settings "
-                    "or another version of your own estimator; name a new folder"
+                    "or another version of your own functions; name a new folder"
                 )
             return provenance
         for name in names:
@@ -163,4 +163,5 @@ def _load_study(folder: Path, provenance: dict[str, Any]) -> Results:
         name: from_csv(contents[f"{name}.csv"]) for name in FRAMES if f"{name}.csv" in contents
     }
     version, configs = provenance["smoothsim_format"], [from_yaml(contents["config.yaml"])]
-    return Results(provenance, configs, **migrated(frames, version), format=version)
+    rules = provenance["h_rules"] if version > 1 else RULES_OF_FORMAT_1
+    return Results(provenance, configs, **migrated(frames, version), h_rules=rules, format=version)

@@ -1,8 +1,8 @@
 """The versions of the run folder, and how an older one is brought up to date as it is read.
 
 Format 2 added `se_ratio_mcse`, and to integrated.csv `x_range`, the counts of pairs and
-`own_flags`. It also lists what was written in a ledger, and finds narrow peaks of a density that
-the samples of format 1 lack.
+`own_flags`. It also describes its rules for h in the provenance, lists what was written in a
+ledger, and finds narrow peaks of a density that the samples of format 1 lack.
 """
 
 from pathlib import Path
@@ -12,8 +12,17 @@ import numpy as np
 import pandas as pd
 
 from analysis.results.digits import range_text
+from estimators.bandwidths.selectors import SELECTORS
 
 FORMAT = 2
+
+RULES_OF_FORMAT_1 = {
+    **{k: {"description": one.description, "chosen": True} for k, one in SELECTORS.items()},
+    "own": {"description": "the estimator itself", "chosen": True},
+    "optimal": {"description": "the pointwise asymptotic optimum", "chosen": False},
+    "optimal_integrated": {"description": "the integrated asymptotic optimum", "chosen": False},
+    "per_x": {"description": "a list with one value for each x", "chosen": False},
+}
 
 
 def migrated(frames: dict[str, pd.DataFrame], version: int) -> dict[str, pd.DataFrame]:

@@ -3,15 +3,12 @@
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from analysis.results.formats import FORMAT
 from analysis.results.rates import rate_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 FRAMES = ("summary", "differences", "integrated", "theory", "model", "example", "example_fits")
 _AXES = ("n", "h", "x")
@@ -33,6 +30,9 @@ class Results:
         The swept keys, each of which is a column.
     missing : list of str
         The jobs that have no results, and why.
+    h_rules : dict
+        For each rule for h that is more than a number, its `description`, and whether it is
+        `chosen` in each sample.
     format : int
         The oldest format in which any of the studies was stored.
     """
@@ -48,26 +48,17 @@ class Results:
     example_fits: pd.DataFrame = field(default_factory=pd.DataFrame)
     factors: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    h_rules: dict[str, dict[str, Any]] = field(default_factory=dict)
     format: int = FORMAT
 
     @cached_property
     def rates(self) -> pd.DataFrame:
         return rate_table(self.summary, self.factors)
 
-    def plot(self, y: str = "bias", **options: Any) -> "Figure":
-        """A figure of a measure, or of "model" or "terms". Options are as in a paper file."""
-        from analysis.report.figures.drawing import draw
-        from analysis.report.figures.standard import chart_for
-        from analysis.report.rows import check_labels
-
-        chart = chart_for(self, y, options)
-        check_labels(chart.labels, [self])
-        return draw(self, chart).figure
-
-    def __repr__(self) -> str:
-        from analysis.report.console import comparison
-
-        return comparison(self)
+    @property
+    def chosen_rules(self) -> list[str]:
+        """The values of `h_rule` under which h comes from each sample."""
+        return [text for text, rule in self.h_rules.items() if rule["chosen"]]
 
 
 def combine(
@@ -99,7 +90,10 @@ def combine(
     configs = [config for _, part in parts for config in part.configs]
     gaps = [*missing, *(line for _, part in parts for line in part.missing)]
     oldest = min(part.format for _, part in parts)
-    return Results(provenance, configs, **frames, factors=factors, missing=gaps, format=oldest)
+    rules = {text: rule for _, part in parts for text, rule in part.h_rules.items()}
+    return Results(
+        provenance, configs, **frames, factors=factors, missing=gaps, h_rules=rules, format=oldest
+    )
 
 
 def _clear_of(factors: list[str], part: Results, name: str) -> pd.DataFrame:

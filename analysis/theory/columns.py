@@ -9,7 +9,7 @@ from analysis.theory.leading import leading_terms, limit, optimal_bandwidth
 from analysis.theory.model import Model, Smoother
 from analysis.theory.population import Population, population_fit
 from estimators.compiled import Booleans, Floats
-from estimators.constants import kernel_constants
+from estimators.constants import distinct_pairs, kernel_constants
 from estimators.kernels import EDGE, derivative_scale
 
 COLUMNS = (
@@ -28,14 +28,14 @@ COLUMNS = (
 
 
 def theory_columns(
-    model: Model, smoother: Smoother, n: Floats, x: Floats, h: Floats
+    model: Model, smoother: Smoother, n: Floats, x: Floats, h: Floats, truth: Floats
 ) -> tuple[dict[str, Floats], Population]:
     """The values of COLUMNS at each (n, x, h), and the population fits behind them."""
     leading = leading_terms(model, smoother, x, h)
-    windows, which = np.unique(x + 1j * h, return_inverse=True)
-    distinct = population_fit(model, smoother, windows.real.copy(), windows.imag.copy())
+    distinct_x, distinct_h, which = distinct_pairs(x, h)
+    distinct = population_fit(model, smoother, distinct_x, distinct_h)
     population = Population(*(values[which] for values in vars(distinct).values()))
-    bias = population.estimate - model.truth(x, smoother.derivative, smoother.side)
+    bias = population.estimate - truth
     size = derivative_scale(smoother.derivative, h) * np.abs(population.coefficients).sum(axis=1)
     bias[np.abs(bias) < EDGE * size] = 0  # Rounding, as where a line is fitted to a line.
     small_h = limit(model, smoother, x)
@@ -68,7 +68,8 @@ def at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Boole
     inside = kernel_constants(smoother.kernel, 0, 0, np.where(empty, -1, lower), upper).mass
     near = empty | (inside < (0.5 if smoother.side else 1) - 1e-6)
     reach = h * (4.753 if smoother.kernel.gaussian else 1 - 1e-6)
-    left, right = x - reach * (smoother.side <= 0), x + reach * (smoother.side >= 0)
+    left = x if smoother.side > 0 else x - reach
+    right = x if smoother.side < 0 else x + reach
     for start, stop in model.design.gaps:
         near |= (left < stop) & (right > start)
     return near

@@ -39,14 +39,14 @@ def _terms(
     p, v, side = smoother.degree, smoother.derivative, smoother.side
     odd, empty = (p - v) % 2 == 1, lower == upper
     K = kernel_constants(smoother.kernel, p, v, np.where(empty, -1, lower), upper)
-    t = model.taylor(model.regression, x, p + (1 if odd else 2), side)
-    f, f_prime = model.taylor(model.design.shape, x, 1, side) / model.design.total
+    t = model.domain.taylor(model.regression, x, p + (1 if odd else 2), side)
+    f, f_prime = model.domain.taylor(model.design.shape, x, 1, side) / model.design.total
     f = np.where((f > 0) & ~empty & np.isfinite(t[0]), f, np.nan)
-    sd, s = model.taylor(model.sd, x, 0, side)[0], derivative_scale(v, h)
+    sd, s = model.domain.taylor(model.sd, x, 0, side)[0], derivative_scale(v, h)
 
     first = s * h ** (p + 1) * t[p + 1] * K.first
     if odd:
-        parts = np.array([0 * first, first, 0 * first])
+        parts = np.array([np.zeros(len(x)), first, np.zeros(len(x))])
     else:
         curvature = s * h ** (p + 2) * t[p + 2] * K.second
         density = s * h ** (p + 2) * t[p + 1] * f_prime / f * K.density

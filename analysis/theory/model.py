@@ -1,5 +1,6 @@
 """What theory needs to know of a model, and its derivatives where they exist."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,31 +24,22 @@ class Smoother:
     side: int = 0
 
 
+TYPICAL_LEVELS = (np.arange(64) + 0.45) / 64
+
+
 @dataclass(frozen=True, eq=False)
-class Model:
-    """Y = regression(X) + sd(X) * error, with X from `design`."""
+class Domain:
+    """Where X lies, which sets the scale on which functions of it are judged."""
 
-    design: Distribution
-    regression: Function
-    sd: Function
-    redrawn: bool
-    """Whether each replication draws its own X."""
-
-    @cached_property
-    def landmarks(self) -> Floats:
-        """Where m or sd may have a feature too narrow for a scan to find."""
-        ends = self.design.pieces.edges[[0, -1]]
-        probes = np.concatenate([ends[:1], self.design.probes, ends[1:]])
-        return np.union1d(self.regression.landmarks(probes), self.sd.landmarks(probes))
-
-    @cached_property
-    def typical_x(self) -> Floats:
-        return self.design.quantile((np.arange(64) + 0.45) / 64)
+    lower: float
+    upper: float
+    typical_x: Floats
+    """The quantiles of X at TYPICAL_LEVELS."""
 
     @cached_property
     def spread(self) -> float:
         """About the interquartile range of X."""
-        return float(self.typical_x[48] - self.typical_x[16])
+        return float(self.typical_x[48] - self.typical_x[16] or np.ptp(self.typical_x) or 1)
 
     def usual_size(self, function: Function) -> float:
         """About the upper decile of |function(X)|."""
@@ -60,8 +52,8 @@ class Model:
         is exactly 0 where rounding could account for it, as for sin(2 pi x)'' at 1/2.
         """
         nudge = 1e-12 * self.spread + 4 * EDGE * np.abs(x)
-        from_left = (side <= 0) & (x - nudge > self.design.lower)
-        from_right = (side >= 0) & (x + nudge < self.design.upper)
+        from_left = (side <= 0) & (x - nudge > self.lower)
+        from_right = (side >= 0) & (x + nudge < self.upper)
         left, size = function.taylor(x, order + 1, np.where(from_left, x - nudge, x + nudge))
         right, _ = function.taylor(x, order + 1, np.where(from_right, x + nudge, x - nudge))
         with np.errstate(all="ignore"):
@@ -77,13 +69,34 @@ class Model:
         rounding = 2 * EDGE * (np.abs(x) + self.spread) * slope + error
         return np.where(exists, np.where(np.abs(left) <= rounding, 0.0, left), np.nan)
 
-    def truth(self, x: Floats, derivative: int, side: int = 0) -> Floats:
-        """The estimand: m(x) or a derivative, or its one-sided limit."""
-        if derivative == side == 0:
-            value = self.regression(x)
+    def derivative(self, function: Function, x: Floats, order: int, side: int = 0) -> Floats:
+        """The function or a derivative, or its one-sided limit. NaN where that does not exist."""
+        if order == side == 0:
+            value = function(x)
             return np.where(np.isfinite(value), value, np.nan)
-        factorial = np.prod(np.arange(1, derivative + 1))
-        return factorial * self.taylor(self.regression, x, derivative, side)[derivative]
+        return math.factorial(order) * self.taylor(function, x, order, side)[order]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Y = regression(X) + sd(X) * error, with X from `design`."""
+
+    design: Distribution
+    regression: Function
+    sd: Function
+    redrawn: bool
+    """Whether each replication draws its own X."""
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Domain(self.design.lower, self.design.upper, self.design.quantile(TYPICAL_LEVELS))
+
+    @cached_property
+    def landmarks(self) -> Floats:
+        """Where m or sd may have a feature too narrow for a scan to find."""
+        ends = self.design.pieces.edges[[0, -1]]
+        probes = np.concatenate([ends[:1], self.design.probes, ends[1:]])
+        return np.union1d(self.regression.landmarks(probes), self.sd.landmarks(probes))
 
     def window_ends(self, x: Floats, h: Floats, side: int) -> tuple[Floats, Floats]:
         """The range of u = (X - x)/h that the support and the side allow."""

@@ -4,6 +4,7 @@ On quadrature nodes that is an ordinary weighted fit, so the direct fit computes
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
@@ -12,9 +13,9 @@ from analysis.theory.model import Model, Smoother
 from analysis.theory.quadrature import even_probes, resolve
 from estimators.compiled import Booleans, Floats, Integers, compiled
 from estimators.core.direct import influence, orthonormal_basis, project
-from estimators.kernels import derivative_scale
+from estimators.kernels import GAUSSIAN_END, Kernel, derivative_scale
 
-_GAUSSIAN_CUTS = np.array([-14, -9, -6, -3, 0, 3, 6, 9, 14.0])
+_GAUSSIAN_CUTS = np.array([-GAUSSIAN_END, -9, -6, -3, 0, 3, 6, 9, GAUSSIAN_END])
 _PIECES_AT_ONCE = 8000
 
 
@@ -31,13 +32,22 @@ class Population:
     """Row v of the inverse of the moment matrix (E K(u) u^(i+j) / K(0))."""
 
 
+class _Nodes(NamedTuple):
+    """Quadrature nodes, window after window. Window w has those from starts[w] to starts[w + 1]."""
+
+    starts: Integers
+    x: Floats
+    mass: Floats
+    """The probability that a node stands for: the density times its quadrature weight."""
+    K: Floats
+    m: Floats
+    sd: Floats
+
+
 def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Population:
     """Minimise the integral of K(u) (m(x + hu) - polynomial)^2 f(x + hu) in each window."""
-    kernel, degree, side = smoother.kernel, smoother.degree, smoother.side
-    cuts = (
-        _GAUSSIAN_CUTS if kernel.gaussian else np.array([-1.0, *[0] * (len(kernel.halves) - 1), 1])
-    )
-    cuts = np.unique(np.clip(cuts, 0 if side > 0 else -np.inf, 0 if side < 0 else np.inf))
+    degree, v = smoother.degree, smoother.derivative
+    cuts = _cuts(smoother.kernel, smoother.side)
     ends = np.clip(x[:, None] + h[:, None] * cuts, *model.design.pieces.edges[[0, -1]])
     edges, unknown = _pieces(model, ends)
 
@@ -46,26 +56,43 @@ def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Po
     counts = np.searchsorted(edges, ends[:, 1:]) - first
     counts = np.where(ends[:, 1:] > ends[:, :-1], counts, 0)
     t, weight = leggauss(20 + degree)
-    fits = np.full((len(x), 2 * degree + 3), np.nan)
-    block = np.cumsum(counts.sum(axis=1)) // _PIECES_AT_ONCE
-    for rows in np.split(np.arange(len(x)), np.flatnonzero(np.diff(block)) + 1):
-        count = counts[rows].ravel()
+
+    def nodes_of(windows: Integers) -> _Nodes:
+        count = counts[windows].ravel()
         stretch = np.repeat(np.arange(len(count)), count)
-        piece = (first[rows].ravel() - np.cumsum(count) + count)[stretch] + np.arange(count.sum())
-        left = np.maximum(edges[piece], ends[rows, :-1].ravel()[stretch])[:, None]
-        width = np.minimum(edges[piece + 1], ends[rows, 1:].ravel()[stretch])[:, None] - left
-        nodes, window = left + width * (t + 1) / 2, rows[stretch // (len(cuts) - 1), None]
-        mass = np.maximum(model.design.integrand(nodes), 0) * width * weight / 2
-        K = np.maximum(kernel.branch(np.abs(nodes - x[window]) / h[window]), 0)
-        m = np.where(unknown[piece, None], np.nan, model.regression(nodes))
-        m, sd = (np.where(mass > 0, values, 0.0) for values in (m, model.sd(nodes)))
-        starts = len(t) * np.append(0, np.cumsum(counts[rows].sum(axis=1)))
-        table = np.array([nodes, K, mass, m, sd]).reshape(5, -1)
-        fits[rows] = _fit_nodes(
-            table, starts, x[rows], h[rows], degree, smoother.derivative, model.redrawn
+        place_in_stretch = np.arange(count.sum()) - (np.cumsum(count) - count)[stretch]
+        piece = first[windows].ravel()[stretch] + place_in_stretch
+        left = np.maximum(edges[piece], ends[windows, :-1].ravel()[stretch])[:, None]
+        right = np.minimum(edges[piece + 1], ends[windows, 1:].ravel()[stretch])[:, None]
+        nodes, window = (
+            left + (right - left) * (t + 1) / 2,
+            windows[stretch // (len(cuts) - 1), None],
         )
-    s, b = derivative_scale(smoother.derivative, h), fits[:, 1 : degree + 2]
-    return Population(s * b[:, smoother.derivative], s**2 * fits[:, 0], b, fits[:, degree + 2 :])
+        mass = np.maximum(model.design.integrand(nodes), 0) * (right - left) * weight / 2
+        m = np.where(unknown[piece, None], np.nan, model.regression(nodes))
+        K = np.maximum(smoother.kernel.branch(np.abs(nodes - x[window]) / h[window]), 0)
+        return _Nodes(
+            starts=len(t) * np.append(0, np.cumsum(counts[windows].sum(axis=1))),
+            x=nodes.ravel(),
+            mass=mass.ravel(),
+            K=K.ravel(),
+            m=np.where(mass > 0, m, 0.0).ravel(),
+            sd=np.where(mass > 0, model.sd(nodes), 0.0).ravel(),
+        )
+
+    block = np.cumsum(counts.sum(axis=1)) // _PIECES_AT_ONCE
+    blocks = np.split(np.arange(len(x)), np.flatnonzero(np.diff(block)) + 1)
+    fits = [_fit_nodes(nodes_of(w), x[w], h[w], degree, v, model.redrawn) for w in blocks]
+    b, variance, inverse_row = map(np.concatenate, zip(*fits))
+    s = derivative_scale(v, h)
+    return Population(s * b[:, v], s**2 * variance, b, inverse_row)
+
+
+def _cuts(kernel: Kernel, side: int) -> Floats:
+    """The values of u between which the kernel is smooth enough for one quadrature rule."""
+    has_kink = len(kernel.halves) > 1
+    cuts = _GAUSSIAN_CUTS if kernel.gaussian else np.array([-1.0, 0, 1] if has_kink else [-1.0, 1])
+    return np.unique(np.clip(cuts, 0 if side > 0 else -np.inf, 0 if side < 0 else np.inf))
 
 
 def _pieces(model: Model, ends: Floats) -> tuple[Floats, Booleans]:
@@ -87,7 +114,7 @@ def _pieces(model: Model, ends: Floats) -> tuple[Floats, Booleans]:
     edges = np.unique(np.clip(np.concatenate([edges, *breaks]), lower, upper))
     unknown_at = []
     for function in functions:
-        size = model.usual_size(function)
+        size = model.domain.usual_size(function)
         edges, rough = resolve(function, edges, probes, size, landmarks)
         # A sliver at a pole is harmless only if the function's square has a finite mean there.
         middle, width = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
@@ -102,42 +129,49 @@ def _pieces(model: Model, ends: Floats) -> tuple[Floats, Booleans]:
 
 @compiled
 def _fit_nodes(
-    table: Floats,
-    starts: Integers,
-    at: Floats,
-    h: Floats,
-    degree: int,
-    v: int,
-    redrawn: bool,
-) -> Floats:
-    """For each window's run of nodes: the variance of b_v, then b, then row v of M^-1."""
-    nodes, K, mass, m, sd = table[0], table[1], table[2], table[3], table[4]
-    fits = np.full((len(at), 2 * degree + 3), np.nan)
+    nodes: _Nodes, at: Floats, h: Floats, degree: int, v: int, redrawn: bool
+) -> tuple[Floats, Floats, Floats]:
+    """For each window: b, n times the variance of b_v, and row v of M^-1.
+
+    With z = (1, u, ..., u^p), M = E[K z z'] and the residual r = m(X) - z'b,
+
+        b = M^-1 E[K z m(X)]    and    n Var b_v = E[(K e_v' M^-1 z)^2 (sd^2 + r^2)],
+
+    where r^2 counts only if X is redrawn. Expectations are sums over the nodes.
+    """
+    b = np.full((len(at), degree + 1), np.nan)
+    variance, inverse_row = np.full(len(at), np.nan), np.full((len(at), degree + 1), np.nan)
     for w in range(len(at)):
-        first, last = starts[w], starts[w + 1]
-        root, centred = np.empty(last - first), np.empty(last - first)
-        total = level = 0.0
-        for i in range(first, last):
-            total += K[i] * mass[i]
-            level += K[i] * mass[i] * m[i]
-        if not total > 0:
+        own = slice(nodes.starts[w], nodes.starts[w + 1])
+        K, mass, m, sd = nodes.K[own], nodes.mass[own], nodes.m[own], nodes.sd[own]
+        mean_K = mean_Km = 0.0
+        for i in range(len(K)):
+            mean_K += K[i] * mass[i]
+            mean_Km += K[i] * mass[i] * m[i]
+        if not mean_K > 0:
             continue
-        for i in range(first, last):
-            root[i - first] = np.sqrt(K[i] * mass[i] / total)
-            centred[i - first] = m[i] - level / total
-        Q, C = orthonormal_basis(nodes[first:last], root, at[w], h[w], degree)
+
+        # Fit m less its local mean, with weights that add up to 1.
+        root, centred = np.empty(len(K)), np.empty(len(K))
+        for i in range(len(K)):
+            root[i] = np.sqrt(K[i] * mass[i] / mean_K)
+            centred[i] = m[i] - mean_Km / mean_K
+        Q, C = orthonormal_basis(nodes.x[own], root, at[w], h[w], degree)
         if len(Q) <= degree:
             continue
-        b, residuals = project(Q, C, root, centred)
-        b[0] += level / total
-        weights, variance = influence(Q, C, v), 0.0
-        for i in range(last - first):
+        coefficients, root_times_r = project(Q, C, root, centred)
+        coefficients[0] += mean_Km / mean_K
+
+        influences, total = influence(Q, C, v), 0.0
+        for i in range(len(K)):
             if root[i] > 0:
-                spread = sd[first + i] ** 2 + redrawn * (residuals[i] / root[i]) ** 2
-                variance += weights[i] ** 2 * K[first + i] / total * spread
-        fits[w, 0] = variance
+                r = root_times_r[i] / root[i]
+                total += influences[i] ** 2 * K[i] / mean_K * (sd[i] ** 2 + redrawn * r**2)
+        variance[w] = total
+
+        # The basis is orthonormal, so M^-1 = C'C / E[K].
         for j in range(degree + 1):
-            fits[w, 1 + j], fits[w, degree + 2 + j] = b[j], 0.0
+            b[w, j], inverse_row[w, j] = coefficients[j], 0.0
             for k in range(degree + 1):
-                fits[w, degree + 2 + j] += C[k, v] * C[k, j] / total
-    return fits
+                inverse_row[w, j] += C[k, v] * C[k, j] / mean_K
+    return b, variance, inverse_row

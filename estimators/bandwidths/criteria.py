@@ -4,18 +4,15 @@ Sums, means and the count n run over the scored points, and means take the obser
 A criterion is NaN at an h that leaves a scored point without its fit.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
+from estimators.bandwidths.search import Criterion
 from estimators.bandwidths.tuning import Tuning
 from estimators.compiled import Floats, Integers, compiled
 from estimators.core.direct import direct_fit, dot
+from estimators.core.routes import trusted_fits
 from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import TRUSTED, empty_moments, solve_windows, stray_mass
-from estimators.fit import trusted_fits
-
-Criterion = Callable[[float], float]
+from estimators.core.solver import S, T, empty_moments, is_trusted, solve_windows, stray_mass
 
 
 def leave_one_out(tuning: Tuning) -> Criterion:
@@ -51,13 +48,20 @@ def corrected_aic(tuning: Tuning) -> Criterion:
     return score
 
 
-def k_fold(tuning: Tuning, fold: Integers) -> Criterion:
+def assign_folds(n: int, folds: int, partition: str, rng: np.random.Generator) -> Integers:
+    """The fold of each row of a sorted sample."""
+    fold = np.arange(n) * min(folds, n) // n
+    return rng.permutation(fold) if partition == "random" else fold
+
+
+def k_fold(tuning: Tuning) -> Criterion:
     """The mean of (Y_i - the fit at X_i without the fold of observation i)^2.
 
     The fold's moments are taken from the whole sample's. The scale of their rounding errors stays
     that of the whole, so where too much cancels the solver calls for the direct fit.
     """
     smoother, kernel, degree = _Smoother(tuning), tuning.kernel, tuning.degree
+    fold = assign_folds(len(tuning.x), tuning.folds, tuning.partition, tuning.rng())
     data, at, fold_at = smoother.data, smoother.at, fold[tuning.scored]
     members, scored_members = (_by_fold(labels, fold.max() + 1) for labels in (fold, fold_at))
     order = np.concatenate(scored_members)
@@ -95,8 +99,8 @@ def _by_fold(fold: Integers, count: int) -> list[Integers]:
 def _subtract(moments: Floats, rows: Integers, parts: Floats) -> None:
     for i, row in enumerate(rows):
         for j in range(moments.shape[1] - 1):
-            moments[row, j, 0] -= parts[i, j, 0]
-            moments[row, j, 1] -= parts[i, j, 1]
+            moments[row, j, S] -= parts[i, j, S]
+            moments[row, j, T] -= parts[i, j, T]
 
 
 class _Smoother:
@@ -121,8 +125,8 @@ class _Smoother:
         """Each observation's residual and leverage."""
         b, condition, leverage = self._from_moments(h)
         residuals = self.y - b[:, 0]
-        if not condition.max() < TRUSTED:
-            doubtful = np.flatnonzero(~(condition < TRUSTED))
+        if not is_trusted(condition.max()):
+            doubtful = np.flatnonzero(~is_trusted(condition))
             residuals[doubtful], leverage[doubtful] = self._refit(doubtful, h)
         return residuals, leverage
 
@@ -164,7 +168,7 @@ def _deleted_residuals(
     """Write residual / (1 - leverage), or NaN where that cannot be trusted. Counts those rows."""
     count = 0
     for i in range(len(y)):
-        trusted = condition[i] < TRUSTED * (1 - leverage[i])
+        trusted = is_trusted(condition[i], 1 - leverage[i])
         errors[i] = (y[i] - b[i, 0]) / (1 - leverage[i]) if trusted else np.nan
         count += not trusted
     return count

@@ -1,27 +1,53 @@
 """Bandwidths that plug estimates into the formula for the asymptotically optimal h.
 
-A result is infinite where the pilot finds no bias, and zero or NaN where it finds no noise; the
-caller caps it. With weights w of mean 1, the pilots are weighted fits, means over X are weighted,
+A formula is infinite where the pilot finds no bias, and zero or NaN where it finds no noise;
+`PlugIn` caps it. With weights w of mean 1, the pilots are weighted fits, means over X are weighted,
 and the mean of w^2 sigma^2 stands for the variance sigma^2.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from estimators.bandwidths.tuning import Tuning
+from estimators.bandwidths.tuning import Bandwidth, Tuning
 from estimators.compiled import Floats, compiled
 from estimators.constants import balanced_bandwidth, bias_order, interior_constants
 from estimators.core.direct import dot, orthonormal_basis, project
+from estimators.core.routes import sliding_fit
 from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import TRUSTED, solve_windows, stray_mass
+from estimators.core.solver import S, is_trusted, solve_windows, stray_mass
 from estimators.data import Data
-from estimators.fit import sliding_fit
 from estimators.kernels import KERNELS
 
 _GAUSSIAN = KERNELS["gaussian"]
 _ROUNDING = 1e-9
 """A pilot's derivative under this share of the spread of Y is rounding, and counts as zero."""
+
+
+@dataclass(frozen=True)
+class PlugIn:
+    """A selector that computes h by a formula, and keeps it within the range that can serve."""
+
+    description: str
+    formula: Callable[[Tuning], float]
+    serves: Callable[[int, int], bool]
+    """Whether it is defined for a degree and a derivative."""
+    scope: str
+    """The same in words."""
+    options: tuple[str, ...] = ("trim",)
+
+    def refusal(self, degree: int, derivative: int) -> str | None:
+        return None if self.serves(degree, derivative) else self.scope
+
+    def choose(self, tuning: Tuning, name: str) -> Bandwidth:
+        least, most = tuning.search_range(held_out=False, for_all=tuning.degree > 0)
+        with np.errstate(all="ignore"):
+            h = self.formula(tuning)
+        constant = dot(tuning.y, tuning.y) <= len(tuning.y) * tuning.rounding
+        usable = most if np.isnan(h) or constant else min(max(h, least), most)
+        return Bandwidth(usable, name, np.empty(0), np.empty(0), False, usable != h)
 
 
 def rule_of_thumb(tuning: Tuning) -> float:
@@ -127,11 +153,11 @@ def _residual_variance(data: Data, w: Floats, h: float) -> float:
     leverage = corner * own if len(own) else corner
     # A Gaussian squared is a Gaussian that is narrower by sqrt(2).
     sums = SlidingSums(data._replace(weights=own**2), _GAUSSIAN, 1)
-    squared = sums.moments(x, h / math.sqrt(2))[:, :3, 0]
-    slope = -moments[:, 1, 0] / moments[:, 2, 0] / math.sqrt(2)
+    squared = sums.moments(x, h / math.sqrt(2))[:, :3, S]
+    slope = -moments[:, 1, S] / moments[:, 2, S] / math.sqrt(2)
     norm = corner**2 * (squared[:, 0] + 2 * slope * squared[:, 1] + slope**2 * squared[:, 2])
     # An isolated point is interpolated: it adds nothing to the RSS or to the degrees of freedom.
-    kept = condition < TRUSTED
+    kept = is_trusted(condition)
     residuals = (w * (data.y - b[:, 0]))[kept]
     freedom = (w**2 * (1 - 2 * leverage + norm))[kept].sum() / np.mean(w**2)
     return dot(residuals, residuals) / freedom

@@ -1,5 +1,6 @@
-"""What a bandwidth selector is given: the sample, the fit, and the points that must have a fit."""
+"""What a bandwidth selector is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,11 +16,37 @@ TRIM = 1 / 16
 That takes in the central 90% of an exponential design, and keeps out a normal one's stragglers.
 """
 
+PARTITIONS = ("random", "slices")
 _NEIGHBOURS = 8
 
 
 class NoBandwidthError(ValueError):
     """The sample supports no bandwidth."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bandwidth:
+    """The result of `select_bandwidth`.
+
+    Attributes
+    ----------
+    h : float
+        The choice.
+    candidates, scores : ndarray
+        The criterion curve, in rising order of h. A score is NaN where a scored point is left
+        without a fit. Both are empty for the two plug-in methods.
+    on_edge : bool
+        The choice is the least or the greatest h with a score.
+    capped : bool
+        The data set no usable h, and `h` is an end of the search range instead.
+    """
+
+    h: float
+    method: str
+    candidates: Floats
+    scores: Floats
+    on_edge: bool
+    capped: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +62,11 @@ class Tuning:
     degree: int
     derivative: int
     trim: float
+    candidates: Floats | None
+    """The h to compare, in rising order, in place of a search."""
+    folds: int
+    partition: str
+    rng: Callable[[], np.random.Generator]
 
     @cached_property
     def x(self) -> Floats:
@@ -73,17 +105,9 @@ class Tuning:
             raise NoBandwidthError(f"x: {len(values)} distinct values are too few to choose h")
         needed = self.degree + 1 + (held_out & (rows == 1))
         radii = np.sort(_radii(values, needed)[self._is_scored])
-        typical = float(radii[len(radii) // 2])
-        ends = self.x[self.scored[[0, -1]]]
-        span = max(float(ends[1] - ends[0]), float(radii[-1]))
-        if self.kernel.gaussian:
-            # Every point has a fit at every h, so the sparsest need not raise the lower end. Where
-            # most rows are tied, it can pay to shut out even the nearest other x.
-            return typical / (5 if 2 * len(values) <= len(self.x) else 2), span
-        radius = float(radii[-1]) if for_all else typical
-        edge = 2 * self.kernel.edge * (float(np.abs(ends).max()) + radius)
-        least = max(radius * (1 + 1e-6), radius + edge)
-        return least, max(2 * span, 2 * least)
+        first, last = self.x[self.scored[[0, -1]]]
+        tied = 2 * len(values) <= len(self.x)
+        return range_of_h(self.kernel, radii, (first, last), for_all, tied)
 
     @cached_property
     def _distinct(self) -> tuple[Floats, Integers]:
@@ -98,6 +122,26 @@ class Tuning:
         middle = len(self.x) // 2
         median = np.partition(np.repeat(distance, rows), middle)[middle]
         return self.trim * distance <= median * (1 + 1e-9)
+
+
+def range_of_h(
+    kernel: Kernel, radii: Floats, ends: tuple[float, float], for_all: bool, tied: bool
+) -> tuple[float, float]:
+    """The least and the greatest h worth trying, on data that lie between `ends`.
+
+    `radii` holds, in order, the distance within which each point has what its fit needs. `tied`
+    says that most rows share their x.
+    """
+    typical = float(radii[len(radii) // 2])
+    span = max(float(ends[1] - ends[0]), float(radii[-1]))
+    if kernel.gaussian:
+        # Every point has a fit at every h, so the sparsest need not raise the lower end. Where
+        # most rows are tied, it can pay to shut out even the nearest other x.
+        return typical / (5 if tied else 2), span
+    radius = float(radii[-1]) if for_all else typical
+    edge = 2 * kernel.edge * (float(np.abs(ends).max()) + radius)
+    least = max(radius * (1 + 1e-6), radius + edge)
+    return least, max(2 * span, 2 * least)
 
 
 @compiled

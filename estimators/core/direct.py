@@ -13,7 +13,7 @@ import numpy as np
 from estimators.compiled import Floats, Integers, compiled, inlined, reduction
 from estimators.core.quads import scratch_numbers
 from estimators.data import Data
-from estimators.kernels import EDGE, Kernel, Shape
+from estimators.kernels import AT, EDGE, LOWER, UPPER, H, Kernel, Shape
 
 _MAX_AMPLIFICATION = 1e9
 """A fit that magnifies the rounding of Y more than this is not determined in double precision."""
@@ -234,7 +234,7 @@ def direct_fits(
     b = np.full((len(windows), len(responses), degree + 1), np.nan)
     leverage = np.full(len(windows), np.nan)
     for w in range(len(windows)):
-        at, h, lower, upper = windows[w, 0], windows[w, 1], windows[w, 2], windows[w, 3]
+        at, h, lower, upper = windows[w, AT], windows[w, H], windows[w, LOWER], windows[w, UPPER]
         skip = skips[w] if len(skips) else -1
         first, root = window_roots(x, weights, at, h, lower, upper, shape, degree, skip)
         last = first + len(root)

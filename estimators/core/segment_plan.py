@@ -2,9 +2,9 @@
 
 The axis is halved into a tree of nodes, each with power sums in its own coordinate t in [-1, 1].
 Window edges cut the leaves into segments. A window is then a few terms: the whole nodes inside it,
-the segments from its left edge to the end of that leaf, and the segments from the start of another leaf
-to its right edge. No term is much wider than h and nothing is ever subtracted, so the sums are as
-accurate as if each window had been summed alone.
+the segments from its left edge to the end of that leaf, and the segments from the start of another
+leaf to its right edge. No term is much wider than h and nothing is ever subtracted, so the sums are
+as accurate as if each window had been summed alone.
 """
 
 from functools import cache
@@ -15,11 +15,11 @@ from numpy.polynomial import chebyshev
 
 from estimators.compiled import Floats, Indices, Integers
 from estimators.core.locator import Locator, locator
-from estimators.kernels import Kernel
+from estimators.kernels import AT, H, Kernel
 
 
 class SegmentPlan(NamedTuple):
-    """Arrays for `segment_sums`. Its table of rows holds nodes, then partial leaves, then a spare."""
+    """Arrays for `segment_sums`. Its table holds nodes, then partial leaves, then a spare row."""
 
     locator: Locator
     """Of the segments' upper edges."""
@@ -119,8 +119,8 @@ def plan_segments(
         terms=np.column_stack([a, b]),
         series=np.ascontiguousarray(_local_series(kernel, count, a, b, half[part])),
         extents=np.minimum(
-            (np.maximum(span[1], windows[:, 0]) - np.minimum(span[0], windows[:, 0]))
-            / windows[:, 1],
+            (np.maximum(span[1], windows[:, AT]) - np.minimum(span[0], windows[:, AT]))
+            / windows[:, H],
             1,
         ),
         row_count=spare + 1,

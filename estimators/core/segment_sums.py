@@ -7,11 +7,11 @@ of the kernel's coefficients, with M = J + Q - 1.
 import numpy as np
 
 from estimators.compiled import Floats, Size, compiled, inlined, size
-from estimators.core.segment_plan import SegmentPlan, plan_segments
 from estimators.core.locator import BLOCK, locate
 from estimators.core.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
+from estimators.core.segment_plan import SegmentPlan, plan_segments
 from estimators.core.solver import add_point, add_shifted, add_term, clear, empty_moments
-from estimators.kernels import Kernel
+from estimators.kernels import H, Kernel
 
 
 def segment_moments(
@@ -19,7 +19,7 @@ def segment_moments(
 ) -> Floats:
     """The moments of each window (at, h, lower, upper), as `solver` lays them out."""
     span = -np.inf, np.inf
-    if np.ptp(x[:: len(x) // 100 + 1]) < windows[:, 1].max(initial=0):
+    if np.ptp(x[:: len(x) // 100 + 1]) < windows[:, H].max(initial=0):
         span = x.min(), x.max()  # Worth a pass over the data only if h may be wider than they are.
     plan = plan_segments(kernel, degree, windows, span, len(x))
     moments = empty_moments(len(windows), degree)
@@ -73,7 +73,9 @@ def _gather(
 
 
 @inlined
-def scatter(plan: SegmentPlan, segments: Row, M: int, segment: int, x: float, channels: Quad) -> None:
+def scatter(
+    plan: SegmentPlan, segments: Row, M: int, segment: int, x: float, channels: Quad
+) -> None:
     """Add one observation to its segment."""
     t = (x - plan.centres[segment]) * plan.inverse_radii[segment]
     add_point(segments + np.int64(segment) * M, M, t, channels)
@@ -81,7 +83,7 @@ def scatter(plan: SegmentPlan, segments: Row, M: int, segment: int, x: float, ch
 
 @inlined
 def fill_table(plan: SegmentPlan, segments: Row, table: Row, M: int) -> None:
-    """Turn the segments' sums into those of nodes and partial leaves, and empty the segments again."""
+    """Turn the segments' sums into those of nodes and partial leaves, and empty the segments."""
     running = scratch_row()
     for m in range(len(plan.merges)):
         clear(table + plan.merges[m, 1] * M, M)

@@ -13,7 +13,7 @@ from estimators.compiled import Floats, Size, compiled, inlined, size
 from estimators.core.gaussian_sums import Rows, gaussian_moments
 from estimators.core.locator import Locator, locate, locator
 from estimators.core.quads import aligned, quad, row_of, scratch_numbers, scratch_row
-from estimators.core.solver import add_point, add_term, clear, empty_moments
+from estimators.core.solver import EXTENT, MASS, add_point, add_term, clear, empty_moments
 from estimators.data import Data
 from estimators.kernels import Kernel, Shape, bounds
 
@@ -121,8 +121,8 @@ def _slide(
 @compiled
 def _set_error_scale(moments: Floats, penalty: float, x: Floats, at: Floats, h: float) -> None:
     for w in range(len(at)):
-        moments[w, -1, 0] *= penalty
-        moments[w, -1, 3] = min((max(x[-1], at[-1]) - min(x[0], at[0])) * (1 / h), 1.0)
+        moments[w, -1, MASS] *= penalty
+        moments[w, -1, EXTENT] = min((max(x[-1], at[-1]) - min(x[0], at[0])) * (1 / h), 1.0)
 
 
 @compiled

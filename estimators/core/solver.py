@@ -2,12 +2,15 @@
 
 With u = (X - x)/h, the moments are S_j = sum K(u) u^j and T_j = sum K(u) u^j Y, and the fit of
 degree p solves (S_{i+j}) b = (T_i). A window's moments are a row of J + 1 quads, J = 2p + 1:
-quad j holds S_j in lane 0 and the T_j of each response in the other lanes. The last quad sets the
-scale of their rounding errors: lane 0 is the unweighted mass of the data that went in, and lane 3
-is 1, or the extent of the data in u where h is wider than that.
+quad j holds S_j in lane S, and the T_j of each response in the lanes from T on. The last quad sets
+the scale of their rounding errors: lane MASS is the unweighted mass of the data that went in, and
+lane EXTENT is 1, or the extent of the data in u where h is wider than that.
 """
 
+from typing import Any
+
 import numpy as np
+from numba.extending import register_jitable
 
 from estimators.compiled import Floats, Size, compiled, inlined, size
 from estimators.core.quads import (
@@ -22,8 +25,19 @@ from estimators.core.quads import (
 )
 from estimators.kernels import Kernel
 
-TRUSTED = 5e5
-"""Moments are used while the condition, about mass * trace(S^-1), is under this."""
+S, T = 0, 1
+MASS, EXTENT = 0, 3
+_MOST_CONDITION = 5e5
+
+
+@register_jitable
+def is_trusted(condition: Any, room: Any = 1.0) -> Any:
+    """Whether a fit may be taken from its moments. If not, the window needs the direct fit.
+
+    The condition is about mass * trace(S^-1). A result that is then divided by some `room` under 1
+    magnifies the rounding errors by as much.
+    """
+    return condition < _MOST_CONDITION * room
 
 
 def empty_moments(windows: int, degree: int) -> Floats:
@@ -92,44 +106,69 @@ def add_term(moments: Row, J: int, powers: Row, series: Floats, Q: int, a: float
 
 @inlined
 def solve(moments: Row, size: int, stray: float, b: Row, condition: Floats) -> float:
-    """Fit every degree below `size` at once, through the monic orthogonal polynomials.
+    """Fit every degree below `size` at once, through the orthogonal polynomials of the window.
 
-    Coefficient v of the fit of degree p goes to b[p * size + v], with one response in each lane.
-    condition[p] is to be compared with TRUSTED. Returns (S^-1)_00 for the highest degree.
+    Let <f, g> = sum K(u) f g, so that <u^i, u^j> = S_{i+j} and <Y, u^j> = T_j. Gram-Schmidt gives
+    monic orthogonal polynomials q_p, with coefficient vectors c_p, and each adds a term to the fit:
+
+        q_p   = u^p - sum over k < p of q_k <u^p, q_k> / <q_k, q_k>
+        fit_p = fit_{p-1} + q_p <Y, q_p> / <q_p, q_p>
+        S^-1  = sum over p of c_p c_p' / <q_p, q_p>
+
+    Coefficient v of fit_p goes to b[p * size + v], with one response in each lane, and its
+    condition to condition[p]. Returns (S^-1)_00 for the highest degree.
     """
-    C, inverse_norm, scale = scratch_numbers(), scratch_numbers(), scratch_numbers()
-    mass, extent = moments[2 * size - 1][0] + stray, moments[2 * size - 1][3]
+    c = scratch_numbers()  # c[p * size + i] is the coefficient of u^i in q_p.
+    inverse_norm, error_scale = scratch_numbers(), scratch_numbers()
+    mass, extent = moments[2 * size - 1][MASS] + stray, moments[2 * size - 1][EXTENT]
     trace = corner = 0.0
     for p in range(size):
         row = p * size
-        for i in range(p):
-            C[row + i] = 0.0
-        C[row + p] = 1.0
-        for k in range(p):
-            overlap = moments[p + k][0]
-            for i in range(k):
-                overlap += C[k * size + i] * moments[p + i][0]
-            for i in range(k + 1):
-                C[row + i] -= overlap * inverse_norm[k] * C[k * size + i]
-        # The size of S_2p's rounding error, in eps. Only a Gaussian's S_2p can pass the mass.
-        scale[p], mass = max(mass, moments[2 * p][0]), mass * extent**2
-        norm, projection, length = moments[2 * p][0], moments[p], scale[p]
-        for i in range(p):
-            norm += C[row + i] * moments[p + i][0]
-            projection += moments[i] * C[row + i]
-            length += C[row + i] ** 2 * scale[i]
+        _orthogonalise(moments, c, inverse_norm, p, size)
+        norm = _against_power(moments, c, p, size, p)  # <q_p, q_p> = <u^p, q_p>.
         inverse_norm[p] = 1.0 / norm
-        trace = trace + length * inverse_norm[p] if norm > 0 else np.inf
-        corner += C[row] ** 2 * inverse_norm[p]
-        condition[p] = trace
+
+        projection = moments[p]  # <Y, q_p>.
+        for i in range(p):
+            projection += moments[i] * c[row + i]
         b[row + p] = projection * inverse_norm[p]
         for v in range(p):
-            b[row + v] = b[row - size + v] + b[row + p] * C[row + v]
+            b[row + v] = b[row - size + v] + b[row + p] * c[row + v]
+        corner += c[row] ** 2 * inverse_norm[p]
+
+        # The condition is the trace of S^-1, with entry i weighted by the size of the rounding
+        # error in S_2i. That is the mass, unless a Gaussian's S_2i passes it.
+        error_scale[p] = length = max(mass, moments[2 * p][S])
+        mass *= extent**2
+        for i in range(p):
+            length += c[row + i] ** 2 * error_scale[i]
+        condition[p] = trace = trace + length * inverse_norm[p] if norm > 0 else np.inf
     return corner
 
 
+@inlined
+def _orthogonalise(moments: Row, c: Floats, inverse_norm: Floats, p: int, size: int) -> None:
+    """Write the coefficients of q_p, given those of the lower degrees."""
+    for i in range(p):
+        c[p * size + i] = 0.0
+    c[p * size + p] = 1.0
+    for k in range(p):
+        overlap = _against_power(moments, c, k, size, p)
+        for i in range(k + 1):
+            c[p * size + i] -= overlap * inverse_norm[k] * c[k * size + i]
+
+
+@inlined
+def _against_power(moments: Row, c: Floats, k: int, size: int, power: int) -> float:
+    """<u^power, q_k>."""
+    total = moments[power + k][S]
+    for i in range(k):
+        total += c[k * size + i] * moments[power + i][S]
+    return total
+
+
 def solve_windows(moments: Floats, stray: float) -> tuple[Floats, Floats, Floats]:
-    """For moments of shape (windows, J + 1, 4): lane 1's coefficients, condition and (S^-1)_00."""
+    """For moments of shape (windows, J + 1, 4): lane T's coefficients, condition and (S^-1)_00."""
     count, terms = len(moments), moments.shape[1] // 2
     results = np.empty((count, terms)), np.empty(count), np.empty(count)
     _solve_windows(moments, stray, size(terms), *results)
@@ -150,4 +189,4 @@ def _solve_windows(
         corners[w] = solve(row_of(moments) + w * 2 * size, size, stray, b, condition)
         conditions[w] = condition[size - 1]
         for v in range(size):
-            coefficients[w, v] = b[(size - 1) * size + v][1]
+            coefficients[w, v] = b[(size - 1) * size + v][T]

@@ -71,9 +71,8 @@ def launch(
             with _outliving_lost_jobs():
                 (returned,) = hydra.multirun(None, partial(_task, run), overrides)
         except (HydraException, RuntimeError) as error:
-            hint = '. submitit needs its extra: pip install ".[slurm]"' * (
-                "Could not find" in str(error)
-            )
+            missing = "Could not find" in str(error)
+            hint = '. submitit needs its extra: pip install ".[slurm]"' if missing else ""
             raise StudyError(
                 f"hydra/launcher: {str(error).strip().splitlines()[0]}{hint}"
             ) from None

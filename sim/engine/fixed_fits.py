@@ -1,8 +1,12 @@
 """Every built-in fit at a fixed h that shares a kernel, from one pass over each sample.
 
 The sums carry three channels: ones, m(X) and the noise. So each fit comes with its noise-free
-counterpart, and with the control variate: that counterpart's linearisation about the population
-moments, e_v' M^-1 (T - S b) / n, which has mean zero.
+counterpart, and with the control variate, which is that counterpart's linearisation about the
+population moments M and the population fit b:
+
+    control = s e_v' M^-1 (T - S b) / n,    where s = v!/h^v.
+
+It has mean zero, and is a weighted sum of the moments S_j and T_j, with weights known in advance.
 """
 
 from typing import NamedTuple
@@ -11,15 +15,18 @@ import numpy as np
 
 from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, size
-from estimators.core.segment_plan import SegmentPlan, plan_segments
-from estimators.core.segment_sums import fill_table, scatter, window_moments, workspace
 from estimators.core.direct import direct_fits
 from estimators.core.locator import BLOCK, locate
 from estimators.core.quads import quad, row_of, scratch_numbers, scratch_row
-from estimators.core.solver import TRUSTED, solve, stray_mass
-from estimators.kernels import Kernel, Shape, derivative_scale
+from estimators.core.segment_plan import SegmentPlan, plan_segments
+from estimators.core.segment_sums import fill_table, scatter, window_moments, workspace
+from estimators.core.solver import MASS, S, T, is_trusted, solve, stray_mass
+from estimators.kernels import AT, LOWER, UPPER, H, Shape, derivative_scale
 from sim.data.streams import Batch
 from sim.study.cells import Curve
+
+_SIGNAL, _NOISE = T, T + 1
+"""The lanes of the two responses."""
 
 
 class Estimates(NamedTuple):
@@ -31,85 +38,90 @@ class Estimates(NamedTuple):
 
 
 class _Readout(NamedTuple):
-    """The cells, in the order of their windows."""
+    """What to read from the fits. Each array has an entry for each cell, in order of window."""
 
-    starts: Indices
-    cells: Indices
-    """(column, degree, derivative)."""
-    numbers: Floats
-    """(v!/h^v, truth, the control's coefficients of S_0 to S_2p, and of T_0 to T_p)."""
+    column: Indices
+    degree: Indices
+    derivative: Indices
+    scale: Floats
+    """v!/h^v."""
+    truth: Floats
+    control_of_S: Floats
+    """The control's weights on S_0 to S_2p."""
+    control_of_T: Floats
+    """Those on T_0 to T_p."""
 
 
 class FixedFits:
     def __init__(
         self,
-        kernel: Kernel,
         curves: list[Curve],
-        populations: list[Population],
+        populations: dict[Curve, Population],
         n: int,
         span: tuple[float, float],
         level: float,
     ) -> None:
         """X lies within `span`. `level` is taken from m(X), so that the sums keep its variation."""
-        self.kernel, self.n, self.level = kernel, n, level
-        self.degree = P = max(curve.estimator.smoother.degree for curve in curves)
-        windows, cells, numbers = [], [], []
-        for curve, population in zip(curves, populations):
-            smoother, count = curve.estimator.smoother, len(curve.x)
-            p, v = smoother.degree, smoother.derivative
-            windows.append(curve.windows)
-            cells.append(np.column_stack([curve.first + np.arange(count), [[p, v]] * count]))
-            table = np.zeros((count, 3 * P + 4))
-            table[:, 0], table[:, 1] = derivative_scale(v, curve.h), np.nan_to_num(curve.truth)
-            if v == 0:
-                table[:, 1] -= level
-            coefficients = population.coefficients - level * np.eye(p + 1)[0]
-            row = table[:, :1] * population.inverse_row / n
-            table[:, 2 * P + 3 :][:, : p + 1] = row
-            for j in range(p + 1):
-                table[:, 2 + j :][:, : p + 1] -= row * coefficients[:, j, None]
-            table[~np.isfinite(table).all(axis=1), 2:] = 0
-            numbers.append(table)
+        self.kernel, self.n, self.level = curves[0].estimator.smoother.kernel, n, level
+        self.degree = max(curve.estimator.smoother.degree for curve in curves)
         # Ordered by h and then x, so that neighbours read neighbouring rows of sums.
-        distinct, which = np.unique(
-            np.concatenate(windows)[:, [1, 0, 2, 3]], axis=0, return_inverse=True
+        windows = np.concatenate([curve.windows for curve in curves])
+        order = np.lexsort([windows[:, key] for key in (UPPER, LOWER, AT, H)])
+        windows = windows[order]
+        firsts = np.flatnonzero(np.append(True, (windows[1:] != windows[:-1]).any(axis=1)))
+        self.windows = windows[firsts]
+        self.starts = np.append(firsts, len(windows)).astype(np.uint32)
+        """Window w serves the entries from starts[w] to starts[w + 1] of the readout."""
+        parts = [self._readout_of(curve, populations.get(curve)) for curve in curves]
+        self.readout = _Readout._make(np.concatenate(field)[order] for field in zip(*parts))
+        self.plan = plan_segments(self.kernel, self.degree, self.windows, span, n)
+
+    def _readout_of(self, curve: Curve, population: Population | None) -> _Readout:
+        p, v = curve.estimator.smoother.degree, curve.estimator.smoother.derivative
+        count, scale = len(curve.x), derivative_scale(v, curve.h)
+        of_S, of_T = np.zeros((count, 2 * self.degree + 1)), np.zeros((count, self.degree + 1))
+        if population:
+            b = population.coefficients - self.level * np.eye(p + 1)[0]
+            row = scale[:, None] * population.inverse_row / self.n
+            of_T[:, : p + 1] = row
+            for j in range(p + 1):
+                of_S[:, j : j + p + 1] -= row * b[:, j, None]
+            unknown = ~np.isfinite(of_S).all(axis=1)
+            of_S[unknown] = of_T[unknown] = 0
+        return _Readout(
+            column=np.arange(curve.first, curve.first + count, dtype=np.uint32),
+            degree=np.full(count, p, np.uint32),
+            derivative=np.full(count, v, np.uint32),
+            scale=scale,
+            truth=np.nan_to_num(curve.truth) - (0 if v else self.level),
+            control_of_S=of_S,
+            control_of_T=of_T,
         )
-        self.windows = np.ascontiguousarray(distinct[:, [1, 0, 2, 3]])
-        order = np.argsort(which.ravel(), kind="stable")
-        starts = np.searchsorted(which.ravel()[order], np.arange(len(distinct) + 1))
-        self.readout = _Readout(
-            starts.astype(np.uint32),
-            np.concatenate(cells)[order].astype(np.uint32),
-            np.concatenate(numbers)[order],
-        )
-        self.plan = plan_segments(kernel, P, self.windows, span, n)
 
     def workspace(self) -> tuple[Floats, Floats]:
         return workspace(self.plan, self.degree)
 
     def fill(self, batch: Batch, scratch: tuple[Floats, Floats], out: Estimates) -> None:
         """Write this kernel's columns of `out`."""
-        _, x, signal, noise = batch
-        if self.level:
-            signal = signal - self.level
-        doubtful = np.zeros((len(x), len(self.readout.cells)), dtype=bool)
+        data = batch.x, batch.signal - self.level if self.level else batch.signal, batch.noise
+        doubtful = np.zeros((len(batch.x), len(self.readout.column)), dtype=bool)
         sizes = size(self.degree + 1), size(self.plan.series.shape[1])
-        stray = stray_mass(self.kernel, self.n)
-        if _fit(self.plan, self.readout, x, signal, noise, *scratch, stray, out, doubtful, *sizes):
+        cells, stray = (self.starts, self.readout), stray_mass(self.kernel, self.n)
+        if _fit(self.plan, *cells, *data, *scratch, stray, out, doubtful, *sizes):
             rows = np.flatnonzero(doubtful.any(axis=1))
-            order = np.argsort(x[rows], axis=1)
-            shape = self.kernel.shape
-            _refit(self.readout, self.windows, shape, x, signal, noise, rows, order, out, doubtful)
+            order = np.argsort(batch.x[rows], axis=1)
+            _refit(*cells, self.windows, self.kernel.shape, *data, rows, order, out, doubtful)
 
 
 @compiled
 def _fit(
     plan: SegmentPlan,
+    starts: Indices,
     readout: _Readout,
     x: Floats,
     signal: Floats,
     noise: Floats,
-    cells: Floats,
+    segments: Floats,
     table: Floats,
     stray: float,
     out: Estimates,
@@ -117,7 +129,10 @@ def _fit(
     coefficient_count: Size,
     term_count: Size,
 ) -> bool:
-    """Fit from the moments, and mark the cells that need the direct fit. Returns if any do."""
+    """Fit from the moments, and mark the cells that need the direct fit. Returns if any do.
+
+    x, signal and noise have a replication in each row, as `out` and `doubtful` have.
+    """
     size, Q = len(coefficient_count), len(term_count)
     J = 2 * size - 1
     moments, b, condition = scratch_row(), scratch_row(), scratch_numbers()
@@ -127,27 +142,25 @@ def _fit(
             xs, ms, es = x[r][start : start + BLOCK], signal[r][start:], noise[r][start:]
             locate(plan.locator, xs, found)
             for i in range(len(xs)):
-                scatter(
-                    plan, row_of(cells), J + Q - 1, found[i], xs[i], quad(1.0, ms[i], es[i], 0.0)
-                )
-        fill_table(plan, row_of(cells), row_of(table), J + Q - 1)
+                channels = quad(1.0, ms[i], es[i], 0.0)
+                scatter(plan, row_of(segments), J + Q - 1, found[i], xs[i], channels)
+        fill_table(plan, row_of(segments), row_of(table), J + Q - 1)
         for w in range(len(plan.starts) - 1):
             window_moments(plan, row_of(table), w, J, Q, moments)
             solve(moments, size, stray, b, condition)
-            for k in range(np.uint64(readout.starts[w]), np.uint64(readout.starts[w + 1])):
-                column, p, v = readout.cells[k, 0], readout.cells[k, 1], readout.cells[k, 2]
-                numbers, control = readout.numbers[k], 0.0
+            for k in range(np.uint64(starts[w]), np.uint64(starts[w + 1])):
+                column, p, control = readout.column[k], readout.degree[k], 0.0
                 for j in range(J):
-                    control += numbers[2 + j] * moments[j][0]
+                    control += readout.control_of_S[k, j] * moments[j][S]
                 for j in range(size):
-                    control += numbers[2 + J + j] * moments[j][1]
-                fit = b[np.int64(p) * size + v] * numbers[0]
-                noise_free = fit[1] - numbers[1]
-                if not condition[p] < TRUSTED:
+                    control += readout.control_of_T[k, j] * moments[j][_SIGNAL]
+                fit = b[np.int64(p) * size + readout.derivative[k]] * readout.scale[k]
+                noise_free = fit[_SIGNAL] - readout.truth[k]
+                if not is_trusted(condition[p]):
                     noise_free = np.nan
-                    if moments[J][0] > p or stray > 0:
+                    if moments[J][MASS] > p or stray > 0:
                         doubtful[r, k] = any_doubt = True
-                out.errors[r, column] = noise_free + fit[2]
+                out.errors[r, column] = noise_free + fit[_NOISE]
                 out.noise_free[r, column] = noise_free
                 out.controls[r, column] = control
     return any_doubt
@@ -155,6 +168,7 @@ def _fit(
 
 @compiled
 def _refit(
+    starts: Indices,
     readout: _Readout,
     windows: Floats,
     shape: Shape,
@@ -166,6 +180,7 @@ def _refit(
     out: Estimates,
     doubtful: Booleans,
 ) -> None:
+    """Fit the doubtful cells directly. `order` sorts each of the replications in `rows`."""
     ordered, responses = np.empty(x.shape[1]), np.empty((2, x.shape[1]))
     no_weights, no_skips = np.empty(0), np.empty(0, np.int64)
     for position, r in enumerate(rows):
@@ -173,16 +188,15 @@ def _refit(
             ordered[i] = x[r, source]
             responses[0, i], responses[1, i] = signal[r, source], noise[r, source]
         for w in range(len(windows)):
-            for k in range(readout.starts[w], readout.starts[w + 1]):
+            for k in range(starts[w], starts[w + 1]):
                 if doubtful[r, k]:
-                    column, p, v = (
-                        readout.cells[k, 0],
-                        np.int64(readout.cells[k, 1]),
-                        readout.cells[k, 2],
+                    p, v, window = (
+                        np.int64(readout.degree[k]),
+                        readout.derivative[k],
+                        windows[w : w + 1],
                     )
-                    b = direct_fits(
-                        ordered, responses, no_weights, windows[w : w + 1], no_skips, shape, p
-                    )[0]
-                    scale, truth = readout.numbers[k, 0], readout.numbers[k, 1]
-                    out.noise_free[r, column] = scale * b[0, 0, v] - truth
-                    out.errors[r, column] = out.noise_free[r, column] + scale * b[0, 1, v]
+                    b, _ = direct_fits(ordered, responses, no_weights, window, no_skips, shape, p)
+                    of_signal, of_noise = b[0, 0, v], b[0, 1, v]
+                    column, scale = readout.column[k], readout.scale[k]
+                    out.noise_free[r, column] = scale * of_signal - readout.truth[k]
+                    out.errors[r, column] = out.noise_free[r, column] + scale * of_noise

@@ -1,135 +1,187 @@
-"""The work that takes one sample at a time: selectors, intervals and users' estimators."""
+"""The work that takes one sample at a time: chosen bandwidths, intervals and users' estimators."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from analysis.errors import StudyError, interruption
-from estimators.bandwidths.selection import Bandwidth, assign_folds, choose
-from estimators.bandwidths.tuning import NoBandwidthError, Tuning
+from estimators.bandwidths.tuning import NoBandwidthError
 from estimators.compiled import Floats
-from estimators.core.sliding_sums import SlidingSums
-from estimators.data import Data, levelled
-from estimators.fit import sliding_fit
-from estimators.intervals import local_intervals, normal_interval
+from estimators.core.routes import fit_points
+from estimators.intervals import IntervalRequest, normal_interval
 from estimators.kernels import derivative_scale
-from sim.data.streams import Batch, Streams
+from sim.data.streams import Batch, Purpose, Streams
+from sim.study.bandwidths.rule import Choice, Occasion, Replication
 from sim.study.cells import Curve
+from sim.user.functions import UserFunction
 
-RETURNED = ("centre", "se", "lower", "upper", "h", "edge", "capped")
-"""What a fit may give besides its value."""
+OF_INTERVAL = ("centre", "se", "lower", "upper")
+_OF_CHOICE = ("h", "edge_hits", "capped")
+_USERS_KEYS = ("value", "se", "lower", "upper", "h")
 
 Problems = dict[str, tuple[int, str]]
-"""For each user's estimator that failed: the first such replication, and why."""
+"""For each `culprit` that failed: the first such replication, and why."""
+
+
+def culprit(curve: Curve) -> str:
+    """Names the curves that rest on the same functions of the user's."""
+    rule = f" with h from {curve.rule.text}" if curve.rule.function else ""
+    return curve.estimator.name + rule
 
 
 def fit_each_sample(
     curves: list[Curve], batch: Batch, streams: Streams, problems: Problems | None
 ) -> dict[str, Floats]:
-    """The value and all of RETURNED, each of shape (replications, curves, points).
+    """The value and all else that the fits give, each of shape (replications, curves, points).
 
     A user's failure leaves NaN, and the first goes into `problems`. With none, it is raised.
     """
-    shape = len(batch.x), len(curves), len(curves[0].x)
-    returned = {key: np.full(shape, np.nan) for key in ("value", *RETURNED)}
+    blank = partial(np.full, (len(batch.x), len(curves), len(curves[0].x)), np.nan)
+    returned = defaultdict(blank, {key: blank() for key in ("value", *OF_INTERVAL, *_OF_CHOICE)})
     for r, (x, y) in enumerate(zip(batch.x, batch.signal + batch.noise)):
-        fits = _SampleFits(x, y, partial(streams.generator, batch.first + r))
+        columns = batch.columns[r] if batch.columns else {}
+        fits = _SampleFits(Replication(x, y, columns, partial(streams.rng, batch.first + r)))
         for k, curve in enumerate(curves):
-            watched = curve.estimator.function and problems is not None
             try:
                 for key, values in fits.fit(curve).items():
                     returned[key][r, k] = values
-                if not watched or np.isfinite(returned["value"][r, k]).all():
-                    continue
-                cause = "it returned NaN or infinity"
             except Exception as error:
-                if watched and isinstance(error, ImportError):
-                    # That is no property of the sample, and may differ from worker to worker.
-                    raise StudyError(f"estimators.{curve.estimator.name}: {error}") from None
-                if not watched or isinstance(error, MemoryError) or interruption(error):
+                if problems is None or not fits.calling or _is_no_failure(error):
                     raise
-                cause = f"{type(error).__name__}: {error}"
-            if problems is not None:
-                problems.setdefault(curve.estimator.name, (batch.first + r, cause))
+                fits.complaint = fits.calling.failure(error)
+                if isinstance(error, ImportError):
+                    # That is no property of the sample, and may differ from worker to worker.
+                    raise StudyError(f"estimators.{culprit(curve)}: {fits.complaint}") from None
+            if fits.complaint and problems is not None:
+                problems.setdefault(culprit(curve), (batch.first + r, fits.complaint))
     returned["value"][np.isinf(returned["value"])] = np.nan
-    return returned
+    return dict(returned)
+
+
+def _is_no_failure(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or bool(interruption(error))
 
 
 class _SampleFits:
-    """The fits on one sample. Each gives its value and any of RETURNED."""
+    """The fits on one sample.
 
-    def __init__(self, x: Floats, y: Floats, rng: Callable[[], np.random.Generator]) -> None:
-        self.x, self.y, self.rng = x, y, rng
-        self._choices: dict[Any, Bandwidth] = {}
+    Attributes
+    ----------
+    calling : UserFunction or None
+        The user's function that is running, and so is to blame for an exception.
+    complaint : str
+        What a user's function did wrong in the last fit, if anything.
+    """
 
-    @cached_property
-    def _sorted(self) -> Data:
-        return levelled(self.x, self.y).sorted()
+    def __init__(self, sample: Replication) -> None:
+        self.sample, self.complaint = sample, ""
+        self.calling: UserFunction | None = None
+        self._choices: dict[Any, Choice] = {}
 
     def fit(self, curve: Curve) -> dict[str, Any]:
-        """All but the value of a built-in fit at a fixed h, which comes from the cell sums."""
-        estimator, smoother, h = curve.estimator, curve.estimator.smoother, curve.h
+        """What one curve gives. The values of a linear curve come from `FixedFits` instead."""
+        self.calling, self.complaint = None, ""
+        estimator, h = curve.estimator, curve.h if curve.rule.per_point else curve.h[:1]
         result: dict[str, Any] = {}
-        if curve.chosen and curve.rule != "own":
+        if curve.rule.chosen:
             try:
                 choice = self._choose(curve)
             except NoBandwidthError:
-                return {"value": np.nan}
-            h = np.full(len(curve.x), choice.h * estimator.h_scale)
-            result = {"h": h, "edge": choice.on_edge, "capped": choice.capped}
-        if estimator.function:
-            return result | self._call_user(curve, h)
-        if curve.chosen:
-            sums = SlidingSums(self._sorted, smoother.kernel, smoother.degree)
-            b, v = sliding_fit(sums, curve.x, float(h[0])), smoother.derivative
-            b[:, 0] += self._sorted.level
-            result["value"] = b[:, v] * derivative_scale(v, h[0])
+                return {}
+            if choice.h is None:
+                return self._call_user(curve, None)
+            h = choice.h * estimator.h_scale
+            result = {"h": h, "edge_hits": choice.on_edge, "capped": choice.capped}
+        if not curve.linear:
+            result |= self._estimates(curve, h)
         if estimator.interval:
-            interval = local_intervals(
-                self._sorted,
-                smoother.kernel.windows(curve.x, h) if curve.chosen else curve.windows,
+            smoother = estimator.smoother
+            windows = curve.windows if curve.linear else smoother.kernel.windows(curve.x, h)
+            request = IntervalRequest(
+                self.sample.sorted,
+                windows,
                 smoother.kernel,
-                smoother.degree + (estimator.interval == "robust"),
+                smoother.degree,
                 smoother.derivative,
                 estimator.residuals,
                 estimator.level,
             )
-            result |= vars(interval)
+            result |= vars(estimator.interval(request))
         return result
 
-    def _choose(self, curve: Curve) -> Bandwidth:
+    def _choose(self, curve: Curve) -> Choice:
         """Estimators that differ only in what follows the choice of h share that choice."""
-        e, smoother = curve.estimator, curve.estimator.smoother
-        key = curve.rule, smoother, e.trim, e.folds, e.partition, str(e.settings.get("candidates"))
-        if key not in self._choices:
-            fold = None
-            if curve.rule == "kfold":
-                fold = assign_folds(len(self.x), e.folds, e.partition, self.rng())
-            fit = smoother.kernel, smoother.degree, smoother.derivative
-            tuning = Tuning(self._sorted, *fit, e.trim)
-            self._choices[key] = choose(tuning, curve.rule, e.candidates, fold)
+        estimator, rule = curve.estimator, curve.rule
+        error_at = partial(self._integrated_error, curve)
+        occasion = Occasion(self.sample, estimator.smoother, estimator.options, curve.x, error_at)
+        key = rule.sharing(occasion)
+        if key is None or key not in self._choices:
+            self.calling = rule.function
+            self._choices[key] = rule.choose(occasion)
+            self.calling = None
+        self.complaint = self._choices[key].complaint
         return self._choices[key]
 
-    def _call_user(self, curve: Curve, h: Floats) -> dict[str, Floats]:
-        function = curve.estimator.function
+    def _integrated_error(self, curve: Curve, h: float) -> float:
+        squares = (self._estimates(curve, np.array([h]))["value"] - curve.truth) ** 2
+        self.complaint = ""
+        return float(squares @ curve.weights if len(squares) > 1 else squares[0])
+
+    def _estimates(self, curve: Curve, h: Floats) -> dict[str, Floats]:
+        """At one h, or at one for each point."""
+        if curve.estimator.function:
+            return self._call_user(curve, h)
+        smoother, v = curve.estimator.smoother, curve.estimator.smoother.derivative
+        b = fit_points(self.sample.sorted, curve.x, h, smoother.kernel, smoother.degree)
+        return {"value": b[:, v] * derivative_scale(v, h)}
+
+    def _call_user(self, curve: Curve, h: Floats | None) -> dict[str, Floats]:
+        """It is called once if one h serves all points, and otherwise once for each point."""
+        function, at = curve.estimator.function, curve.x
         assert function
-        if curve.rule == "own":
-            result = function(self.x, self.y, curve.x, None, self.rng)
-        elif curve.rule in ("per_x", "optimal"):
-            calls = [
-                function(self.x, self.y, curve.x[k : k + 1], float(h[k]), self.rng)
-                for k in range(len(h))
-            ]
-            result = {key: np.concatenate([call[key] for call in calls]) for key in calls[0]}
+        self.calling = function
+        if h is None or len(h) == 1:
+            result = self._call(function, at, None if h is None else float(h[0]))
         else:
-            result = function(self.x, self.y, curve.x, float(h[0]), self.rng)
-        if result.keys() & {"lower", "upper"}:
-            result = {"lower": np.full(len(h), -np.inf), "upper": np.full(len(h), np.inf)} | result
+            result = defaultdict(partial(np.full, len(at), np.nan), value=np.full(len(at), np.nan))
+            for k in np.flatnonzero(h > 0):
+                for key, values in self._call(function, at[k : k + 1], float(h[k])).items():
+                    result[key][k] = values[0]
+        self.calling = None
+        if not (self.complaint or np.isfinite(result["value"]).all()):
+            self.complaint = f"{function.name} returned NaN or infinity"
+        if "lower" in result or "upper" in result:
+            result.setdefault("lower", np.full(len(at), -np.inf))
+            result.setdefault("upper", np.full(len(at), np.inf))
         elif "se" in result:
             with np.errstate(invalid="ignore"):
                 result |= vars(
                     normal_interval(result["value"], result["se"], curve.estimator.level)
                 )
-        return result | {"centre": result["value"]}
+        return {**result, "centre": result["value"]}
+
+    def _call(self, function: UserFunction, at: Floats, h: float | None) -> dict[str, Floats]:
+        offers = self.sample.offers(Purpose.ESTIMATOR) if function.takes else {}
+        return _checked(
+            function, function(self.sample.x, self.sample.y, at, h, offers=offers), len(at)
+        )
+
+
+def _checked(function: UserFunction, result: Any, points: int) -> dict[str, Floats]:
+    """What a user's estimator returned, as arrays."""
+    expected = "an array, or a mapping with value and any of se, lower, upper and h"
+    if result is None or isinstance(result, tuple):
+        raise function.wrong("None" if result is None else "a tuple", expected)
+    if not isinstance(result, Mapping):
+        return {"value": function.numbers(result, "value", points)}
+    if "value" not in result or not set(result) <= set(_USERS_KEYS):
+        raise function.wrong(f"the keys {list(result)}", expected)
+    arrays = {key: function.numbers(v, key, points, key == "h") for key, v in result.items()}
+    if "se" in arrays and (arrays["se"] < 0).any():
+        raise function.wrong("a negative se", "a positive one")
+    if "lower" in arrays and "upper" in arrays and (arrays["lower"] > arrays["upper"]).any():
+        raise function.wrong("an interval whose lower end is above its upper", "one in order")
+    return arrays

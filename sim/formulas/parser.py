@@ -51,6 +51,9 @@ class Formula:
             value = evaluate(self.tree, x)
         return value if self.constant is None else np.full_like(x, value)
 
+    def at(self, value: float) -> float:
+        return float(self(np.array([float(value)]))[0]) if self.constant is None else self.constant
+
     def write(self, x: Floats, out: Floats) -> None:
         """Put the values in `out`, a block at a time so that temporaries stay in the cache."""
         with np.errstate(all="ignore"):
@@ -125,7 +128,7 @@ def parse(
             syntax = ast.parse(source.replace("^", "**").replace("−", "-"), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         cut = source.count("(") > source.count(")")
-        hint = "; in YAML braces, a formula with a comma needs quotes" * cut
+        hint = "; in YAML braces, a formula with a comma needs quotes" if cut else ""
         raise ValueError(
             f"cannot read {source[:60]!r} as a formula such as 2*sin(x)^2{hint}"
         ) from None

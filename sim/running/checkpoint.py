@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from analysis.results.files import write_files
+from analysis.results.tally import Tally
 from sim.engine.sample_fits import Problems
-from sim.engine.tallies import Tally
-from sim.study.settings import Precision
+from sim.study.measures import Precision
 
 CHECKPOINT = "checkpoint.npz"
 _SECONDS = 2.0
@@ -33,7 +33,7 @@ class State:
     unmet: Precision | None
     """A precision that fewer chunks are known not to reach."""
     fingerprint: str
-    """Of the first chunk, if it holds users' estimators."""
+    """Of the first chunk, if it rests on users' functions."""
 
 
 class Checkpoint:
@@ -42,7 +42,7 @@ class Checkpoint:
     def __init__(self, folder: Path | None, key: str) -> None:
         self.path, self.key = folder and folder / CHECKPOINT, key
         self.states: dict[int, State] = {}
-        self._saved_at, self._changed = time.monotonic(), False
+        self._saved_at, self._seconds_to_save, self._changed = time.monotonic(), 0.0, False
         if self.path and self.path.exists():
             try:
                 self._read(self.path)
@@ -59,7 +59,7 @@ class Checkpoint:
             return None
         if state.fingerprint != fingerprint:
             _warn_once(
-                "An estimator gives other results than before, so stored work is not reused."
+                "A function of yours gives other results than before, so stored work is not reused."
             )
             del self.states[n]
             return None
@@ -73,7 +73,7 @@ class Checkpoint:
         return replace(_copy(state), unmet=precision)
 
     def due(self) -> bool:
-        return time.monotonic() - self._saved_at > _SECONDS
+        return time.monotonic() - self._saved_at > max(_SECONDS, 10 * self._seconds_to_save)
 
     def offer(self, n: int, state: State) -> None:
         """Keep the state, unless a longer run is kept already."""
@@ -83,6 +83,7 @@ class Checkpoint:
 
     def save(self) -> None:
         if self.path and self._changed:
+            start = time.monotonic()
             index = {
                 n: [
                     state.chunks,
@@ -95,11 +96,12 @@ class Checkpoint:
             arrays: dict[str, Any] = {
                 f"{n}.{name}": array
                 for n, state in self.states.items()
-                for name, array in state.tally._asdict().items()
+                for name, array in state.tally.to_arrays().items()
             }
             buffer = io.BytesIO()
             np.savez(buffer, index=json.dumps({"key": self.key, "states": index}), **arrays)
             write_files({self.path: buffer.getvalue()}, durable=True)
+            self._seconds_to_save = time.monotonic() - start
         self._saved_at, self._changed = time.monotonic(), False
 
     def _read(self, path: Path) -> None:
@@ -109,7 +111,8 @@ class Checkpoint:
                 _warn_once("smoothsim, numpy or numba has changed, so stored work is not reused.")
                 return
             for n, (chunks, problems, unmet, fingerprint) in index["states"].items():
-                tally = Tally._make(stored[f"{n}.{name}"] for name in Tally._fields)
+                names = [name for name in stored.files if name.startswith(f"{n}.")]
+                tally = Tally.from_arrays({name.partition(".")[2]: stored[name] for name in names})
                 problems = {name: tuple(problem) for name, problem in problems.items()}
                 self.states[int(n)] = State(
                     tally, chunks, problems, unmet and Precision(**unmet), fingerprint
@@ -117,6 +120,4 @@ class Checkpoint:
 
 
 def _copy(state: State) -> State:
-    return replace(
-        state, tally=Tally._make(map(np.copy, state.tally)), problems=dict(state.problems)
-    )
+    return replace(state, tally=state.tally.copy(), problems=dict(state.problems))

@@ -56,7 +56,6 @@ class KeptEstimates:
         return self.folder / f"n{self.cells.n:09d}-{index:09d}.parquet"
 
     def _agrees(self, chunk: Chunk) -> bool:
-        assert chunk.estimates
         with suppress(OSError, ValueError), pq.ParquetFile(self._path(chunk.index)) as file:
             for name, values in chunk.estimates.items():
                 old, new = file.read([name])[name].to_numpy(), values.ravel()
@@ -67,10 +66,9 @@ class KeptEstimates:
 
     def _write(self, chunk: Chunk, file: BinaryIO) -> None:
         """A few replications at a time, since the labels take far more room than the numbers."""
-        assert chunk.estimates
         cells, writer = self.cells, None
         first, step = chunk.index * chunk_length(cells.n), _GROUP_ROWS // len(cells) + 1
-        fixed = pa.table(labels(cells) | {"truth": cells.joined("truth"), "h": cells.joined("h")})
+        fixed = pa.table(labels(cells) | {"h": cells.joined("h")})
         if "h" in chunk.estimates:
             fixed = fixed.drop_columns("h")
         for start in range(0, chunk.count, step):

@@ -21,8 +21,15 @@ def available_bytes() -> int:
 def sample_bytes(cells: Cells) -> int:
     """What a worker needs for one sample, to sort it for intervals, and to choose h on it."""
     detailed = any(curve.detailed for curve in cells.curves)
-    selects = any(curve.chosen and curve.rule != "own" for curve in cells.curves)
+    selects = any(curve.rule.chosen and curve.rule.suits_fit for curve in cells.curves)
     return cells.n * (48 + 48 * detailed + 200 * selects)
+
+
+def tally_bytes(cells: Cells) -> int:
+    """About one chunk's moments."""
+    grouped = 256 * len(cells) if len(cells.x_rules) > 1 else 0
+    detailed = len(cells.layout.interval_cells)
+    return 48 * (3 * len(cells) + cells.pair_count + 9 * detailed) + grouped
 
 
 def kept_bytes(cells: Cells, replications: int) -> int:
@@ -35,11 +42,11 @@ def check_memory(all_cells: list[Cells], replications: int, keep: bool) -> None:
     """Refuse a study that would not fit with a single worker."""
     rows = sum(len(cells) + cells.pair_count for cells in all_cells)
     largest = max(all_cells, key=sample_bytes)
+    kept = max(kept_bytes(cells, replications) for cells in all_cells)
     needs = {
         f"n, h and x: {rows:,} cells and pairs of cells": rows * _ROW_BYTES,
         f"n: a sample of {largest.n:,}": sample_bytes(largest),
-        "keep_estimates: one chunk's estimates": keep
-        * max(2 * kept_bytes(cells, replications) for cells in all_cells),
+        "keep_estimates: one chunk's estimates": 2 * kept if keep else 0,
     }
     if sum(needs.values()) > (free := available_bytes()):
         raise StudyError(

@@ -14,13 +14,14 @@ from analysis.results.settings_file import to_yaml
 from sim.config.catalogue import read
 from sim.config.composition import Composer, Job
 from sim.config.overrides import DELETE, Override
-from sim.engine.chunks import ENGINE
+from sim.engine.version import REPORT
 from sim.running.progress import progress
 from sim.running.provenance import provenance
 from sim.running.runs import OUTPUTS, run_study
 from sim.running.sweeps import Sweep, plan_sweep, run_sweep
 from sim.study.axes import entries
-from sim.study.settings import CONTROL_KEYS, Control, Study, build_control, build_study, digest_of
+from sim.study.control import CONTROL_KEYS, Control, build_control
+from sim.study.settings import Study, build_study, digest_of
 
 
 @dataclass
@@ -115,7 +116,7 @@ def run_paper(paper: Paper, command: str) -> Path:
         if missing:
             raise StudyError("\n".join(missing))
         made = presentation.of_paper(folder)
-        record["contents"] = digest_of([paper.content, contents, ENGINE])
+        record["contents"] = digest_of([paper.content, contents, REPORT])
         if not old or old.get("contents") != record["contents"]:
             ledger = Ledger(folder)
             ledger.retire(ledger.exhibits())

@@ -16,18 +16,19 @@ from analysis.results.folder import claimed, load, provenance_file, store
 from analysis.results.frames import Results
 from analysis.results.ledger import Ledger
 from analysis.results.settings_file import to_yaml
-from sim.engine.chunks import ENGINE
+from sim.engine.version import ENGINE
 from sim.running.estimates import ESTIMATES
 from sim.running.provenance import provenance
 from sim.running.simulation import Simulation
-from sim.study.settings import Control, Study, digest_of
+from sim.study.control import Control
+from sim.study.settings import Study, digest_of
 
 OUTPUTS = Path("outputs")
 log = logging.getLogger("smoothsim")
 
 
 def run_digest(study: Study) -> str:
-    """Names all that the stored results depend on, but for the behaviour of users' estimators."""
+    """Names all that the stored results depend on, but for the behaviour of users' functions."""
     return digest_of(
         [study.digest, ENGINE, *map(study.settings.get, ("replications", "precision", "published"))]
     )
@@ -35,7 +36,9 @@ def run_digest(study: Study) -> str:
 
 def describe_cells(study: Study) -> str:
     names = ", ".join(estimator.name for estimator in study.estimators)
-    sizes = ", ".join(str(cells.n) for cells in study.cells[:8]) + ", ..." * (len(study.cells) > 8)
+    sizes = ", ".join(str(cells.n) for cells in study.cells[:8])
+    if len(study.cells) > 8:
+        sizes += ", ..."
     return f"{sum(map(len, study.cells)):,} cells ({names} at n = {sizes})"
 
 

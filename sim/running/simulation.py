@@ -9,18 +9,26 @@ from typing import Any
 from analysis.errors import StudyError
 from analysis.results import flags
 from analysis.results.frames import Results
+from analysis.results.measures import ERRORS, Measure
+from analysis.results.tally import Tally
+from estimators.compiled import Booleans
 from sim.data.streams import chunk_length
-from sim.engine import tallies
-from sim.engine.chunks import ENGINE, Chunk, Engine
+from sim.engine.chunks import Chunk, Engine
+from sim.engine.sample_fits import culprit
+from sim.engine.version import ENGINE
 from sim.running.checkpoint import Checkpoint, State
 from sim.running.estimates import KeptEstimates
 from sim.running.memory import check_memory
 from sim.running.workers import run_chunks
 from sim.study.cells import Cells
-from sim.study.settings import Control, Study, digest_of
-from sim.summary import frames as summary
-from sim.summary.flagging import LEAST_FOR_PRECISION, raised_flags
-from sim.summary.predictions import Predictions, dense_theory, illustration, predict
+from sim.study.control import Control
+from sim.study.settings import Study, digest_of
+from sim.summary import frames
+from sim.summary.flagging import LEAST_FOR_PRECISION, falls_short, raised_flags
+from sim.summary.frames import Columns
+from sim.summary.illustration import illustration
+from sim.summary.integrated import integrated
+from sim.summary.predictions import Predictions, dense_theory, predict
 
 
 class Simulation:
@@ -40,30 +48,23 @@ class Simulation:
         """Simulate what is missing. `advance` is told of each share of the work that is done."""
         study, checkpoint = self.study, Checkpoint(folder, digest_of([self.study.digest, ENGINE]))
         work = study.replications * sum(cells.n + len(cells) for cells in study.cells)
-        tables, drawn = [], 0
+        tables = []
         try:
             for run in self._runs:
                 cost = (run.cells.n + len(run.cells)) / work
                 run.complete(folder, checkpoint, lambda count, cost=cost: advance(count * cost))
-                parts = run.cells, run.predictions, run.state.tally, run.count, study.precision
-                tables.append(summary.tabulate(study.source, *parts))
-                drawn += run.drawn
+                tables.append(run.tabulate())
         finally:
             checkpoint.save()
+        rules = (rule for estimator in study.estimators for rule in estimator.h if rule.description)
+        described = {r.text: {"description": r.description, "chosen": r.chosen} for r in rules}
+        provenance["h_rules"] = described
         provenance["problems"] = [line for run in self._runs for line in run.problems()]
-        provenance["replications_simulated"] = drawn
-        cells, pairs, curves = (summary.stacked(parts) for parts in zip(*tables))
-        model, example, fits = illustration(study, cells)
+        provenance["replications_simulated"] = sum(run.drawn for run in self._runs)
+        summary, differences, curves = (frames.stacked(parts) for parts in zip(*tables))
+        drawn: dict[str, Any] = {"theory": dense_theory(study), **illustration(study, summary)}
         return Results(
-            provenance,
-            [study.settings],
-            cells,
-            pairs,
-            curves,
-            dense_theory(study),
-            model,
-            example,
-            fits,
+            provenance, [study.settings], summary, differences, curves, **drawn, h_rules=described
         )
 
 
@@ -75,40 +76,43 @@ class _Run:
     def __init__(self, study: Study, control: Control, cells: Cells) -> None:
         self.study, self.control, self.cells = study, control, cells
         self.length = chunk_length(cells.n)
-        self.has_users = any(estimator.function for estimator in study.estimators)
         self.count = self.drawn = 0
         self._precise = False
 
     @cached_property
     def predictions(self) -> Predictions:
-        return predict(self.study.source.model, self.cells)
+        return predict(self.cells)
 
     @cached_property
     def engine(self) -> Engine:
-        study, keep = self.study, self.control.keep_estimates
-        return Engine(study.source, study.seed, self.cells, self.predictions.populations, keep)
+        study, populations, keep = (
+            self.study,
+            self.predictions.populations,
+            self.control.keep_estimates,
+        )
+        return Engine(study.seed, self.cells, populations, study.measures, study.functions, keep)
 
     @cached_property
     def first_chunk(self) -> Chunk:
         wanted = iter([(0, min(self.length, self.study.replications))])
         (chunk,) = run_chunks(self.engine, wanted, self.control, lambda: False)
-        names = self.cells.each("estimator.name")
+        fits = chunk.tally.moments(ERRORS, len(self.cells)).number
         for name, (replication, cause) in chunk.problems.items():
-            if not chunk.tally.errors[0, names == name].any():
+            if not any(fits[c.cells].any() for c in self.cells.curves if culprit(c) == name):
                 raise StudyError(
                     f"estimators.{name}: failed on each of its first {chunk.count} samples: "
-                    f"{cause}\n"
-                    f"{self._replay_hint(replication)}"
+                    f"{cause}\n{self._replay_hint(replication)}"
                 )
         return chunk
 
     @cached_property
     def fingerprint(self) -> str:
-        """A user's estimator can change in ways that no digest of its modules sees."""
-        if not self.has_users:
+        """A user's function can change in ways that no digest of its modules sees."""
+        if not self.study.functions:
             return ""
-        tally = hashlib.sha256(b"".join(array.tobytes() for array in self.first_chunk.tally))
-        return digest_of([tally.hexdigest(), [user.state for user in self.engine.users.values()]])
+        arrays = self.first_chunk.tally.to_arrays().values()
+        tally = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+        return digest_of([tally, [function.state for function in self.study.functions]])
 
     def problems(self) -> list[str]:
         return [
@@ -125,9 +129,7 @@ class _Run:
         kept = KeptEstimates(folder, self.cells, checkpoint.key) if keep and folder else None
         if saved and kept and not kept.has_whole(saved.chunks):
             saved = None
-        self.state = saved or State(
-            self.engine.empty_tally(), 0, {}, self.study.precision, self.fingerprint
-        )
+        self.state = saved or State(Tally(), 0, {}, self.study.precision, self.fingerprint)
         self.count = self.state.chunks * self.length
         self._check_precision()
         advance(self.count)
@@ -137,12 +139,12 @@ class _Run:
             for chunk in self._chunks():
                 if kept:
                     kept.add(chunk)
-                    chunk.estimates = None
+                    chunk.estimates = {}
                 if chunk.count < self.length:
                     checkpoint.offer(n, self.state)
                 # An interrupt in the midst of a merge leaves a state that must not be saved.
                 whole = False
-                tallies.merge(self.state.tally, chunk.tally, self.engine.weights)
+                self.state.tally.merge(chunk.tally, self.cells.layout.weights)
                 self.state.problems = chunk.problems | self.state.problems
                 self.state.chunks += 1
                 whole = chunk.count == self.length
@@ -157,9 +159,27 @@ class _Run:
                 checkpoint.offer(n, self.state)
         advance(total - self.count)
 
+    def tabulate(self) -> tuple[Columns, Columns, Columns]:
+        """The columns of summary.csv, differences.csv and integrated.csv."""
+        cells, measures, tally = self.cells, self.study.measures, self.state.tally
+        columns, raised = self._measured(measures)
+        summary = frames.summary(columns | self.predictions.columns | frames.labels(cells), raised)
+        pairs = frames.differences(cells, tally, summary, raised)
+        return summary, pairs, integrated(cells, measures, tally, summary, raised)
+
+    def _measured(self, measures: dict[str, Measure]) -> tuple[Columns, dict[str, Booleans]]:
+        """The simulated columns of the summary, and the flags."""
+        cells, tally = self.cells, self.state.tally
+        columns = frames.measured(cells, measures, tally, self.count)
+        raised = raised_flags(cells, self.predictions, tally, columns)
+        if precision := self.study.precision:
+            measure, heavy = measures[precision.measure], raised[flags.HEAVY_TAILS]
+            raised[flags.SHORT] = falls_short(cells, measure, precision, columns, heavy)
+        return columns, raised
+
     def _chunks(self) -> Iterator[Chunk]:
         total = self.study.replications
-        if self.has_users and not self.count:
+        if self.study.functions and not self.count:
             yield self.first_chunk
         starts = range(self.count, total, self.length)
         wanted = ((start // self.length, min(self.length, total - start)) for start in starts)
@@ -167,10 +187,8 @@ class _Run:
 
     def _check_precision(self) -> None:
         if (precision := self.study.precision) and self.count >= LEAST_FOR_PRECISION:
-            source = self.study.source
-            columns = summary.measured(source, self.cells, self.state.tally, self.count)
-            raised = raised_flags(source, self.cells, self.predictions, columns, precision)
-            self._precise = not raised[flags.SHORT].any()
+            needed = {name: self.study.measures[name] for name in (precision.measure, "length")}
+            self._precise = not self._measured(needed)[1][flags.SHORT].any()
 
     def _replay_hint(self, replication: int) -> str:
         n = self.cells.n

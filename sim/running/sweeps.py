@@ -17,7 +17,8 @@ from sim.config.composition import Job
 from sim.running.progress import progress
 from sim.running.provenance import provenance
 from sim.running.runs import describe_cells, run_digest, run_study
-from sim.study.settings import Study, build_control, build_study, digest_of
+from sim.study.control import build_control
+from sim.study.settings import Study, build_study, digest_of
 
 Launcher = Callable[[Callable[[int], str | None], int, Path], Sequence[str | None]]
 """Calls a function with each index elsewhere, keeping its own files in the folder."""

@@ -19,10 +19,11 @@ from threadpoolctl import threadpool_limits
 
 from analysis.errors import StudyError
 from sim.data.streams import chunk_length
-from sim.engine.chunks import ENGINE, Chunk, Engine
+from sim.engine.chunks import Chunk, Engine
+from sim.engine.version import ENGINE
 from sim.running import memory
 from sim.running.cluster import Cluster, WorkerDiedError
-from sim.study.settings import Control
+from sim.study.control import Control
 from sim.user.code import pack
 
 Task = list[tuple[int, int]]
@@ -41,13 +42,15 @@ def run_chunks(
     engine: Engine, chunks: Iterator[tuple[int, int]], control: Control, enough: Callable[[], bool]
 ) -> Iterator[Chunk]:
     """Yield the chunks in order, until they run out or there are `enough`."""
-    size = sum(array.nbytes for array in engine.empty_tally())
-    if engine.keep_estimates:
+    size = memory.tally_bytes(engine.cells)
+    if engine.keep_estimates or any(measure.keeps_values for measure in engine.measures.values()):
         size += memory.kept_bytes(engine.cells, chunk_length(engine.cells.n))
     backend, workers = _choose(engine, control, size)
     # A short run should not wait for processes to start. But where they are asked for, a user's
-    # estimator stays in them, so that it cannot take this process down with it.
-    apart = backend == "dask" or (backend == "loky" and engine.users and (control.n_jobs or 1) > 1)
+    # function stays in them, so that it cannot take this process down with it.
+    apart = backend == "dask" or (
+        backend == "loky" and engine.functions and (control.n_jobs or 1) > 1
+    )
     seconds, done = float("inf"), 0
     while not (apart or enough()) and (workers == 1 or not done):
         if not (task := list(islice(chunks, 1))):
@@ -90,7 +93,7 @@ def _choose(engine: Engine, control: Control, chunk_bytes: int) -> tuple[str, in
         return "dask", control.n_jobs or threads
     each = memory.sample_bytes(engine.cells) + 4 * chunk_bytes
     workers = max(min(control.n_jobs or default_workers(), memory.available_bytes() // each), 1)
-    compiled = not engine.detailed and workers <= _MOST_THREADS
+    compiled = not (engine.detailed or engine.functions) and workers <= _MOST_THREADS
     return control.backend or ("threading" if compiled else "loky"), workers
 
 
@@ -103,7 +106,7 @@ def _pool(
     work = partial(_run, engine)
     try:
         if backend != "threading":
-            reached = {k: v for user in engine.users.values() for k, v in user.modules.items()}
+            reached = {k: v for function in engine.functions for k, v in function.modules.items()}
             payload = pickle.dumps(pack(engine, reached))
             work = partial(_run_packed, _version(), payload)
             options = {
@@ -122,7 +125,11 @@ def _pool(
         ):
             yield lambda tasks: parallel(joblib.delayed(work)(task) for task in tasks)
     except (TerminatedWorkerError, WorkerDiedError):
-        suspects = " or ".join(f"estimators.{name}" for name in engine.users)
+        users = {c.estimator.function: c.estimator.name for c in engine.cells.curves}
+        suspects = " or ".join(
+            f"estimators.{users[function]}" if function in users else function.name
+            for function in engine.functions
+        )
         raise StudyError(
             f"a worker died at n = {engine.cells.n}: {suspects or 'it'} may have "
             f"{'crashed, or ' if suspects else ''}run out of memory.\nThe finished work is kept. "
@@ -151,7 +158,7 @@ def _run_packed(version: str, payload: bytes, task: Task) -> Done:
             engine = _received[key] = pickle.loads(payload).open()
         except ImportError as error:
             raise StudyError(
-                f"a worker cannot load your estimator: {error}. Install that where the workers "
+                f"a worker cannot load your function: {error}. Install that where the workers "
                 "run, or put it in the working folder"
             ) from None
         threadpool_limits(1)

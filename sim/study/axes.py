@@ -1,37 +1,25 @@
-"""The ways to write n, h and x. Each comes down to a list of rules."""
+"""Lists, grids and formulas as values of an axis, and the ways to write n and x."""
 
-from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from analysis.errors import blaming, mapping
+from analysis.errors import StudyError, blaming, mapping
 from analysis.theory.distribution import Distribution
-from estimators.bandwidths.selection import METHODS
-from estimators.compiled import Floats
-from estimators.inputs import one_of, unknown
+from analysis.theory.model import Model
+from estimators.inputs import one_of
 from sim.formulas.parser import Formula, count, number, parse
 
 MAX_N = 100_000_000
 MAX_GRID = 10_000
-OPTIMA = ("optimal", "optimal_integrated")
-_BANDWIDTH_WORDS = (*METHODS, *OPTIMA, "own")
 
 
-@dataclass(frozen=True)
-class Rule:
-    """One entry of an axis. With no formulas, `text` is the name of a way to choose h."""
+class Entry(NamedTuple):
+    """One value of an axis, which may depend on another axis."""
 
     text: str
-    formulas: tuple[Formula, ...] = ()
-    """One, or for h one for each x."""
-
-    def values(self, variable: float) -> Floats:
-        argument = np.array([float(variable)])
-        return np.array(
-            [f(argument)[0] if f.constant is None else f.constant for f in self.formulas]
-        )
+    formula: Formula
 
 
 def entries(key: str, value: Any) -> list[Any]:
@@ -77,42 +65,31 @@ def sample_sizes(value: Any) -> list[int]:
         if isinstance(value, dict):
             sizes = list(dict.fromkeys(map(round, sizes)))
         whole = [count("n", n, 1, MAX_N) for n in sizes]
-        _refuse_repeats([str(n) for n in whole])
+        refuse_repeats([str(n) for n in whole])
         return whole
 
 
-def bandwidth_rules(key: str, value: Any) -> list[Rule]:
-    with blaming(key):
-        if isinstance(value, dict) and "per_x" in value:
-            listed = entries(f"{key}.per_x", mapping(key, value, ("per_x",))["per_x"])
-            return [Rule("per_x", tuple(parse(entry, "n") for entry in listed))]
-        rules = []
-        for entry in entries(key, value):
-            word = str(entry).strip().lower()
-            if word in _BANDWIDTH_WORDS:
-                rules.append(Rule(word))
-            elif isinstance(entry, str) and word.isidentifier() and word not in ("n", "e", "pi"):
-                raise ValueError(
-                    "must be a number, a formula in n or a word. "
-                    f"{unknown(entry, _BANDWIDTH_WORDS)}"
-                )
-            else:
-                rules.append(_rule(entry, "n"))
-        _refuse_repeats([rule.text for rule in rules])
-        return rules
+def default_points(model: Model | None) -> Any:
+    """The middle of the support, or the median if that is unbounded."""
+    if model is None:
+        raise StudyError("x: needs a value, as no design says where X lies")
+    middle = (model.design.lower + model.design.upper) / 2
+    return middle if np.isfinite(middle) else {"quantiles": [0.5]}
 
 
-def point_rules(value: Any, design: Distribution) -> list[Rule]:
+def read_points(value: Any, model: Model | None) -> list[Entry]:
     with blaming("x"):
-        if isinstance(value, dict) and "quantiles" in value:
-            rules = _quantile_rules(mapping("x", value, ("quantiles", "count")), design)
+        if not (isinstance(value, dict) and "quantiles" in value):
+            points = [read_entry(entry, "h") for entry in entries("x", value)]
+        elif model:
+            points = _quantiles(mapping("x", value, ("quantiles", "count")), model.design)
         else:
-            rules = [_rule(entry, "h") for entry in entries("x", value)]
-        _refuse_repeats([rule.text for rule in rules])
-        return rules
+            raise ValueError("quantiles are those of a design, and this study has none")
+        refuse_repeats([point.text for point in points])
+        return points
 
 
-def _quantile_rules(settings: dict[str, Any], design: Distribution) -> list[Rule]:
+def _quantiles(settings: dict[str, Any], design: Distribution) -> list[Entry]:
     levels = [number(level) for level in entries("x.quantiles", settings["quantiles"])]
     if "count" in settings:
         if len(levels) != 2:
@@ -128,19 +105,20 @@ def _quantile_rules(settings: dict[str, Any], design: Distribution) -> list[Rule
         (np.abs(exact) < 1e-15 * spread) & (design.lower < 0 < design.upper), 0.0, exact
     ).tolist()
     return [
-        Rule(f"quantile {level:.15g}", (parse(ends.get(level, point)),))
+        Entry(f"quantile {level:.15g}", parse(ends.get(level, point)))
         for level, point in zip(levels, points)
     ]
 
 
-def _rule(entry: Any, variable: str) -> Rule:
-    formula = parse(number(entry) if isinstance(entry, float) else entry, variable)
+def read_entry(value: Any, variable: str) -> Entry:
+    """A number, or a formula in the variable."""
+    formula = parse(number(value) if isinstance(value, float) else value, variable)
     if formula.constant is None:
-        return Rule(" ".join(entry.split()), (formula,))
-    return Rule(repr(formula.constant + 0.0).removesuffix(".0"), (formula,))
+        return Entry(" ".join(value.split()), formula)
+    return Entry(repr(formula.constant + 0.0).removesuffix(".0"), formula)
 
 
-def _refuse_repeats(texts: list[str]) -> None:
+def refuse_repeats(texts: list[str]) -> None:
     seen = set()
     for text in texts:
         if text in seen:

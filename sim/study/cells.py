@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from analysis.errors import StudyError
-from analysis.theory.leading import limit, optimal_bandwidth, optimal_integrated_bandwidth
-from analysis.theory.model import Model
+from analysis.errors import StudyError, blaming
+from analysis.results.measures import Layout, Measure, RefinedBias, Scope
+from analysis.theory.model import Domain
 from estimators.compiled import Booleans, Floats, Integers
 from estimators.kernels import EDGE
-from sim.study.axes import OPTIMA, Rule
+from sim.data.source import Source
+from sim.study.axes import Entry
+from sim.study.bandwidths.rule import BandwidthRule, Plan
 from sim.study.estimators import Estimator
 
 
@@ -21,7 +23,7 @@ class Curve:
     """One estimator under one rule for h, at every x: a run of cells."""
 
     estimator: Estimator
-    rule: str
+    rule: BandwidthRule
     first: int
     x: Floats
     h: Floats
@@ -32,14 +34,10 @@ class Curve:
     def cells(self) -> slice:
         return slice(self.first, self.first + len(self.x))
 
-    @cached_property
-    def chosen(self) -> bool:
-        return bool(np.isnan(self.h[0]))
-
     @property
     def linear(self) -> bool:
-        """Whether it is a built-in fit at a fixed h: linear in Y, and so covered by theory."""
-        return not self.chosen and self.estimator.function is None
+        """Whether it is a built-in fit at a fixed h, which is linear in Y, as theory needs."""
+        return not self.rule.chosen and self.estimator.function is None
 
     @property
     def detailed(self) -> bool:
@@ -67,6 +65,7 @@ class Cells:
     curves: list[Curve]
     x_rules: list[str]
     baseline: str
+    source: Source
 
     def __len__(self) -> int:
         return len(self.curves) * len(self.x_rules)
@@ -80,6 +79,22 @@ class Cells:
         return np.concatenate([getattr(curve, attribute) for curve in self.curves])
 
     @cached_property
+    def layout(self) -> Layout:
+        weights = np.array([curve.weights for curve in self.curves])
+        redrawn = self.source.model is None or self.source.model.redrawn
+        return Layout(self.joined("truth"), weights, np.flatnonzero(self.each("detailed")), redrawn)
+
+    def having(self, measure: Measure) -> Booleans:
+        """The cells that can have a measure of cells."""
+        has_it = ~np.isnan(self.layout.truth) | (not measure.needs_truth)
+        if isinstance(measure, RefinedBias):
+            return has_it & self.each("linear") & (self.source.model is not None)
+        if measure.scope is Scope.INTERVALS:
+            giving = [bool(c.estimator.interval or c.estimator.function) for c in self.curves]
+            return has_it & np.repeat(giving, len(self.x_rules))
+        return has_it
+
+    @cached_property
     def compared(self) -> list[tuple[Curve, Curve]]:
         """Each curve with its baseline's: the one with the same rule for h, if there is one.
 
@@ -88,19 +103,21 @@ class Cells:
         """
         by_name: dict[str, dict[str, Curve]] = {self.baseline: {}}
         for curve in self.curves:
-            by_name.setdefault(curve.estimator.name, {})[curve.rule] = curve
+            by_name.setdefault(curve.estimator.name, {})[curve.rule.text] = curve
         pairs = []
         for curve in self.curves:
-            own = by_name[curve.estimator.name]
+            own, rule = by_name[curve.estimator.name], curve.rule
             for rivals in by_name.values():
                 if rivals is own:
                     break
-                if curve.rule in rivals and not curve.chosen:
-                    candidates = [c for c in rivals.values() if c.rule == curve.rule or c.chosen]
-                else:
-                    every = curve.chosen or len(own) == 1 or len(rivals) == 1
-                    candidates = [c for c in rivals.values() if every or c.chosen]
-                if found := [c for c in candidates if self._same_estimand(curve, c).any()]:
+                single = rule.text not in rivals and 1 in (len(own), len(rivals))
+                found = [
+                    other
+                    for text, other in rivals.items()
+                    if (text == rule.text or single or rule.chosen or other.rule.chosen)
+                    and self._same_estimand(curve, other).any()
+                ]
+                if found:
                     pairs += [(curve, other) for other in found]
                     break
         return pairs
@@ -120,9 +137,11 @@ class Cells:
 
     def fixed_rivals(self, curve: Curve) -> list[Curve]:
         """The curves at fixed h against whose best a chosen h is judged: the same fit, if any."""
-        if not curve.chosen:
+        if not curve.rule.chosen:
             return []
-        fixed = [c for c in self.curves if not c.chosen and self._same_estimand(curve, c).all()]
+        fixed = [
+            c for c in self.curves if not c.rule.chosen and self._same_estimand(curve, c).all()
+        ]
         same = [
             other
             for other in fixed
@@ -140,75 +159,52 @@ class Cells:
 
     @staticmethod
     def _same_estimand(a: Curve, b: Curve) -> Booleans:
-        if a.estimator.smoother.derivative != b.estimator.smoother.derivative:
-            return np.zeros(len(a.x), dtype=bool)
-        same = a.x == b.x
-        if a.estimator.smoother.side != b.estimator.smoother.side:
-            same &= np.isclose(a.truth, b.truth, rtol=1e-12, atol=1e-14)
-        return same & ~np.isnan(a.truth)
+        kinds = {a.estimator.estimand.kind, b.estimator.estimand.kind} - {None}
+        equal = np.abs(a.truth - b.truth) <= 1e-14 + 1e-12 * np.abs(b.truth)
+        return equal & (a.x == b.x) & (len(kinds) <= 1)
 
 
 def build_cells(
-    model: Model, estimators: list[Estimator], n: int, points: list[Rule], baseline: str
+    source: Source, estimators: list[Estimator], n: int, points: list[Entry], baseline: str
 ) -> Cells:
-    fixed = np.array([rule.formulas[0].constant for rule in points], dtype=float)
+    fixed = np.array([point.formula.constant for point in points], dtype=float)
     curves: list[Curve] = []
     for estimator in estimators:
         key = f"estimators.{estimator.name}.h" if "h" in estimator.settings else "h"
+        truths: dict[bytes, Floats] = {}
         for rule in estimator.h:
-            if not rule.formulas and np.isnan(fixed).any():
+            if rule.needs_x and np.isnan(fixed).any():
                 raise StudyError(f"x: a formula in h needs a fixed h, not {rule.text}")
-            if not rule.formulas:
-                _within_support(model, fixed)
-            h = estimator.h_scale * _bandwidths(key, model, estimator, rule, n, fixed)
-            for value in h[(h < 1e-12 * model.spread) | (h > 1e12 * model.spread)]:
-                raise StudyError(
-                    f"{key}: {value:g} is past the limits of 1e-12 to 1e12 times the spread of X"
-                )
+            if rule.needs_x:
+                _within_support(source.domain, fixed)
+            with blaming(key):
+                plan = Plan(estimator.name, estimator.smoother, source.model, n, fixed)
+                h = estimator.h_scale * rule.planned(plan)
+                if len(extreme := h[past_limits(h, source.domain)]):
+                    raise ValueError(f"{extreme[0]:g} is past {H_LIMITS}")
             x = fixed.copy()
             for k in np.flatnonzero(np.isnan(fixed)):
-                x[k] = points[k].values(h[k])[0]
-            x = _within_support(model, x)
-            truth = model.truth(x, estimator.smoother.derivative, estimator.smoother.side)
-            curves.append(Curve(estimator, rule.text, len(curves) * len(x), x, h, truth))
-    return Cells(n, curves, [rule.text for rule in points], baseline)
+                x[k] = points[k].formula.at(h[k])
+            x = _within_support(source.domain, x)
+            if x.tobytes() not in truths:
+                with blaming(f"estimators.{estimator.name}"):
+                    truths[x.tobytes()] = estimator.estimand.truth(source, x)
+            curves.append(Curve(estimator, rule, len(curves) * len(x), x, h, truths[x.tobytes()]))
+    return Cells(n, curves, [point.text for point in points], baseline, source)
 
 
-def _bandwidths(
-    key: str, model: Model, estimator: Estimator, rule: Rule, n: int, x: Floats
-) -> Floats:
-    if rule.text in OPTIMA:
-        return _optimal(key, model, estimator, rule.text, n, x)
-    if not rule.formulas:
-        return np.full(len(x), np.nan)
-    h = rule.values(n)
-    if rule.text == "per_x" and len(h) != len(x):
-        raise StudyError(f"{key}.per_x: lists {len(h)} bandwidths for {len(x)} values of x")
-    for value in h[~((h > 0) & np.isfinite(h))]:
-        raise StudyError(f"{key}: must be positive and finite, not {value:g}")
-    return np.broadcast_to(h, x.shape)
+H_LIMITS = "the limits of 1e-12 to 1e12 times the spread of X"
 
 
-def _optimal(key: str, model: Model, estimator: Estimator, kind: str, n: int, x: Floats) -> Floats:
-    why = "the leading bias or variance is 0, or does not exist"
-    if estimator.smoother.derivative > estimator.smoother.degree:
-        raise StudyError(f"{key}: {kind} needs a degree of at least the derivative's order")
-    if kind == "optimal":
-        h = optimal_bandwidth(limit(model, estimator.smoother, x), estimator.smoother.derivative, n)
-        for point in x[np.isnan(h)]:
-            raise StudyError(f"{key}: no h is optimal for {estimator.name} at x = {point:g}: {why}")
-        return h
-    if len(x) == 1 and np.isinf([model.design.lower, model.design.upper]).any():
-        raise StudyError(f"{key}: optimal_integrated needs a grid of x, or a bounded support")
-    best = optimal_integrated_bandwidth(model, estimator.smoother, np.sort(x), n)
-    if np.isnan(best):
-        raise StudyError(f"{key}: no h is optimal for {estimator.name} over x: {why}")
-    return np.full(len(x), best)
+def past_limits(h: Floats, domain: Domain) -> Booleans:
+    return (h < 1e-12 * domain.spread) | (h > 1e12 * domain.spread)
 
 
-def _within_support(model: Model, x: Floats) -> Floats:
-    lower, upper = model.design.lower, model.design.upper
+def _within_support(domain: Domain, x: Floats) -> Floats:
+    lower, upper = domain.lower, domain.upper
     inside = np.clip(x, lower, upper)
-    for point in x[~(np.abs(inside - x) <= EDGE * np.abs(x)) | np.isinf(x)]:
-        raise StudyError(f"x: {point:g} lies outside the design's support [{lower:g}, {upper:g}]")
+    with np.errstate(invalid="ignore"):
+        outside = x[~(np.abs(inside - x) <= EDGE * np.abs(x)) | np.isinf(x)]
+    if len(outside):
+        raise StudyError(f"x: {outside[0]:g} lies outside the support [{lower:g}, {upper:g}]")
     return inside

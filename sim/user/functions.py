@@ -1,30 +1,40 @@
-"""A user's own estimator: finding it, and calling it."""
+"""A user's own function: finding it, checking how it may be called, and calling it."""
 
 import hashlib
 import inspect
 import json
 import pkgutil
+import re
 import sys
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from analysis.errors import blaming, mapping
 from estimators.compiled import Floats
 from sim.user.code import Module, content_of, reached_modules
 
-RETURNED = ("value", "se", "lower", "upper", "h")
+Offers = Mapping[str, Callable[[], Any]]
+"""Arguments that a function gets only if it names them. Each is made when it is wanted."""
+_NO_OFFERS: Offers = {}
+
+
+class ReturnError(ValueError):
+    """A function returned something other than what its role asks for."""
 
 
 @dataclass(frozen=True, eq=False)
 class UserFunction:
     function: Callable[..., Any]
     params: dict[str, Any]
-    takes_rng: bool
     name: str
+    """As module.function."""
+    takes: tuple[str, ...]
+    """The offered arguments that it names."""
     modules: dict[str, Module]
     """The one that defines it, and the user's others that it or its params reach."""
     state: str | None
@@ -36,71 +46,107 @@ class UserFunction:
         sources = sorted(module.source for module in self.modules.values())
         return hashlib.sha256(b"\0".join(sources)).hexdigest()
 
-    def __call__(
-        self, x: Floats, y: Floats, at: Floats, h: float | None, rng: Callable[[], Any]
-    ) -> dict[str, Floats]:
-        """Call it on copies, which it is free to spoil. Returns those of RETURNED that it gave."""
-        extra = {"rng": rng()} if self.takes_rng else {}
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As config.yaml holds it."""
+        params = {name: _described(value) for name, value in self.params.items()}
+        return {"_target_": self.name} | ({"params": params} if params else {})
+
+    def __call__(self, *arguments: Any, offers: Offers = _NO_OFFERS) -> Any:
+        """Call it on copies of any arrays, which it is free to spoil."""
+        copies = [value.copy() if isinstance(value, np.ndarray) else value for value in arguments]
         try:
-            result = self.function(x.copy(), y.copy(), at.copy(), h, **self.params, **extra)
+            return self.function(*copies, **self.params, **{k: offers[k]() for k in self.takes})
         except SystemExit as stop:
             raise RuntimeError(f"it called sys.exit({stop.code!r})") from stop
-        if result is None or isinstance(result, tuple):
-            kind = "None" if result is None else "a tuple"
-            raise ValueError(f"it returned {kind}, not an array or a mapping with value and se")
-        if not isinstance(result, Mapping):
-            result = {"value": result}
-        if "value" not in result or not set(result) <= set(RETURNED):
-            raise ValueError(
-                f"it returned the keys {list(result)}, not value and any of {RETURNED[1:]}"
-            )
-        arrays = {key: np.asarray(entry, dtype=float).ravel() for key, entry in result.items()}
-        for key, array in arrays.items():
-            if len(array) != len(at) and not (key == "h" and len(array) == 1):
-                raise ValueError(f"it returned {len(array)} of {key} for {len(at)} points")
-        if np.any(arrays.get("se", 0) < 0):
-            raise ValueError("it returned a negative se")
-        if np.any(arrays.get("lower", -np.inf) > arrays.get("upper", np.inf)):
-            raise ValueError("it returned an interval whose lower end is above its upper")
-        return arrays
 
+    def wrong(self, returned: str, expected: str) -> ReturnError:
+        return ReturnError(f"{self.name} returned {returned}, not {expected}")
 
-def load_function(target: Any, params: dict[str, Any]) -> UserFunction:
-    """Resolve `module.function`, looking in the working folder too, and check its signature."""
-    function = target
-    if not callable(target):
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
+    def numbers(self, value: Any, what: str, points: int, one_will_do: bool = False) -> Floats:
+        """What it returned, as one real number for each point, or a single one if that will do."""
+        expected = f"{'one number, or ' if one_will_do else ''}one for each point"
         try:
-            function = pkgutil.resolve_name(str(target))
-        except (Exception, SystemExit) as error:
-            raise ValueError(f"cannot load {target}: {type(error).__name__}: {error}") from None
-    try:
-        signature = inspect.signature(function)
-        takes_rng = "rng" in signature.parameters
-        signature.bind("x", "y", "at", "h", **params, **({"rng": None} if takes_rng else {}))
-    except TypeError as error:
-        raise ValueError(f"cannot be called as f(x, y, at, h, **params): {error}") from None
-
-    inner = getattr(function, "func", function)
-    module = inspect.getmodule(inner)
-    name = (
-        f"{getattr(module, '__name__', '')}.{getattr(inner, '__qualname__', type(inner).__name__)}"
-    )
-    content, arguments = content_of(function), content_of(params)
-    named = [] if callable(target) else [str(target).replace(":", ".").rpartition(".")[0]]
-    modules = reached_modules(module, [*named, *content.modules, *arguments.modules])
-    name = name if callable(target) else target
-    return UserFunction(function, params, takes_rng, name, modules, content.digest)
-
-
-def described(params: dict[str, Any]) -> dict[str, Any]:
-    """Params as config.yaml can hold them. What it cannot hold goes by its type and a digest."""
-    plain = {}
-    for name, value in params.items():
-        value = value.item() if isinstance(value, np.generic) else value
-        try:
-            plain[name] = json.loads(json.dumps(value))
+            array = np.asarray(value)
+            if value is None or array.dtype.kind in "cSU":
+                raise TypeError
+            array = array.astype(float, copy=False).ravel()
         except (TypeError, ValueError):
-            plain[name] = f"<{type(value).__name__} {content_of(value).digest or uuid.uuid4().hex}>"
-    return plain
+            raise self.wrong(f"{value!r:.40} for {what}", expected) from None
+        if len(array) != points and not (one_will_do and len(array) == 1):
+            raise self.wrong(f"{len(array)} of {what} for {points} points", expected)
+        return array
+
+    def failure(self, error: Exception) -> str:
+        """One line on why a call failed."""
+        if isinstance(error, ReturnError):
+            return str(error)
+        return f"{self.name} raised {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def short_name(target: Any) -> str:
+    """A function's own name, without its module's."""
+    function = getattr(target, "func", target)
+    if callable(function):
+        return getattr(function, "__name__", type(function).__name__)
+    return re.split("[.:]", str(target))[-1]
+
+
+def as_target(key: str, value: Any, more: Collection[str] = ()) -> dict[str, Any]:
+    """A function, its name, or a mapping of `_target_`, `params` and `more`, as that mapping."""
+    if not isinstance(value, Mapping):
+        return {"_target_": value}
+    settings = mapping(key, value, ("_target_", "params", *more))
+    if "_target_" not in settings:
+        raise ValueError(f"{key}: needs a _target_, such as my_module.my_function")
+    return settings
+
+
+def load_function(
+    key: str, settings: dict[str, Any], arguments: Sequence[str], offered: Collection[str] = ()
+) -> UserFunction:
+    """Resolve `_target_`, and check that it takes these arguments and its `params`."""
+    target, params = settings["_target_"], mapping(f"{key}.params", settings.get("params", {}))
+    for name, value in params.items():
+        if isinstance(value, str) and re.fullmatch(r"<\w+ [0-9a-f]{16,}>", value):
+            raise ValueError(f"{key}.params.{name}: YAML could not hold it, so pass it from Python")
+    with blaming(f"{key}._target_"):
+        function = target if callable(target) else _resolve(str(target))
+        inner = getattr(function, "func", function)
+        module = inspect.getmodule(inner)
+        own_name = getattr(inner, "__qualname__", type(inner).__name__)
+        name = f"{getattr(module, '__name__', '')}.{own_name}" if callable(target) else str(target)
+        try:
+            signature = inspect.signature(function)
+            named = (
+                signature.parameters.keys() - signature.bind_partial(*arguments).arguments.keys()
+            )
+            takes = tuple(k for k in offered if k in named and k not in params)
+            signature.bind(*arguments, **params, **dict.fromkeys(takes))
+        except TypeError as error:
+            extras = f", with any of {', '.join(offered)}" if offered else ""
+            raise ValueError(
+                f"{name} cannot be called as f({', '.join(arguments)}, **params){extras}: {error}"
+            ) from None
+    content = content_of(function)
+    through = [] if callable(target) else [name.replace(":", ".").rpartition(".")[0]]
+    modules = reached_modules(module, [*through, *content.modules, *content_of(params).modules])
+    return UserFunction(function, params, name, takes, modules, content.digest)
+
+
+def _resolve(target: str) -> Any:
+    """module.function, whose module may lie in the working folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(target)
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"cannot load {target}: {type(error).__name__}: {error}") from None
+
+
+def _described(value: Any) -> Any:
+    """A param as YAML can hold it. What it cannot hold goes by its type and a digest."""
+    try:
+        return json.loads(json.dumps(value.item() if isinstance(value, np.generic) else value))
+    except (TypeError, ValueError):
+        return f"<{type(value).__name__} {content_of(value).digest or uuid.uuid4().hex}>"

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial
-from estimators.core.segment_sums import segment_moments
 from estimators.core.direct import NO_SKIPS, direct_fits
+from estimators.core.segment_sums import segment_moments
 from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import TRUSTED, solve_windows, stray_mass
+from estimators.core.solver import is_trusted, solve_windows, stray_mass
 from estimators.data import NO_WEIGHTS, Data
 
 X, Y = np.arange(5.0), np.array([1.0, 3, 2, 5, 4])
@@ -19,7 +19,7 @@ def every_route(request, monkeypatch):
     def route(n, points, can_slide):
         return "segments" if request.param == "sliding" and not can_slide else request.param
 
-    monkeypatch.setattr("estimators.fit._route", route)
+    monkeypatch.setattr("estimators.core.routes._route", route)
 
 
 def derivatives(fit):
@@ -274,7 +274,7 @@ def test_fast_sums_against_the_direct_fit(name, degree):
             exact = direct_fits(x, y[None], weights, windows, NO_SKIPS, kernel.shape, degree)[0][
                 :, 0
             ]
-            trusted = condition < TRUSTED
+            trusted = is_trusted(condition)
             # Where h is wider than the data, compare coefficients on the scale of the data.
             b, exact = (
                 c * np.minimum(1 / windows[:, 1:2], 1) ** np.arange(degree + 1) for c in (b, exact)
@@ -304,7 +304,7 @@ def test_fast_sums_near_the_limit_of_trust(name, degree):
         ):
             b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
             error = np.abs(b[:, 0] - exact) / np.maximum(np.abs(exact), np.abs(y).max())
-            assert np.all(error[condition < TRUSTED] <= 1e-9)
+            assert np.all(error[is_trusted(condition)] <= 1e-9)
 
 
 @pytest.mark.parametrize("name", ["epanechnikov", "gaussian"])
@@ -318,7 +318,7 @@ def test_sliding_sums_over_many_blocks_of_points(name, degree):
     exact = direct_fits(
         x, y[None], NO_WEIGHTS, kernel.windows(at, 0.3), NO_SKIPS, kernel.shape, degree
     )
-    assert condition.max() < TRUSTED
+    assert is_trusted(condition).all()
     assert_allclose(b, exact[0][:, 0], rtol=0, atol=1e-9)
 
 
@@ -328,7 +328,7 @@ def test_ordinary_windows_are_trusted(name, degree):
     x, kernel = np.linspace(0, 1, 2000), KERNELS[name]
     windows = kernel.windows(np.linspace(0.1, 0.9, 9), 0.1)
     moments = segment_moments(x, x, NO_WEIGHTS, windows, kernel, degree)
-    assert solve_windows(moments, stray_mass(kernel, 2000))[1].max() < TRUSTED
+    assert is_trusted(solve_windows(moments, stray_mass(kernel, 2000))[1]).all()
 
 
 @pytest.mark.usefixtures("every_route")

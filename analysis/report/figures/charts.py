@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.report.rows import RULES, level_text, title, varying
+from analysis.report.labels import level_text, title
+from analysis.report.rows import RULES, require_columns, varying
+from analysis.report.specs import read_fields
 from analysis.results.frames import Results
 from analysis.theory.model import DEGREES
-from estimators.inputs import unknown
 
-KINDS = ("points", "terms", "model", "heatmap")
 _MOST_PANELS = 24
 _STANDARD_NAMES = {name: name.replace("_", " ").capitalize() for name in DEGREES}
 
@@ -46,12 +46,20 @@ class Chart:
         return self.labels.get(str(value), text)
 
 
+def read_chart(value: Any, key: str = "figure") -> Chart:
+    chart = Chart(**read_fields(key, value, Chart))
+    if (chart.kind == "heatmap") != (chart.by is not None):
+        raise StudyError(f"{key}: kind: heatmap and `by`, its second key, go together")
+    if chart.kind == "terms" and (chart.difference or not set(chart.y) <= {"bias", "bias_refined"}):
+        raise StudyError(f"{key}: kind: terms shows bias or bias_refined, of one estimator a panel")
+    return chart
+
+
 def panel_keys(results: Results, chart: Chart, rows: pd.DataFrame, *more: str) -> list[str]:
     """The keys named as panels, then every other that would put two numbers in one place."""
     axes = [RULES.get(key, key) for key in (chart.x, chart.by) if key]
     named = [RULES.get(key, key) for key in chart.panels]
-    for key in {chart.x, *axes, *named}.difference(rows.columns):
-        raise StudyError(f"the column {unknown(key, list(rows.columns))}")
+    require_columns(rows, [chart.x, *axes, *named])
     others = [key for key in ("derivative", *more) if key in rows and rows[key].nunique() > 1]
     return [
         key

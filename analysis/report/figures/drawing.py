@@ -21,7 +21,6 @@ from analysis.report.figures.canvas import (
 from analysis.report.figures.charts import Chart, panel_keys, rows_of, split
 from analysis.report.rows import RULES, filtered, measure_rows, same_source, with_measure
 from analysis.results.frames import Results
-from estimators.bandwidths.selection import METHODS
 
 _SYMBOLS = {
     "n": "$n$",
@@ -68,13 +67,14 @@ def _draw_measures(results: Results, chart: Chart, looks: Palette | None) -> Dra
     if chart.x == "h":
         # Against h, a chosen bandwidth is a series of its own, at the mean of those chosen.
         mixed = rows.groupby("estimator").h_rule.transform("nunique") > 1
-        apart = mixed & rows.h_rule.isin([*METHODS, "own"])
+        apart = mixed & rows.h_rule.isin(results.chosen_rules)
         rows.loc[apart, "estimator"] += " (" + rows.h_rule[apart] + ")"
     by_measure = rows.groupby("measure").value
     rows = rows.assign(lowest=by_measure.transform("min"), highest=by_measure.transform("max"))
     names = rows.estimator.unique().tolist()
     looks = palette([[*results.summary.estimator.unique(), *names]]) | (looks or {})
-    keys = panel_keys(results, chart, rows, "measure", *["estimator"] * (chart.kind != "points"))
+    one_a_panel = ["measure"] if chart.kind == "points" else ["measure", "estimator"]
+    keys = panel_keys(results, chart, rows, *one_a_panel)
     panels = split(rows, keys)
     dense = _dense_theory(results, chart, rows)
     last = len({panel[keys[-1]] for panel in panels}) if len(keys) > 1 else len(panels)
@@ -165,7 +165,7 @@ def _y_label(chart: Chart, rows: pd.DataFrame) -> str:
         orders = rows.bias_order.fillna(2).unique()
         return f"Bias / $h^{{{int(orders[0]) if len(orders) == 1 else 'r'}}}$"
     label = _axis_label(chart, "bias" if measure == "bias_refined" else measure)
-    return label + " difference" * bool(chart.difference)
+    return f"{label} difference" if chart.difference else label
 
 
 def _panel_title(chart: Chart, panel: dict[str, Any], width: int) -> str:
@@ -184,7 +184,7 @@ def _panel_title(chart: Chart, panel: dict[str, Any], width: int) -> str:
 
 
 def _caption(chart: Chart) -> str:
-    what = ", ".join(map(chart.name, chart.y)) + " difference" * bool(chart.difference)
+    what = ", ".join(map(chart.name, chart.y)) + (" difference" if chart.difference else "")
     fixed = [
         f"{chart.name(key)} = {chart.level(key, np.ravel(values)[0].item())}"
         for key, values in chart.where.items()

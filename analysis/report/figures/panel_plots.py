@@ -12,6 +12,7 @@ from matplotlib.ticker import FixedLocator
 from analysis.errors import StudyError
 from analysis.report.figures.canvas import Palette, literal, set_ticks
 from analysis.report.figures.charts import Chart
+from analysis.report.labels import label_of
 from analysis.report.rows import RULES
 from analysis.results import flags
 from analysis.results.digits import significant
@@ -19,15 +20,6 @@ from analysis.results.digits import significant
 Legend = dict[str, Any]
 
 _GREY = "0.35"
-_LOG_MEASURES = (
-    "variance",
-    "mse",
-    "mise",
-    "abs_bias",
-    "abs_bias_refined",
-    "integrated_squared_bias",
-    "integrated_variance",
-)
 _DASHES = (0, (4, 2))
 _THEORY = {"leading": ("Leading term", _DASHES, "x"), "population": ("Population fit", "-", "_")}
 _HOLLOW = {flags.HEAVY_TAILS: {"mfc": "white"}, flags.AT_LIMIT: {"fillstyle": "left"}}
@@ -46,7 +38,8 @@ def points(
     legend: Legend = {}
     rows = rows.assign(position=_positions(ax, chart, rows))
     values = rows.value.dropna()
-    log = measure in _LOG_MEASURES and not chart.difference and len(values) and values.min() > 0
+    label = label_of(measure)
+    log = label.spans_decades and not chart.difference and len(values) and values.min() > 0
     wide = log and (chart.x == "n" or values.max() > 4 * values.min())
     ax.set_yscale(chart.yscale or ("log" if wide else "linear"))
     if "log" in (chart.xscale, chart.yscale):
@@ -76,10 +69,9 @@ def points(
         )
     if chart.x == "x":
         legend |= _shade_boundary(ax, dense if len(dense) else rows)
-    references = rows.level.dropna().unique() if measure == "coverage" else []
-    for reference in (
-        [0] if ax.get_yscale() == "linear" and values.min() < 0 < values.max() else references
-    ):
+    references: Any = rows[label.ideal].dropna().unique() if label.ideal in rows else [label.ideal]
+    straddles_zero = ax.get_yscale() == "linear" and values.min() < 0 < values.max()
+    for reference in [0] if straddles_zero else filter(None, references):
         ax.axhline(reference, color="0.6", lw=0.6, zorder=0)
     _fit_view(ax, rows)
     return legend

@@ -5,9 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.report.figures.charts import Chart
+from analysis.report.figures.charts import Chart, read_chart
 from analysis.report.rows import RULES, filtered, measure_rows, thinned, varying
-from analysis.report.specs import read_chart
 from analysis.results.frames import Results
 
 
@@ -25,7 +24,9 @@ def standard_figures(results: Results) -> dict[str, Chart]:
     main = axes[0]
     for measure in ("bias", "variance", "mse", *coverage):
         add(measure, measure, main)
-    further = [*results.factors[:2], *["h"] * bool(results.factors), *["x"] * is_grid]
+    further = [*results.factors[:2], "h"] if results.factors else []
+    if is_grid:
+        further.append("x")
     for axis in axes[1:]:
         for measure in ("bias", "mse", *coverage) if axis in further else ():
             add(f"{measure}_by_{re.sub(r'[^A-Za-z0-9]+', '_', axis)}", measure, axis)
@@ -91,7 +92,9 @@ def _narrow(
             values = thinned(rows[several], key, 3 if room > 0 else 1)
             where[key] = list(dict.fromkeys([*values, *rows[key][~several].tolist()]))
             rows = filtered(rows, {key: where[key]})
-            held, room = [key] * (room <= 0) + held, room - 1
+            if room <= 0:
+                held.insert(0, key)
+            room -= 1
     return held
 
 

@@ -27,7 +27,8 @@ def to_latex(table: Table, name: str) -> str:
     head = [r"\toprule", *head, " & ".join(map(_heading, titles)) + r" \\", r"\midrule"]
     body = []
     for labels, entries, new_block in table.body():
-        body += [r"\addlinespace"] * new_block
+        if new_block:
+            body.append(r"\addlinespace")
         body.append(" & ".join([*map(latex, labels), *map(_latex_number, entries)]) + r" \\")
     label = rf"\caption{{{_heading(f'{table.caption} {table.notes}'.strip())}}}\label{{tab:{name}}}"
     alignment = "@{}" + "l" * stub + "r" * (width - stub) + "@{}"

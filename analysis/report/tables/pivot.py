@@ -8,19 +8,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.report.rows import (
-    RULES,
-    in_units_of_y,
-    level_texts,
-    measure_rows,
-    same_source,
-    title,
-    varying,
-)
+from analysis.report.labels import label_of, level_texts, title
+from analysis.report.rows import RULES, measure_rows, require_columns, same_source, varying
+from analysis.report.specs import read_fields
 from analysis.results import flags
 from analysis.results.digits import fraction, significant, with_error
 from analysis.results.frames import Results
-from estimators.inputs import unknown
 
 _NOTES = {
     "(": "Monte Carlo standard errors are in round brackets.",
@@ -97,6 +90,13 @@ class Pivot:
     caption: str = ""
 
 
+def read_pivot(value: Any, key: str) -> Pivot:
+    settings = read_fields(key, value, Pivot)
+    if not settings.get("values"):
+        raise StudyError(f"{key}.values: list the measures to show, such as [bias, mse]")
+    return Pivot(**settings)
+
+
 def entry(row: Any, scale: float = 1.0, as_fraction: bool = False) -> Entry:
     """From a row with `value`, `mcse` and `flags`."""
     value = row.value * scale
@@ -129,7 +129,9 @@ def pivot(results: Results, spec: Pivot) -> Table:
     same_source(list(frames.values()), spec.values)
     first = frames[spec.values[0]]
     rows, columns = ([RULES.get(key, key) for key in keys] for keys in (spec.rows, spec.columns))
-    free = varying(first, results.factors) + ["estimator"] * (first.estimator.nunique() > 1)
+    free = varying(first, results.factors)
+    if first.estimator.nunique() > 1:
+        free.append("estimator")
     free += [
         key
         for key in ("measure", "baseline_h_rule")
@@ -139,8 +141,7 @@ def pivot(results: Results, spec: Pivot) -> Table:
         free.append("x_range")
     rows = [key for key in free if key not in rows + columns] + rows or ["estimator"]
     for frame in frames.values():
-        for key in set(rows + columns).difference(frame.columns):
-            raise StudyError(f"the column {unknown(key, list(frame.columns))}")
+        require_columns(frame, rows + columns)
     texts = {
         key: {v: v for v in first[key]}
         if key == "estimator"
@@ -157,7 +158,7 @@ def pivot(results: Results, spec: Pivot) -> Table:
 
     entries: dict[tuple[Any, ...], Entry] = {}
     # With no error among the measures, the scale can only be meant for the rest, as for per cents.
-    scaled = list(filter(in_units_of_y, spec.values)) or spec.values
+    scaled = [value for value in spec.values if label_of(value).in_units_of_y] or spec.values
     for position, (value, frame) in enumerate(frames.items()):
         scale = spec.scale if value in scaled else 1
         keys = frame[rows + columns].itertuples(index=False, name=None)

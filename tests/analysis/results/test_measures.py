@@ -7,19 +7,21 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import sim
-from analysis.results import measures
-from sim.engine import tallies
-
-NO_CURVES = np.empty((0, 1))
+from analysis.results import monte_carlo
+from analysis.results.tally import Tally
 
 
 def accuracy(*chunks):
-    total = tallies.empty_tally(1, 0, 0, 0, NO_CURVES)
+    total = Tally()
     for chunk in chunks:
-        part = tallies.empty_tally(1, 0, 0, 0, NO_CURVES)
-        tallies.add_moments(part.errors, np.array(chunk, dtype=float)[:, None])
-        tallies.merge(total, part, NO_CURVES)
-    return {name: values[0] for name, values in measures.accuracy(total.errors).items()}
+        part = Tally()
+        part.add("errors", np.array(chunk, dtype=float)[:, None])
+        total.merge(part, np.empty((0, 1)))
+    moments = total.moments("errors", 1)
+    columns = monte_carlo.mean(moments).columns("bias")
+    columns |= monte_carlo.variance(moments).columns("variance")
+    columns |= monte_carlo.mean_square(moments).columns("mse")
+    return {name: values[0] for name, values in columns.items()}
 
 
 def assert_covers(z):

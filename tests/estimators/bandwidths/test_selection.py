@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial, select_bandwidth
-from estimators.bandwidths.selection import METHODS, assign_folds
+from estimators.bandwidths.criteria import assign_folds
+from estimators.bandwidths.selectors import SELECTORS
 
 
 def noisy_sine(n, seed=0):
@@ -162,7 +163,7 @@ def test_weights_enter_the_fits_and_the_score(method):
     assert_allclose(select_bandwidth(x, y, method, candidates=0.3, weights=w).scores, expected)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SELECTORS)
 def test_rows_of_next_to_no_weight_have_next_to_no_say(method):
     """Every other row is pure noise, a hundred times as large, and is weighted accordingly."""
     x, y = noisy_sine(400)
@@ -179,7 +180,7 @@ def test_no_candidate_wins_by_skipping_a_point():
 
 
 @pytest.mark.parametrize("slope", [0, 2])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SELECTORS)
 def test_exact_data_give_a_capped_bandwidth(method, slope):
     x = noisy_sine(50)[0]
     choice = select_bandwidth(x, 0.1 + slope * x, method)
@@ -188,7 +189,7 @@ def test_exact_data_give_a_capped_bandwidth(method, slope):
 
 
 @pytest.mark.parametrize("kernel", ["epanechnikov", "gaussian"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SELECTORS)
 def test_mostly_tied_x(method, kernel):
     x, y = noisy_sine(100)
     x[:80] = 0.5
@@ -207,7 +208,7 @@ def test_the_global_minimum_of_two():
     assert chosen[1] > 4 * chosen[0]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SELECTORS)
 def test_units_and_order_do_not_matter(method):
     x, y = noisy_sine(150)
     moved = select_bandwidth(1e6 * x[::-1] + 1e7, 1e-3 * y[::-1] + 5, method)

@@ -7,9 +7,8 @@ import sim
 from sim.config.catalogue import Catalogue
 from sim.config.composition import Composer
 from sim.data.bits import LANES, new_stream, next_uniforms
-from sim.data.formula_source import build_source
 from sim.data.sampler import draw
-from sim.data.streams import Streams
+from sim.data.sources import build_source
 
 COMPOSER = Composer(Catalogue())
 
@@ -119,7 +118,7 @@ def test_each_draw_is_the_quantile_of_its_uniform(design, cdf):
 @pytest.mark.parametrize("name", NOISES)
 def test_noise_is_standardised(name):
     model = source(noise={"name": name, "sd": "1 + x"}, regression="sine")
-    x, y = Streams(model, 1, 200_001).sample(3)
+    x, y = model.streams(1, 200_001).sample(3)
     errors, law = (y - np.sin(2 * np.pi * x)) / (1 + x), NOISES[name]
     assert_allclose([model.noise_mean, model.noise_sd], [law.mean(), law.std()], atol=1e-10)
     assert stats.kstest(errors * law.std() + law.mean(), law.cdf).pvalue > 1e-4
@@ -135,7 +134,7 @@ def test_each_regression_function_runs_and_matches_its_population_fit(name):
 
 def test_seeds_and_replications_share_no_draw():
     model = source()
-    draws = [Streams(model, seed, 50).sample(r).x for seed in (1, 2) for r in (0, 1, 256, 512)]
+    draws = [model.streams(seed, 50).sample(r).x for seed in (1, 2) for r in (0, 1, 256, 512)]
     assert len(np.unique(draws)) == 400
 
 

@@ -5,8 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sim
 from estimators import KERNELS, local_polynomial, select_bandwidth
-from sim.data.formula_source import build_source
-from sim.data.streams import Streams
+from sim.data.sources import build_source
 
 
 def within(rows, name, value, slack=0):
@@ -179,9 +178,9 @@ def test_the_2018_study(reference):
 
     cells = rows.loc["robust"]
     batches = []
-    streams = Streams(build_source(results.configs[0]), 1, 500)
+    streams = build_source(results.configs[0]).streams(1, 500)
     for chunk, start in enumerate(range(0, 5000, 256)):
-        for _, x, signal, noise in streams.batches(chunk, min(256, 5000 - start), 1):
+        for _, x, signal, noise, _ in streams.batches(chunk, min(256, 5000 - start), 1):
             batches.append(
                 [lengths(x[0], signal[0] + noise[0], *cell) for cell in zip(cells.x, cells.h)]
             )

@@ -153,7 +153,8 @@ def test_a_cluster_of_one_thread_does_the_work_or_says_why_not(
 @pytest.mark.slow
 def test_workers_with_another_python_are_refused(python, cluster):
     other = f"(3, {sys.version_info[1] + 1}, 0)"
-    preload = f"import sim.running.workers as w, types; w.sys = types.SimpleNamespace(version_info={other})"
+    preload = "import sim.running.workers as w, types; "
+    preload += f"w.sys = types.SimpleNamespace(version_info={other})"
     dask, _ = cluster(1, "--preload", preload + "\n")
     assert "another Python" in python("-m", "sim", *dask, "figures=false", status=1).stderr
 

@@ -1,0 +1,61 @@
+"""How columns and their values are named in tables and figures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from analysis.results.digits import significant
+from analysis.results.measures import MEASURES, Label
+
+_OTHER_COLUMNS = {
+    "abs_bias": Label("Absolute bias", spans_decades=True),
+    "abs_bias_refined": Label("Absolute refined bias", spans_decades=True),
+    "bias_scaled": Label("Refined bias over its power of h"),
+    "failure_rate": Label("Failure rate", in_units_of_y=False),
+}
+_PLAIN_NUMBERS = {
+    **{"n": "n", "h": "h", "x": "x", "h_rule": "h", "x_rule": "x", "x_range": "Range of x"},
+    **{"h_sd": "S.d. of h", "h_optimal": "Optimal h", "h_slope": "Slope of h"},
+    **{"mise_ratio": "MISE ratio", "mise_relative": "MISE / best fixed h"},
+    **dict.fromkeys(["replications", "failures", "pairs", "best_fixed_pairs", "intervals"], ""),
+    **dict.fromkeys(["edge_hits", "capped", "level", "derivative", "bias_order"], ""),
+    **dict.fromkeys(["slope", "exponent", "population_slope"], ""),
+}
+"""Settings, counts and ratios, with any title that does not follow from the name."""
+
+
+def label_of(column: str) -> Label:
+    if column in MEASURES:
+        return MEASURES[column].label
+    if column in _OTHER_COLUMNS:
+        return _OTHER_COLUMNS[column]
+    title = column.replace("_", " ").capitalize().replace("Mse", "MSE").replace("Mise", "MISE")
+    if "." in column and not column.startswith("error_q"):
+        title = column.split(".")[-1] if ".params." in column else column.replace(".", " ")
+    if column.endswith("_mcse"):
+        return Label(title, label_of(column.removesuffix("_mcse")).in_units_of_y)
+    # The units of what a user's estimator returns besides are not known.
+    if column in _PLAIN_NUMBERS or column.startswith("mean_"):
+        return Label(_PLAIN_NUMBERS.get(column) or title, in_units_of_y=False, ideal=None)
+    return Label(title)
+
+
+def title(column: str) -> str:
+    return label_of(column).title
+
+
+def level_text(value: Any, digits: int = 4) -> str:
+    """A value of n, h, x or a factor, short enough for a label."""
+    try:
+        number = float(value)
+    except ValueError:
+        return str(value)
+    return str(int(number)) if number.is_integer() else significant(number, digits)
+
+
+def level_texts(values: Sequence[Any]) -> dict[Any, str]:
+    """The same for the values of one key, with enough digits to tell them apart."""
+    for digits in range(4, 18):
+        texts = {value: level_text(value, digits) for value in values}
+        if len(set(texts.values())) == len(texts):
+            break
+    return texts

@@ -1,0 +1,85 @@
+"""Fit many windows by the quickest route: from sums where they can be trusted, else directly."""
+
+import numpy as np
+
+from estimators.compiled import Booleans, Floats, Integers, compiled
+from estimators.core.direct import direct_fit
+from estimators.core.segment_sums import segment_moments
+from estimators.core.sliding_sums import SlidingSums
+from estimators.core.solver import MASS, is_trusted, solve_windows, stray_mass
+from estimators.data import Data
+from estimators.kernels import LOWER, UPPER, Kernel
+
+_BLOCK = 20_000
+"""Windows planned at once, which bounds the memory of a plan."""
+
+
+def fit_points(
+    data: Data, at: Floats, h: Floats, kernel: Kernel, degree: int, side: int = 0
+) -> Floats:
+    """The coefficients at each point, of shape (points, degree + 1), for one h or one for each."""
+    route = _route(len(data.x), len(at), len(h) == 1 and not (kernel.gaussian and side))
+    if route == "segments":
+        b = _unsorted_fit(data, kernel.windows(at, h, side), kernel, degree)
+    elif route == "sliding":
+        b = sliding_fit(SlidingSums(data.sorted(), kernel, degree), at, float(h[0]), side)
+    else:
+        b, _ = direct_fit(data.sorted(), kernel.windows(at, h, side), kernel, degree)
+    b[:, 0] += data.level
+    return b
+
+
+def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Floats:
+    """The coefficients at points in any order, without the data's level."""
+    kernel, degree, order = sums.kernel, sums.degree, np.argsort(at)
+    b = np.empty((len(at), degree + 1))
+    b[order], doubtful = trusted_fits(sums.moments(at[order], h, side), kernel, len(sums.data.x))
+    if len(rows := order[doubtful]):
+        windows = kernel.windows(at[rows], h, side)
+        b[rows], _ = direct_fit(sums.data, windows, kernel, degree)
+    return b
+
+
+def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
+    x, y, weights, _ = data
+    moments = [
+        segment_moments(x, y, weights, windows[start : start + _BLOCK], kernel, degree)
+        for start in range(0, max(len(windows), 1), _BLOCK)
+    ]
+    b, doubtful = trusted_fits(np.concatenate(moments), kernel, len(x))
+    if len(doubtful):
+        near = data.rows(np.flatnonzero(_within(x, windows[doubtful])))
+        b[doubtful], _ = direct_fit(near.sorted(), windows[doubtful], kernel, degree)
+    return b
+
+
+def _route(n: int, points: int, can_slide: bool) -> str:
+    """The quickest way. Planning segments costs about as much as sorting 20,000 rows."""
+    if can_slide:
+        return "sliding" if n < 20_000 + 100 * points else "segments"
+    return "direct" if n * points <= 250_000 else "segments"
+
+
+def _within(x: Floats, windows: Floats) -> Booleans:
+    """Which x may lie in any of the windows, given that these tend to be in the two tails."""
+    centre = np.median(x[:: len(x) // 100 + 1])
+    lower, upper = windows[:, LOWER], windows[:, UPPER]
+    left = upper[lower < centre].max(initial=-np.inf)
+    return (x < left) | (x >= lower[lower >= centre].min(initial=np.inf))
+
+
+def trusted_fits(moments: Floats, kernel: Kernel, n: int) -> tuple[Floats, Integers]:
+    """The coefficients, and which windows hold data but need the direct fit."""
+    b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
+    return b, _set_aside(b, condition, moments, kernel.gaussian)
+
+
+@compiled
+def _set_aside(b: Floats, condition: Floats, moments: Floats, gaussian: bool) -> Integers:
+    doubtful, count = np.empty(len(b), np.int64), 0
+    for w in range(len(b)):
+        if not is_trusted(condition[w]):
+            b[w] = np.nan
+            if gaussian or moments[w, -1, MASS] > 0:
+                doubtful[count], count = w, count + 1
+    return doubtful[:count]

@@ -1,0 +1,49 @@
+"""What a study needs to know of where its samples come from."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from analysis.theory.model import Domain, Model
+from estimators.compiled import Floats, Integers
+from estimators.inputs import MAX_DEGREE
+from estimators.kernels import EDGE
+from sim.data.streams import Streams
+from sim.formulas.parser import Formula
+from sim.user.functions import UserFunction
+
+
+class Source(Protocol):
+    """Draws the samples, and says what is known of them."""
+
+    settings: dict[str, Any]
+    """Its part of the configuration, complete and in canonical form."""
+    model: Model | None
+    """For theory. Without one, theory's columns are empty."""
+    regression: Formula | None
+    """m, from which the truth follows. Without it, a study must state the truth."""
+    domain: Domain
+    typical_y: Floats
+    """Values that show the level and the spread of Y."""
+    heavy_noise: bool = False
+    """Whether the noise is known to have no fourth moment."""
+    columns: tuple[str, ...] = ()
+    """What it gives with each sample, besides x and y."""
+    function: UserFunction | None = None
+
+    def streams(self, seed: int, n: int) -> Streams: ...
+
+
+class Rounding:
+    """How far rounding alone can move an estimate."""
+
+    def __init__(self, source: Source) -> None:
+        spread = np.ptp(np.quantile(source.typical_y, [0.25, 0.75]))
+        self._of_y = 1e-11 * spread + EDGE * np.median(np.abs(source.typical_y))
+        self._usual_h = source.domain.spread
+
+    def __call__(self, truth: Floats, derivative: Integers, h: Floats) -> Floats:
+        """h may be NaN where it is not known."""
+        factorial = np.cumprod([1, *range(1, MAX_DEGREE + 1)])[derivative]
+        scale = factorial / np.where(h > 0, h, self._usual_h) ** derivative
+        return scale * self._of_y + EDGE * np.abs(np.nan_to_num(truth))

@@ -1,0 +1,1 @@
+"""The rules that give h, before sampling or from each sample."""

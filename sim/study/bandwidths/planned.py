@@ -1,0 +1,108 @@
+"""Rules that give h before any sample is drawn. Theory covers the fits at these."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from analysis.errors import mapping
+from analysis.theory.leading import limit, optimal_bandwidth, optimal_integrated_bandwidth
+from analysis.theory.model import Model
+from estimators.compiled import Floats
+from sim.data.source import Source
+from sim.formulas.parser import Formula, parse
+from sim.study.axes import entries, read_entry
+from sim.study.bandwidths.rule import BandwidthRule, Plan
+
+_NO_OPTIMUM = "the leading bias or variance is 0, or does not exist"
+
+
+@dataclass(frozen=True)
+class Given(BandwidthRule):
+    """A number, or a formula in n."""
+
+    text: str
+    formula: Formula
+    needs_x = False
+
+    @classmethod
+    def read(cls, value: Any) -> "Given":
+        return cls(*read_entry(value, "n"))
+
+    @property
+    def identity(self) -> Any:
+        return [self.formula.tree]
+
+    def planned(self, plan: Plan) -> Floats:
+        return _positive(np.full(len(plan.x), self.formula.at(plan.n)))
+
+
+@dataclass(frozen=True)
+class PerPoint(BandwidthRule):
+    """A number or a formula in n for each x."""
+
+    formulas: tuple[Formula, ...]
+    text, description = "per_x", "a list with one value for each x"
+    needs_x, per_point = False, True
+
+    @classmethod
+    def read(cls, key: str, value: dict[str, Any], source: Source) -> list[BandwidthRule]:
+        listed = entries(f"{key}.per_x", mapping(key, value, ("per_x",))["per_x"])
+        return [cls(tuple(parse(entry, "n") for entry in listed))]
+
+    @property
+    def identity(self) -> Any:
+        return [formula.tree for formula in self.formulas]
+
+    def planned(self, plan: Plan) -> Floats:
+        if len(self.formulas) != len(plan.x):
+            raise ValueError(
+                f"per_x lists {len(self.formulas)} bandwidths for {len(plan.x)} values of x"
+            )
+        return _positive(np.array([formula.at(plan.n) for formula in self.formulas]))
+
+
+class Optimal(BandwidthRule):
+    """The h that minimises the leading MSE at each x."""
+
+    text, description = "optimal", "the pointwise asymptotic optimum"
+    per_point = suits_fit = True
+
+    def planned(self, plan: Plan) -> Floats:
+        terms = limit(_model(self, plan), plan.smoother, plan.x)
+        h = optimal_bandwidth(terms, plan.smoother.derivative, plan.n)
+        if len(lacking := plan.x[np.isnan(h)]):
+            raise ValueError(
+                f"no h is optimal for {plan.estimator} at x = {lacking[0]:g}: {_NO_OPTIMUM}"
+            )
+        return h
+
+
+class OptimalIntegrated(BandwidthRule):
+    """The h that minimises the leading MISE."""
+
+    text, description = "optimal_integrated", "the integrated asymptotic optimum"
+    suits_fit = True
+
+    def planned(self, plan: Plan) -> Floats:
+        model = _model(self, plan)
+        if len(plan.x) == 1 and np.isinf([model.design.lower, model.design.upper]).any():
+            raise ValueError(f"{self.text} needs a grid of x, or a bounded support")
+        h = optimal_integrated_bandwidth(model, plan.smoother, np.sort(plan.x), plan.n)
+        if np.isnan(h):
+            raise ValueError(f"no h is optimal for {plan.estimator} over x: {_NO_OPTIMUM}")
+        return np.full(len(plan.x), h)
+
+
+def _model(rule: BandwidthRule, plan: Plan) -> Model:
+    if plan.model is None:
+        raise ValueError(f"{rule.text} comes from theory, which needs a design and a noise")
+    if plan.smoother.derivative > plan.smoother.degree:
+        raise ValueError(f"{rule.text} needs a degree of at least the derivative's order")
+    return plan.model
+
+
+def _positive(h: Floats) -> Floats:
+    if len(unusable := h[~((h > 0) & np.isfinite(h))]):
+        raise ValueError(f"must be positive and finite, not {unusable[0]:g}")
+    return h

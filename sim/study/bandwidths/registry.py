@@ -1,0 +1,58 @@
+"""The ways to write h."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from analysis.errors import blaming
+from estimators.bandwidths.selectors import SELECTORS
+from estimators.inputs import unknown
+from sim.data.source import Source
+from sim.study.axes import entries, refuse_repeats
+from sim.study.bandwidths.chosen import Own, Selected
+from sim.study.bandwidths.planned import Given, Optimal, OptimalIntegrated, PerPoint
+from sim.study.bandwidths.rule import BandwidthRule
+
+
+class Form(NamedTuple):
+    """Rules that are written as a mapping."""
+
+    read: Callable[[str, dict[str, Any], Source], list[BandwidthRule]]
+    example: str
+
+
+WORDS: dict[str, BandwidthRule] = {
+    **{name: Selected(name) for name in SELECTORS},
+    "optimal": Optimal(),
+    "optimal_integrated": OptimalIntegrated(),
+    "own": Own(),
+}
+FORMS = {
+    "per_x": Form(PerPoint.read, "{per_x: [0.3, 0.2, 0.3]}"),
+}
+"""By the key that marks each."""
+
+
+def read_rules(key: str, value: Any, source: Source) -> list[BandwidthRule]:
+    """One entry, a grid, or a list of either."""
+    with blaming(key):
+        listed = entries(key, value) if isinstance(value, list) else [value]
+        rules = [rule for entry in listed for rule in _read(key, entry, source)]
+        refuse_repeats([rule.text for rule in rules])
+        return rules
+
+
+def _read(key: str, entry: Any, source: Source) -> list[BandwidthRule]:
+    if isinstance(entry, dict):
+        for marker, form in FORMS.items():
+            if marker in entry:
+                return form.read(key, entry, source)
+        if not entry.keys() & {"start", "stop", "count"}:
+            markers = [*FORMS, "start", "stop", "count"]
+            raise ValueError(f"the key {unknown(next(iter(entry), ''), markers)}")
+        return [Given.read(value) for value in entries(key, entry)]
+    word = str(entry).strip().lower()
+    if word in WORDS:
+        return [WORDS[word]]
+    if isinstance(entry, str) and word.isidentifier() and word not in ("n", "e", "pi"):
+        raise ValueError(f"must be a number, a formula in n or a word. {unknown(entry, WORDS)}")
+    return [Given.read(entry)]

@@ -1,0 +1,118 @@
+"""What a rule for h is, and what it is given to work with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from analysis.theory.model import Model, Smoother
+from estimators.compiled import Floats
+from estimators.data import Data, levelled
+from sim.data.streams import Purpose
+from sim.user.functions import Offers, UserFunction
+
+
+class Plan(NamedTuple):
+    """What is known before any sample is drawn."""
+
+    estimator: str
+    smoother: Smoother
+    model: Model | None
+    n: int
+    x: Floats
+    """NaN where x is a formula in h."""
+
+
+class Options(NamedTuple):
+    """The settings of an estimator that steer a choice of h."""
+
+    trim: float
+    candidates: tuple[float, ...] | None
+    folds: int
+    partition: str
+
+
+@dataclass(frozen=True, eq=False)
+class Replication:
+    """One sample, in the order drawn."""
+
+    x: Floats
+    y: Floats
+    columns: dict[str, Any]
+    rng: Callable[[Purpose], np.random.Generator]
+
+    @cached_property
+    def sorted(self) -> Data:
+        return levelled(self.x, self.y).sorted()
+
+    def offers(self, purpose: Purpose) -> Offers:
+        """What a user's function may ask for by name."""
+        columns = {name: column.copy for name, column in self.columns.items()}
+        return {"rng": lambda: self.rng(purpose), **columns}
+
+
+class Occasion(NamedTuple):
+    """One estimator on one sample."""
+
+    sample: Replication
+    smoother: Smoother
+    options: Options
+    x: Floats
+    integrated_error: Callable[[float], float]
+    """The integrated squared error of its estimates at an h. No real method could know it."""
+
+
+class Choice(NamedTuple):
+    """A bandwidth from one sample."""
+
+    h: Floats | None
+    """One, or one for each x, which is NaN where there is none. None leaves h to the estimator."""
+    on_edge: float = np.nan
+    capped: float = np.nan
+    complaint: str = ""
+    """What a user's function did wrong, if some h are missing through its fault."""
+
+
+class BandwidthRule(Protocol):
+    """A way to get h. One that is not `chosen` defines `planned`, and one that is, `choose`."""
+
+    text: str
+    """Its name in the `h_rule` column."""
+    description: str = ""
+    """Completes "h was set by ..." in a paper's methods. A plain number needs none."""
+    options: tuple[str, ...] = ()
+    """The fields of `Options` that it heeds."""
+    chosen: bool = False
+    """Whether h comes from each sample."""
+    needs_x: bool = True
+    """Whether x must be known before h is, and so cannot be a formula in h."""
+    per_point: bool = False
+    """Whether each x has an h of its own."""
+    suits_fit: bool = False
+    """Whether h depends on the estimator's degree and kernel."""
+    fills_windows: bool = False
+    """Whether windows widen where x is sparse, so that none is left with only a few points."""
+    function: UserFunction | None = None
+
+    @property
+    def identity(self) -> Any:
+        """What a study's digest must know of it, beyond its settings."""
+        return self.text
+
+    def check(self, smoother: Smoother, is_users: bool) -> None:
+        """Raise a ValueError if it cannot serve such an estimator."""
+        return
+
+    def planned(self, plan: Plan) -> Floats:
+        """h at each x, or NaN if it is chosen. Raises a ValueError if it cannot serve the plan."""
+        return np.full(len(plan.x), np.nan)
+
+    def choose(self, occasion: Occasion) -> Choice:
+        """Raises NoBandwidthError if the sample supports no h."""
+        return Choice(None)
+
+    def sharing(self, occasion: Occasion) -> Any:
+        """Occasions on one sample for which this is equal get the same choice. None shares none."""
+        return None

@@ -1,0 +1,41 @@
+"""The settings that say how and where a study runs. None of them changes a number."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from analysis.errors import StudyError, blaming, mapping
+from estimators.inputs import one_of
+from sim.formulas.parser import count
+
+BACKENDS = ("threading", "loky", "dask")
+
+
+@dataclass(frozen=True)
+class Control:
+    output: Path | None
+    n_jobs: int | None
+    backend: str | None
+    scheduler: str | None
+    figures: bool
+    svg: bool
+    keep_estimates: bool
+
+
+CONTROL_KEYS = tuple(field.name for field in fields(Control))
+
+
+def build_control(config: dict[str, Any]) -> Control:
+    get = mapping("the configuration", config).get
+    for key in ("figures", "svg", "keep_estimates"):
+        if not isinstance(get(key, False), bool):
+            raise StudyError(f"{key}: must be true or false, not {get(key)!r}")
+    n_jobs, backend, scheduler = get("n_jobs"), get("backend"), get("scheduler")
+    n_jobs = None if n_jobs in (None, -1) else count("n_jobs", n_jobs, 1, 4096)
+    with blaming("backend"):
+        backend = backend and one_of("backend", backend, BACKENDS)
+    if (backend == "dask") != (scheduler is not None):
+        raise StudyError("backend=dask and scheduler=ADDRESS go together; give both or neither")
+    output = None if get("output") is None else Path(str(get("output"))).expanduser()
+    flags = get("figures", True), get("svg", False), get("keep_estimates", False)
+    return Control(output, n_jobs, backend, scheduler and str(scheduler), *flags)

@@ -1,0 +1,58 @@
+"""The model, one sample and its fits, which the figure of the model draws."""
+
+import numpy as np
+import pandas as pd
+
+from estimators.core.routes import fit_points
+from estimators.data import levelled
+from sim.data.source import Source
+from sim.data.streams import Sample
+from sim.study.settings import Study
+
+_POINTS_SHOWN = 500
+
+
+def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """From the first sample of the first n. Each fit of m is at its middle h."""
+    n = study.cells[0].n
+    sample = study.source.streams(study.seed, n).sample(0)
+    model, fits = _model(study.source, sample), []
+    x, first = model.x.to_numpy().copy(), summary[summary.n == n]
+    for estimator in study.estimators if np.isfinite(sample.y).all() else ():
+        used, smoother = (
+            np.sort(first.h[first.estimator == estimator.name].dropna()),
+            estimator.smoother,
+        )
+        if len(used) and not (estimator.function or smoother.derivative):
+            h = np.full(len(x), used[len(used) // 2])
+            b = fit_points(levelled(*sample), x, h, smoother.kernel, smoother.degree, smoother.side)
+            fits.append(
+                pd.DataFrame({"estimator": estimator.name, "h": h, "x": x, "value": b[:, 0]})
+            )
+    shown = np.unique(np.linspace(0, n - 1, _POINTS_SHOWN).astype(int))
+    no_fits = pd.DataFrame(columns=["estimator", "h", "x", "value"])
+    return {
+        "model": model,
+        "example": pd.DataFrame({"n": n, "x": sample.x[shown], "y": sample.y[shown]}),
+        "example_fits": pd.concat(fits, ignore_index=True) if fits else no_fits,
+    }
+
+
+def _model(source: Source, sample: Sample) -> pd.DataFrame:
+    """What is known of it, on a grid."""
+    model = source.model
+    if model:
+        ends = np.array([model.design.lower, model.design.upper])
+        start, stop = np.where(
+            np.isinf(ends), model.design.quantile(np.array([0.005, 0.995])), ends
+        )
+    else:
+        start, stop = sample.x.min(), sample.x.max()
+    x = np.linspace(start, stop, 201)
+    with np.errstate(invalid="ignore"):
+        curves = {
+            "density": model.design.density(x) if model else np.nan,
+            "regression": source.regression(x) if source.regression else np.nan,
+            "sd": model.sd(x) if model else np.nan,
+        }
+    return pd.DataFrame({"x": x} | curves).replace([np.inf, -np.inf], np.nan)

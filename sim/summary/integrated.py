@@ -1,0 +1,118 @@
+"""From the tally of one n to the columns of integrated.csv, which has a row for each curve."""
+
+from typing import Any
+
+import numpy as np
+
+from analysis.results import flags, monte_carlo
+from analysis.results.digits import range_text
+from analysis.results.measures import ISE, Measure, Scope
+from analysis.results.monte_carlo import Estimate
+from analysis.results.tally import Comoments, Tally
+from analysis.theory.leading import optimal_integrated_bandwidth
+from estimators.compiled import Booleans, Floats
+from sim.data.source import Rounding
+from sim.engine.chunks import PAIRED_ISE
+from sim.study.cells import Cells, Curve
+from sim.summary.frames import Columns
+
+
+def integrated(
+    cells: Cells,
+    measures: dict[str, Measure],
+    tally: Tally,
+    summary: Columns,
+    raised: dict[str, Booleans],
+) -> Columns:
+    """No columns unless there are two or more x."""
+    curves, points, layout = cells.curves, len(cells.x_rules), cells.layout
+    if points == 1:
+        return {}
+
+    def by_curve(values: Floats) -> Floats:
+        return values.reshape(-1, points)
+
+    def integral(values: Floats) -> Floats:
+        return np.where(layout.weights > 0, layout.weights * by_curve(values), 0).sum(axis=1)
+
+    keys = "estimator", "n", "h", "h_rule", "derivative", "replications"
+    columns = {key: summary[key][::points] for key in keys}
+    h = by_curve(summary["h"])
+    columns["h"] = np.where(np.ptp(h, axis=1) == 0, columns["h"], h.mean(axis=1))
+    columns["x_range"] = np.array([range_text(curve.x) for curve in curves])
+    ise = tally.moments(ISE, len(curves))
+    columns["failures"] = columns["replications"] - ise.number.astype(np.int64)
+    has_truth = ~np.isnan(by_curve(layout.truth)).any(axis=1)
+    for name, measure in measures.items():
+        if measure.scope is Scope.CURVES:
+            parts, defined = (
+                measure.estimate(name, tally, layout),
+                has_truth | (not measure.needs_truth),
+            )
+            columns |= Estimate(*np.where(defined, parts, np.nan)).columns(name)
+    for kind in ("leading", "population"):
+        columns[f"mise_{kind}"] = integral(summary[f"mse_{kind}"])
+    columns["h_optimal"] = _optimal_bandwidths(cells)
+
+    own = {k: np.max(by_curve(v), axis=1) for k, v in raised.items() if k != flags.BOUNDARY}
+    rounding = Rounding(cells.source)(layout.truth, summary["derivative"], summary["h"])
+    own[flags.HEAVY_TAILS] |= monte_carlo.one_value_dominates(ise, integral(rounding**2))
+    return columns | _paired(cells, tally, columns["mise"], flags.words(own))
+
+
+def _optimal_bandwidths(cells: Cells) -> Floats:
+    """Of each estimator that has a curve which theory covers."""
+    model = cells.source.model
+    optima: dict[Any, float] = {}
+    for curve in cells.curves:
+        fit, smoother = (curve.estimator, curve.x.tobytes()), curve.estimator.smoother
+        if model and curve.linear and fit not in optima:
+            optima[fit] = optimal_integrated_bandwidth(model, smoother, np.sort(curve.x), cells.n)
+    return np.array([optima.get((c.estimator, c.x.tobytes()), np.nan) for c in cells.curves])
+
+
+def _paired(cells: Cells, tally: Tally, mise: Floats, own_flags: list[str]) -> Columns:
+    """Against the baseline, at its best h if it has several, and against the best fixed h."""
+    position = {pair: k for k, pair in enumerate(cells.curve_pairs)}
+    score = dict(zip(cells.curves, np.nan_to_num(mise, nan=np.inf)))
+    flags_of = dict(zip(cells.curves, own_flags))
+    # A last column of no pairs stands for the curves that have no rival.
+    tallied = np.column_stack([tally.comoments(PAIRED_ISE, len(position)), np.zeros(6)])
+
+    def against(rivals: list[list[Curve]]) -> Columns:
+        best = [min(options, key=score.__getitem__, default=None) for options in rivals]
+        chosen = [position[own, other] if other else -1 for own, other in zip(cells.curves, best)]
+        pairs = Comoments(*tallied[:, chosen])
+        return {
+            "estimator": [other.estimator.name if other else "" for other in best],
+            "h_rule": [other.rule.text if other else "" for other in best],
+            "difference": monte_carlo.difference(pairs),
+            "ratio": monte_carlo.ratio(pairs),
+            "pairs": np.where(np.array(chosen) >= 0, pairs.number, np.nan),
+            "flags": [flags_of[other] if other else "" for other in best],
+        }
+
+    baselines: dict[Curve, list[Curve]] = {curve: [] for curve in cells.curves}
+    for curve, other in cells.compared:
+        if (curve, other) in position:
+            baselines[curve].append(other)
+    baseline = against(
+        [
+            [other for other in options if other.rule.text == curve.rule.text] or options
+            for curve, options in baselines.items()
+        ]
+    )
+    fixed = against([cells.fixed_rivals(curve) for curve in cells.curves])
+    return {
+        "baseline": baseline["estimator"],
+        "baseline_h_rule": baseline["h_rule"],
+        **baseline["difference"].columns("mise_difference"),
+        **baseline["ratio"].columns("mise_ratio"),
+        "pairs": baseline["pairs"],
+        **fixed["ratio"].columns("mise_relative"),
+        "best_fixed_estimator": fixed["estimator"],
+        "best_fixed_h_rule": fixed["h_rule"],
+        "best_fixed_pairs": fixed["pairs"],
+        "own_flags": own_flags,
+        "flags": list(map(flags.joined, own_flags, baseline["flags"], fixed["flags"])),
+    }
