@@ -8,7 +8,7 @@ from estimators.inputs import unknown
 
 
 class StudyError(ValueError):
-    """Something that the user can put right: a setting, a folder or their own estimator."""
+    """Something that the user can put right: a setting, a folder or their own function."""
 
 
 def interruption(error: BaseException | None) -> KeyboardInterrupt | None:
@@ -28,6 +28,12 @@ def blaming(key: str) -> Iterator[None]:
         if not message.startswith((f"{key}:", f"{key}.")):
             message = f"{key}: {message}"
         raise StudyError(message) from None
+
+
+def check_name(key: str, name: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= 60):
+        raise StudyError(f"{key}: a name is 1 to 60 printable characters, not {name[:70]!r}")
+    return name
 
 
 def mapping(key: str, value: Any, allowed: Collection[str] | None = None) -> dict[str, Any]:

@@ -5,6 +5,8 @@ defaults:
   - regression: quadratic
   - noise: normal
 
+generator: null         # your own draw(n, rng), in place of the design and the noise
+
 kernel: epanechnikov
 estimators: [local_constant, local_linear]
 baseline: null          # the first estimator
@@ -12,6 +14,9 @@ n: 500
 h: 0.1
 x: null                 # the middle of the support, or the median if that is unbounded
 trim: null              # 1/16: selectors skip points where x is over 16 times as sparse as usual
+truth: null             # m, or the derivative that an estimator declares
+measures: null          # besides the bias, variance, MSE and RMSE
+integration_weight: null
 seed: 1
 
 replications: 10000

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import inputs
+from estimators.bandwidths.neighbours import check_neighbours, neighbour_bandwidths, neighbour_count
 from estimators.compiled import Booleans, Floats
 from estimators.core.routes import fit_points
 from estimators.core.sandwich import RESIDUALS
@@ -19,11 +20,12 @@ def local_polynomial(
     x: ArrayLike,
     y: ArrayLike,
     at: ArrayLike,
-    h: ArrayLike,
+    h: ArrayLike | None = None,
     degree: int = 1,
     kernel: str = "epanechnikov",
     weights: ArrayLike | None = None,
     side: str = "both",
+    neighbours: float | None = None,
 ) -> "LocalFit":
     """Fit a polynomial around each point by kernel-weighted least squares.
 
@@ -46,6 +48,9 @@ def local_polynomial(
         The observations' own weights w, none negative.
     side : {"both", "left", "right"}
         Use only the data strictly on that side of each point.
+    neighbours : float, optional
+        In place of `h`, which is then the distance to the k-th nearest X: k is floor(neighbours n)
+        for a share up to 1, or else the count given. With the tricube kernel this is loess.
 
     Examples
     --------
@@ -58,7 +63,15 @@ def local_polynomial(
     degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
     chosen = inputs.kernel_for(kernel, x, at, h)
     direction = SIDES[inputs.one_of("side", side, SIDES)]
-    widths = inputs.positive("h", h)
+    if (h is None) == (neighbours is None):
+        raise ValueError("h and neighbours: give one of the two")
+    if h is not None:
+        widths = inputs.positive("h", h)
+    elif direction:
+        raise ValueError("neighbours and side: a one-sided fit needs an h")
+    else:
+        data, k = data.sorted(), neighbour_count(check_neighbours(neighbours), len(data.x))
+        widths = neighbour_bandwidths(data.x, points, k)
     if len(widths) not in (1, len(points)):
         raise ValueError(f"h: must be one number or one for each of the {len(points)} points")
     b = fit_points(data, points, widths, chosen, degree, direction)

@@ -21,6 +21,7 @@ from sim.data.source import Source
 from sim.data.sources import build_source
 from sim.data.streams import Sample
 from sim.engine.chunks import Engine
+from sim.engine.sample_fits import FURTHER
 from sim.formulas.parser import count
 from sim.running.progress import progress
 from sim.running.runs import run_study
@@ -28,6 +29,7 @@ from sim.study.axes import MAX_GRID
 from sim.study.control import build_control
 from sim.study.settings import MAX_REPLICATIONS, Study, build_study
 from sim.summary.frames import labels, stacked
+from sim.summary.illustration import shown_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,8 +67,15 @@ class StudyResults(Results):
         return self._source.streams(config["seed"], size).sample(index)
 
     def _stored_source(self) -> Source:
-        config = self.configs[0]
-        return build_source(config) if self.format > 1 else read_formulas(config, landmarks=False)
+        config, shown = self.configs[0], self.example
+        if self.format == 1:
+            return read_formulas(config, landmarks=False)
+        source = build_source(config)
+        if source.function:
+            _, y = source.streams(config["seed"], int(shown.n.iloc[0])).sample(0)
+            if not np.allclose(y[shown_rows(len(y))], shown.y, rtol=1e-9, atol=1e-9 * np.ptp(y)):
+                raise StudyError(f"generator: {source.function.name} now draws other samples")
+        return source
 
 
 def run(
@@ -81,8 +90,8 @@ def run(
     config_dir : str or Path, optional
         A folder with your own experiment/, design/, regression/ and noise/ files.
     **settings
-        Any key of an experiment file. Pass a dotted one as ``**{"noise.sd": 0.3}``. An estimator
-        may be a function.
+        Any key of an experiment file. Pass a dotted one as ``**{"noise.sd": 0.3}``. An estimator,
+        `h`, `generator`, `truth` or a measure may be a function.
 
     Examples
     --------
@@ -127,16 +136,16 @@ def replay_study(study: Study, replication: Any) -> pd.DataFrame:
         engine = Engine(study.seed, cells, {}, study.measures, study.functions)
         estimates = {key: values[0] for key, values in engine.replay(index).items()}
         parts.append(labels(cells) | {"h": cells.joined("h")} | estimates)
-    return stacked(parts).reindex(
-        columns=[
-            "estimator",
-            "n",
-            "h",
-            "x",
-            "truth",
-            "estimate",
-            *[k for k in ("se", "lower", "upper") if k in parts[0]],
-        ]
+    frame = stacked(parts)
+    first = ["estimator", "n", "h", "x", "truth", "estimate"]
+    others = [key for key in frame if key not in (*first, "h_rule", "x_rule")]
+    frame = frame[[*first, *others, "h_rule"]]
+    return frame.rename(
+        columns={
+            key: key.removeprefix(FURTHER)
+            for key in others
+            if key.removeprefix(FURTHER) not in frame
+        }
     )
 
 
@@ -150,10 +159,10 @@ def _compose(
 
 
 def _plain(value: Any, key: str) -> Any:
-    """Arrays, tuples and the like as the lists that YAML would give. An estimator's params stay."""
+    """Arrays, tuples and the like as the lists that YAML would give. A function's params stay."""
     if isinstance(value, dict):
         return {name: _plain(entry, f"{key}.{name}") for name, entry in value.items()}
-    if key.startswith("estimators") and ".params." in key:
+    if ".params." in key and not key.startswith(("design", "regression", "noise")):
         return value
     if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
         return value.tolist()

@@ -30,6 +30,7 @@ from sim.running.runs import OUTPUTS, run_study
 from sim.running.sweeps import plan_sweep, run_sweep
 from sim.study.bandwidths.registry import FORMS, WORDS
 from sim.study.control import build_control
+from sim.study.measures import FORMS as MEASURE_FORMS
 from sim.study.settings import build_study
 
 _USAGE = """\
@@ -46,7 +47,9 @@ examples:
 The same command resumes an interrupted run, and a larger replications= extends a finished one.
 
 settings:
-  the study   design regression noise kernel estimators baseline n h x trim seed
+  the data    design regression noise, or generator; n seed
+  the methods estimators kernel h trim x
+  the scoring truth baseline measures integration_weight
   how long    replications precision
   the run     output n_jobs backend scheduler figures svg keep_estimates replay"""
 
@@ -183,6 +186,7 @@ def _listing(catalogue: Catalogue) -> str:
     names["h"] = [*WORDS, *(form.example.replace(" ", "") for form in FORMS.values())]
     names["interval"] = list(INTERVALS)
     names["measures"] = [name for name, measure in MEASURES.items() if measure.optional]
+    names["measures"] += [f"{{{marker}:...}}" for marker in MEASURE_FORMS]
     for key, values in names.items():
         lines.append(
             textwrap.fill(f"{key + '=':<12}{' '.join(values)}", 100, subsequent_indent=" " * 12)

@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
+QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 SLOW_MODULE = """\
 import time
 from {helper} import OFFSET
@@ -130,3 +132,21 @@ def write(tmp_path):
         (tmp_path / name).write_text(text, "utf-8")
 
     return save
+
+
+@pytest.fixture
+def cluster(start, tmp_path):
+    """Start Dask with some workers, in a folder where they cannot import the user's modules."""
+
+    def with_workers(count, *options):
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            port = free.getsockname()[1]
+        address, elsewhere = f"tcp://127.0.0.1:{port}", tmp_path / "elsewhere"
+        elsewhere.mkdir(exist_ok=True)
+        start("dask", "scheduler", "--port", str(port), *QUIET, cwd=elsewhere)
+        worker = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", *QUIET, *options]
+        started = [start(*worker, cwd=elsewhere) for _ in range(count)]
+        return ["backend=dask", f"scheduler={address}"], started
+
+    return with_workers

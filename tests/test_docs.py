@@ -11,7 +11,15 @@ import pytest
 @pytest.mark.parametrize(
     ("page", "makes"),
     [
-        ("tutorial", ["ridge_run/differences.csv", "mse.pdf", "outputs/ridge/sweep-*/report.html"]),
+        (
+            "tutorial",
+            [
+                "ridge_run/differences.csv",
+                "rules_run/integrated.csv",
+                "mse.pdf",
+                "outputs/ridge/sweep-*/report.html",
+            ],
+        ),
         (
             "papers",
             ["outputs/papers/mine/figures/along_x.pdf", "outputs/papers/mine/tables/mise.tex"],

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.report.description import model_line
+from analysis.report.description import NO_MODEL, model_line
 from analysis.report.labels import level_text
 from analysis.report.rows import excerpt
 from analysis.report.tables.pivot import Table
 from analysis.report.tables.standard import standard_tables
 from analysis.results import flags
+from analysis.results.columns import further_measures
 from analysis.results.digits import concise, fraction, significant
 from analysis.results.frames import Results
 
@@ -32,11 +33,13 @@ def comparison(results: Results) -> str:
         notes.append('A row "- name" is the paired difference from that estimator.')
     raised = flags.joined(*results.summary["flags"].unique(), *results.integrated.get("flags", []))
     notes += [f"{mark.letter}: {flag}." for flag, mark in flags.MARKS.items() if flag in raised]
+    if any("generator" in config for config in results.configs):
+        notes.append(NO_MODEL)
     if len(shown) < len(results.summary):
         notes.append(f"Shown: {len(shown)} of {len(results.summary):,} cells.")
     blocks.append(textwrap.fill(" ".join(notes), _WIDTH))
-    others = ["bandwidths", "intervals", "rates"]
-    if results.summary.x_rule.nunique() > 3:
+    others = ["measures", "bandwidths", "intervals", "rates"]
+    if results.summary.x_rule.nunique() > 3 or further_measures(list(results.integrated)):
         others.append("integrated")
     if "published" in results.configs[0]:
         others = ["published"]

@@ -10,6 +10,10 @@ from analysis.theory.model import DEGREES
 from estimators.bandwidths.selectors import SELECTORS
 from estimators.bandwidths.tuning import TRIM
 
+NO_MODEL = (
+    "Theory and the refined bias are not given for a generator, as they need the design and the "
+    "noise as formulas."
+)
 _FITS = {degree: name.replace("_", " ") for name, degree in DEGREES.items()}
 _PEOPLE = ("gaussian", "epanechnikov")
 _SAMPLING = {
@@ -21,27 +25,25 @@ _SAMPLING = {
 
 def model_line(results: Results) -> str:
     config = results.configs[0]
-    parts = [
-        f"m(x) = {_shared(results, 'regression', 'formula')}",
-        f"density ~ {_shared(results, 'design', 'density')}",
-        f"noise sd {_shared(results, 'noise', 'sd')}",
-        *[f"{config['kernel']} kernel"]
-        * all(c["kernel"] == config["kernel"] for c in results.configs),
-        f"{_replications(results)} replications",
-    ]
+    labels = {
+        "samples from {}": _setting(results, "generator"),
+        "m(x) = {}": _shared(results, "regression", "formula"),
+        "density ~ {}": _shared(results, "design", "density"),
+        "noise sd {}": _shared(results, "noise", "sd"),
+        "truth {}": _setting(results, "truth"),
+    }
+    parts = [label.format(text) for label, text in labels.items() if text]
+    if all(other["kernel"] == config["kernel"] for other in results.configs):
+        parts.append(f"{config['kernel']} kernel")
+    parts.append(f"{_replications(results)} replications")
     return "; ".join(part for part in parts if len(part) < 200)
 
 
 def methods_paragraph(results: Results) -> str:
     """A paragraph for the methods section of a paper."""
     configs, summary = results.configs, results.summary
-    errors = _distribution(_shared(results, "noise", "density"))
-    samplings = _listed([_SAMPLING[config["design"]["sampling"]] for config in configs], "or")
     sentences = [
-        f"We simulated Y = m(X) + σ(X) ε, with m(x) = {_shared(results, 'regression', 'formula')} "
-        f"and σ(x) = {_shared(results, 'noise', 'sd')}.",
-        f"The errors ε were independent, {errors}, and standardised to mean 0 and variance 1.",
-        f"X was {_distribution(_shared(results, 'design', 'density'))}, and {samplings}.",
+        *_sampling_sentences(results),
         *(
             f"We varied {key.split('.params.')[-1]} over {_values(summary[key].tolist())}."
             for key in results.factors
@@ -62,6 +64,11 @@ def methods_paragraph(results: Results) -> str:
             _bandwidths(rows.h_rule.unique().tolist(), results.h_rules), []
         ).append(_listed(variants, "or"))
     sentences += [f"We computed {_listed(names)} with {h}." for h, names in by_bandwidths.items()]
+    if truth := _setting(results, "truth"):
+        sentences.append(f"Errors were measured from {truth}, unless another target is stated.")
+    if weight := _setting(results, "integration_weight"):
+        weight = "the design density" if weight == "density" else weight
+        sentences.append(f"Integrals over x were weighted by {weight}.")
     if summary.h_rule.isin(list(SELECTORS)).any() and results.format > 1:
         trims = {
             float(settings.get("trim", config.get("trim", TRIM)))
@@ -87,6 +94,36 @@ def methods_paragraph(results: Results) -> str:
     return " ".join(sentences)
 
 
+def _sampling_sentences(results: Results) -> list[str]:
+    sentences, m = [], _shared(results, "regression", "formula")
+    if designs := [config["design"] for config in results.configs if "design" in config]:
+        errors = _distribution(_shared(results, "noise", "density"))
+        samplings = _listed([_SAMPLING[design["sampling"]] for design in designs], "or")
+        sd = _shared(results, "noise", "sd")
+        sentences += [
+            f"We simulated Y = m(X) + σ(X) ε, with m(x) = {m} and σ(x) = {sd}.",
+            f"The errors ε were independent, {errors}, and standardised to mean 0 and variance 1.",
+            f"X was {_distribution(_shared(results, 'design', 'density'))}, and {samplings}.",
+        ]
+    if generators := _setting(results, "generator"):
+        regression = f", and took the regression function to be m(x) = {m}" if m else ""
+        sentences += [f"We drew samples with the function {generators}{regression}.", NO_MODEL]
+    return sentences
+
+
+def _setting(results: Results, key: str) -> str:
+    """The values of a setting that is a formula or a function. Empty if no study has it."""
+    texts = [_formula_or_function(config[key]) for config in results.configs if key in config]
+    return _listed(texts, "or") if texts else ""
+
+
+def _formula_or_function(value: Any) -> str:
+    if not isinstance(value, dict):
+        return level_text(value, 12).replace("**", "^")
+    params = ", ".join(f"{name} = {entry}" for name, entry in (value.get("params") or {}).items())
+    return value["_target_"] + (f" ({params})" if params else "")
+
+
 def _distribution(density: str) -> str:
     if density == "exp(-x^2/2) on (-inf, inf)":
         return "normal"
@@ -99,7 +136,7 @@ def _distribution(density: str) -> str:
 
 def _shared(results: Results, group: str, key: str) -> str:
     """A formula with its params and support. Those that were swept go by their names."""
-    models = [config[group] for config in results.configs]
+    models = [config[group] for config in results.configs if group in config]
     texts = []
     for model in models:
         text = level_text(model[key], 12).replace("**", "^")
@@ -113,7 +150,7 @@ def _shared(results: Results, group: str, key: str) -> str:
             lower, upper = model["support"]
             text += f" on {'[('[math.isinf(lower)]}{lower:g}, {upper:g}{'])'[math.isinf(upper)]}"
         texts.append(text + (f" ({', '.join(params)})" if params else ""))
-    return _listed(texts, "or")
+    return _listed(texts, "or") if texts else ""
 
 
 def _replications(results: Results) -> str:
@@ -136,6 +173,8 @@ def _estimator(settings: dict[str, Any], kernel: str) -> str:
             parts.insert(0, _FITS.get(degree, f"degree {degree}"))
     if settings.get("derivative"):
         parts.append(f"derivative of order {settings['derivative']}")
+    if "truth" in settings:
+        parts.append(f"with the target {_formula_or_function(settings['truth'])}")
     if settings.get("side", "both") != "both":
         parts.append(f"data on the {settings['side']} only")
     if scale := settings.get("h_scale"):

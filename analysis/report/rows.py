@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
+from analysis.results.columns import DERIVED
 from analysis.results.frames import Results
-from analysis.results.monte_carlo import share_error
+from analysis.results.monte_carlo import share_of_count
 from estimators.inputs import unknown
 
 RULES = {"h": "h_rule", "x": "x_rule"}
 """Rows are grouped by how h and x were asked for, since their values may move with n or h."""
 
-_DERIVED = ("abs_bias", "abs_bias_refined", "bias_scaled", "failure_rate")
 _LABELLED = ("estimator", "n", "h_rule", "x_rule", "x_range", "derivative", "measure")
 _PAIRS = {"mise_difference": "pairs", "mise_ratio": "pairs", "mise_relative": "best_fixed_pairs"}
 """The paired measures of integrated.csv, and the columns that count their pairs."""
@@ -23,7 +23,7 @@ _PAIRS = {"mise_difference": "pairs", "mise_ratio": "pairs", "mise_relative": "b
 
 def check_labels(labels: Mapping[str, str], studies: Iterable[Results]) -> None:
     """Each key must name a column, a measure or a value in one of the studies."""
-    known = dict.fromkeys(_DERIVED)
+    known = dict.fromkeys(DERIVED)
     for results in studies if labels else ():
         names = results.summary.estimator.unique()
         known |= dict.fromkeys(f"{a} − {b}" for a in names for b in names)
@@ -50,13 +50,13 @@ def measure_rows(
 
     A column that several files have, such as `failures`, comes from that of the measures `beside`.
     """
-    elsewhere = {*results.summary, *results.differences, *_DERIVED}
+    elsewhere = {*results.summary, *results.differences, *DERIVED}
     if difference:
         frame = _differences(results, measure, difference)
         measure += "_difference"
     elif measure in results.integrated and set(beside) & set(results.integrated) - elsewhere:
         frame = results.integrated
-    elif measure in results.summary or measure in _DERIVED:
+    elif measure in results.summary or measure in DERIVED:
         frame = results.summary
     elif measure in results.differences and len(results.differences):
         frame = named_pairs(results)
@@ -83,7 +83,11 @@ def named_pairs(results: Results) -> pd.DataFrame:
 def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
     """Works on dense theory rows too, which have no simulated value."""
     nothing = pd.Series(np.nan, frame.index)
-    base = "bias" if measure in ("bias_refined", *_DERIVED[:3]) else measure
+    base = (
+        "bias"
+        if measure in ("bias_refined", "abs_bias", "abs_bias_refined", "bias_scaled")
+        else measure
+    )
     columns = {
         "value": frame.get(base, nothing),
         "mcse": frame.get(f"{base}_mcse", nothing),
@@ -91,8 +95,10 @@ def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
         "population": frame.get(f"{base}_population", nothing),
     }
     if measure == "failure_rate" and "failures" in frame:
-        rate = frame.failures / frame.replications
-        columns |= {"value": rate, "mcse": share_error(rate, frame.replications)}
+        rate = share_of_count(frame.failures.to_numpy(), frame.replications.to_numpy())
+        columns |= {key: pd.Series(part, frame.index) for key, part in rate._asdict().items()}
+    if measure == "rmse":
+        columns |= {kind: frame[f"mse_{kind}"] ** 0.5 for kind in ("leading", "population")}
     if measure in ("bias_refined", "abs_bias_refined", "bias_scaled") and "bias_refined" in frame:
         columns["value"], columns["mcse"] = frame.bias_refined, frame.bias_refined_mcse
         if measure != "bias_refined":
@@ -100,7 +106,7 @@ def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
             columns["mcse"] = frame.bias_refined_mcse.fillna(frame.bias_mcse)
     if measure == "bias_scaled":
         columns = {k: v / frame.h ** frame.bias_order.fillna(2) for k, v in columns.items()}
-    elif measure.startswith("abs_"):
+    elif measure in ("abs_bias", "abs_bias_refined"):
         columns = {k: v.abs() for k, v in columns.items()}
     if columns["value"].dtype.kind == "O":
         raise StudyError(f"{measure} is text, not a measure")

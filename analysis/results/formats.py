@@ -1,6 +1,6 @@
 """The versions of the run folder, and how an older one is brought up to date as it is read.
 
-Format 2 added `se_ratio_mcse`, and to integrated.csv `x_range`, the counts of pairs and
+Format 2 added `rmse` and `se_ratio_mcse`, and to integrated.csv `x_range`, the counts of pairs and
 `own_flags`. It also describes its rules for h in the provenance, lists what was written in a
 ledger, and finds narrow peaks of a density that the samples of format 1 lack.
 """
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.results.digits import range_text
+from analysis.results.monte_carlo import Estimate, root
 from estimators.bandwidths.selectors import SELECTORS
 
 FORMAT = 2
@@ -28,7 +29,9 @@ RULES_OF_FORMAT_1 = {
 def migrated(frames: dict[str, pd.DataFrame], version: int) -> dict[str, pd.DataFrame]:
     """A study's stored frames with the columns of the current format. No stored value changes."""
     if version == 1:
-        frames = frames | {"summary": frames["summary"].assign(se_ratio_mcse=np.nan)}
+        summary = frames["summary"]
+        rmse = root(Estimate(summary.mse.to_numpy(), summary.mse_mcse.to_numpy())).columns("rmse")
+        frames = frames | {"summary": summary.assign(se_ratio_mcse=np.nan, **rmse)}
         if "integrated" in frames:
             curves = frames["integrated"]
             x = frames["summary"].x.to_numpy().reshape(len(curves), -1)

@@ -12,6 +12,8 @@ from analysis.results.rates import rate_table
 
 FRAMES = ("summary", "differences", "integrated", "theory", "model", "example", "example_fits")
 _AXES = ("n", "h", "x")
+_RENAMED = {"truth": "stated_truth"}
+"""Swept settings whose names are those of other columns."""
 
 
 @dataclass(eq=False, repr=False)
@@ -65,6 +67,7 @@ def combine(
     parts: list[tuple[dict[str, Any], Results]], provenance: dict[str, Any], missing: list[str]
 ) -> Results:
     """Stack results, with a column for each key of the labels. n, h and x have theirs already."""
+    parts = [({_RENAMED.get(k, k): v for k, v in labels.items()}, part) for labels, part in parts]
     keys = list(dict.fromkeys(key for labels, part in parts for key in [*labels, *part.factors]))
     factors = [key for key in keys if key not in _AXES]
     frames = {}

@@ -17,7 +17,7 @@ from estimators.compiled import Floats
 from estimators.intervals import Interval
 from estimators.kernels import EDGE
 
-ERRORS, ISE = "errors", "integrated squared errors"
+ERRORS, ISE = "all errors", "integrated squared errors"
 """The moments of these are in every tally."""
 
 
@@ -132,6 +132,25 @@ class Mean(Measure):
         return self.formula(tally.moments(name, layout.size(self.scope)))
 
 
+@dataclass(frozen=True)
+class Quantile(Measure):
+    """A quantile of the errors, or for curves of the integrated squared errors."""
+
+    label: Label
+    level: float
+    scope: Scope = Scope.CELLS
+    of: Callable[[Floats], Floats] = np.asarray
+    """What is done to them first."""
+    optional = keeps_values = True
+
+    def add(self, name: str, tally: Tally, draws: Draws) -> None:
+        values = draws.ise if self.scope is Scope.CURVES else draws.errors
+        tally.keep(self.scope.name, values, draws.first)
+
+    def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
+        return monte_carlo.quantile(self.of(tally.values(self.scope.name)), self.level)
+
+
 class RefinedBias(Measure):
     """The bias from the noise-free errors and their control. See docs/mathematics.md."""
 
@@ -196,6 +215,18 @@ class PartOfMise(Measure):
         return squared_bias if self.needs_truth else variance
 
 
+def _root_mean_square(errors: Moments) -> Estimate:
+    return monte_carlo.root(monte_carlo.mean_square(errors))
+
+
+def _absolute_error(draws: Draws) -> Floats:
+    return np.abs(draws.errors)
+
+
+def _largest_error(draws: Draws) -> Floats:
+    return np.abs(draws.errors).reshape(len(draws.errors), *draws.layout.weights.shape).max(axis=2)
+
+
 def _length(draws: Draws) -> Floats:
     with np.errstate(invalid="ignore"):
         return draws.intervals.upper - draws.intervals.lower
@@ -234,4 +265,10 @@ MEASURES: dict[str, Measure] = {
     ),
     "integrated_variance": PartOfMise(Label("Variance", spans_decades=True), needs_truth=False),
     "mise": OfErrors(Label("MISE", spans_decades=True), monte_carlo.mean, Scope.CURVES),
+    "rmse": OfErrors(Label("RMSE", spans_decades=True), _root_mean_square),
+    "mae": Mean(Label("MAE", spans_decades=True), _absolute_error, optional=True),
+    "median_bias": Quantile(Label("Median bias"), 0.5),
+    "median_absolute_error": Quantile(Label("Median absolute error"), 0.5, of=np.abs),
+    "median_ise": Quantile(Label("Median ISE", spans_decades=True), 0.5, Scope.CURVES),
+    "max_error": Mean(Label("Largest error"), _largest_error, Scope.CURVES, optional=True),
 }

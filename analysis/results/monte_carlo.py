@@ -47,16 +47,43 @@ def mean_square(moments: Moments) -> Estimate:
     return _mean(number, M2 / R + mean**2, M2_of_squares)
 
 
+def root(square: Estimate) -> Estimate:
+    """By the delta method."""
+    value = np.sqrt(square.value)
+    return Estimate(value, square.mcse / np.where(value > 0, 2 * value, 1))
+
+
+def quantile(values: Floats, level: float) -> Estimate:
+    """Of each column, over the values that exist, interpolated as NumPy does by default.
+
+    Its error is sqrt(q (1 - q) / R) times the slope of the quantile function. The slope is taken
+    between the order statistics that bound a 95% interval for it (McKean and Schrader, 1984). That
+    needs a few values beyond the quantile.
+    """
+    ordered, number = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
+    columns, last = np.arange(len(number)), np.maximum(number - 1, 0)
+
+    def at(levels: Floats | float) -> Floats:
+        position = levels * last
+        below = np.floor(position).astype(int)
+        low, high = ordered[below, columns], ordered[np.minimum(below + 1, last), columns]
+        return low + (position - below) * (high - low)
+
+    error_of_level = np.sqrt(level * (1 - level) / np.maximum(number, 1))
+    lower, upper = (np.clip(level + z * error_of_level, 0, 1) for z in (-1.96, 1.96))
+    error = error_of_level * (at(upper) - at(lower)) / (upper - lower)
+    return Estimate(at(level), np.where(number * min(level, 1 - level) >= 2, error, np.nan))
+
+
 def share(moments: Moments) -> Estimate:
-    """The mean of values that are 0 or 1."""
-    value = mean(moments).value
-    return Estimate(value, share_error(value, moments.number))
+    """The mean of values that are 0 or 1. If all are alike, its error is Agresti and Coull's."""
+    value, error = mean(moments)
+    return Estimate(value, np.where(error == 0, agresti_coull_error(value, moments.number), error))
 
 
-def share_error(share: Floats, number: Floats) -> Floats:
-    """The error of a share. Where the plain one is 0, at a share of 0 or 1, Agresti and Coull's."""
-    plain = np.sqrt(np.maximum(share * (1 - share), 0) / (_with_at_least(2, number) - 1))
-    return np.where(plain == 0, agresti_coull_error(share, number), plain)
+def share_of_count(count: Floats, number: Floats) -> Estimate:
+    value, unused = count / number, np.zeros(len(count))
+    return share(Moments(number, value, count * (1 - value), unused, unused, unused))
 
 
 def agresti_coull_error(share: Floats, number: Floats) -> Floats:

@@ -39,20 +39,24 @@ def theory_columns(
     size = derivative_scale(smoother.derivative, h) * np.abs(population.coefficients).sum(axis=1)
     bias[np.abs(bias) < EDGE * size] = 0  # Rounding, as where a line is fitted to a line.
     small_h = limit(model, smoother, x)
-    values = (
-        leading.bias,
-        leading.variance / n,
-        leading.bias**2 + leading.variance / n,
-        leading.boundary,
-        leading.curvature,
-        leading.density,
-        bias,
-        population.variance / n,
-        bias**2 + population.variance / n,
-        optimal_bandwidth(small_h, smoother.derivative, n),
-        np.where(np.abs(small_h.bias) > 0, small_h.order, np.nan),
-    )
-    return dict(zip(COLUMNS, values)), population
+    # Against a truth that a study states, the bias does not vanish with h, and has no order.
+    shift = model.domain.derivative(model.regression, x, smoother.derivative, smoother.side) - truth
+    shift[np.abs(shift) <= 1e-14 + 1e-12 * np.abs(truth)] = 0
+    vanishing = {
+        "bias_boundary_term": leading.boundary,
+        "bias_curvature_term": leading.curvature,
+        "bias_density_term": leading.density,
+        "h_optimal": optimal_bandwidth(small_h, smoother.derivative, n),
+        "bias_order": np.where(np.abs(small_h.bias) > 0, small_h.order, np.nan),
+    }
+    columns = {name: np.where(shift == 0, values, np.nan) for name, values in vanishing.items()}
+    for kind, mean, variance in (
+        ("leading", leading.bias + shift, leading.variance / n),
+        ("population", bias, population.variance / n),
+    ):
+        columns |= {f"bias_{kind}": mean, f"variance_{kind}": variance}
+        columns[f"mse_{kind}"] = mean**2 + variance
+    return {name: columns[name] for name in COLUMNS}, population
 
 
 def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:

@@ -1,6 +1,7 @@
 """The small-h formulas for bias and variance, and the bandwidths that they make optimal."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -84,8 +85,10 @@ def optimal_bandwidth(terms: Limit, derivative: int, n: Floats | int) -> Floats:
     return balanced_bandwidth(squared_bias, terms.order, terms.variance / n, derivative)
 
 
-def optimal_integrated_bandwidth(model: Model, smoother: Smoother, x: Floats, n: int) -> float:
-    """The h that minimises the leading MISE, or NaN.
+def optimal_integrated_bandwidth(
+    model: Model, smoother: Smoother, x: Floats, n: int, weight: Callable[[Floats], Floats]
+) -> float:
+    """The h that minimises the integral of the weight times the leading MSE, or NaN.
 
     The integral is the trapezoid rule on the sorted grid x, or is over the support if x is a point.
     """
@@ -93,7 +96,8 @@ def optimal_integrated_bandwidth(model: Model, smoother: Smoother, x: Floats, n:
     def integrand(which: int, points: Floats) -> Floats:
         terms = limit(model, smoother, points.ravel(), interior=True)
         lowest = terms.order == terms.order.min()
-        return (lowest * terms.bias**2, terms.variance / n)[which].reshape(points.shape)
+        values = (lowest * terms.bias**2, terms.variance / n)[which].reshape(points.shape)
+        return np.where(weight(points) == 0, 0, weight(points) * values)
 
     if len(x) > 1:
         squared_bias, variance = (np.trapezoid(integrand(k, x), x) for k in (0, 1))

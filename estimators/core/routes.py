@@ -17,7 +17,15 @@ _BLOCK = 20_000
 def fit_points(
     data: Data, at: Floats, h: Floats, kernel: Kernel, degree: int, side: int = 0
 ) -> Floats:
-    """The coefficients at each point, of shape (points, degree + 1), for one h or one for each."""
+    """The coefficients at each point, of shape (points, degree + 1), for one h or one for each.
+
+    They are NaN where the fit does not exist, or h is NaN.
+    """
+    if np.isnan(h).any():
+        b, has_h = np.full((len(at), degree + 1), np.nan), ~np.isnan(h)
+        if has_h.any():
+            b[has_h] = fit_points(data, at[has_h], h[has_h], kernel, degree, side)
+        return b
     route = _route(len(data.x), len(at), len(h) == 1 and not (kernel.gaussian and side))
     if route == "segments":
         b = _unsorted_fit(data, kernel.windows(at, h, side), kernel, degree)

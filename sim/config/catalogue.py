@@ -84,7 +84,11 @@ class Catalogue:
                 layers.append(content if name == path.stem else read(self.find(group, name)))
             elif group == "hydra/launcher" and name != "basic":
                 layers.append({"hydra": {"hydra/launcher": name}})
-            elif group and not group.startswith("hydra"):
+            elif (
+                group
+                and not group.startswith("hydra")
+                and {group: name} not in layers[0]["defaults"]
+            ):
                 layers.append({group: name})
         return layers
 

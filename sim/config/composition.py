@@ -8,7 +8,7 @@ import itertools
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra.core.override_parser.types import Glob
 from omegaconf import OmegaConf
@@ -20,6 +20,7 @@ from estimators.inputs import unknown
 from sim.config.catalogue import Catalogue, read
 from sim.config.overrides import DELETE, MAX_JOBS, Override, parse_override
 from sim.data.formula_source import CATALOGUE_PARAMS
+from sim.data.sources import SOURCES
 from sim.study.estimators import named
 from sim.study.settings import KEYS, STUDY_KEYS
 
@@ -38,19 +39,27 @@ class Job:
         return ", ".join(f"{key}={value}" for key, value in self.swept.items())
 
 
+class _Experiment(NamedTuple):
+    config: dict[str, Any]
+    hydra: dict[str, Any]
+    """What it says under `hydra`, by dotted key."""
+    given: set[str]
+    """The keys that its own files set, as the defaults do not."""
+
+
 class Composer:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self._experiments: dict[str | None, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._experiments: dict[str | None, _Experiment] = {}
         self._models: dict[tuple[str, str], dict[str, Any]] = {}
 
     def config(self, experiment: str | None, values: dict[str, Any]) -> dict[str, Any]:
-        config = _copy(self._experiment(experiment)[0])
+        config = _copy(self._experiment(experiment).config)
         for key in sorted(values, key=lambda key: key.count(".")):
             top, *path = key.split(".")
             if top not in KEYS:
                 raise StudyError(f"{key}: the key {unknown(top, KEYS)}")
-            if top in STUDY_KEYS and top != "seed" and "published" not in values:
+            if top in STUDY_KEYS and top not in ("seed", "measures") and "published" not in values:
                 config.pop("published", None)  # They were published for the study as it stood.
             if path:
                 _set_within(config, top, path, _copy(values[key]), key)
@@ -58,11 +67,14 @@ class Composer:
                 before = config.get(top)
                 self._set(config, top, _copy(values[key]))
                 _refuse_silent_loss(top, before, config[top], values)
+        if any(config.get(key) is not None for key in SOURCES if key not in _DEFINING):
+            # Beside another source of samples, no part of the default model is taken for granted.
+            given = self._experiment(experiment).given | {key.split(".")[0] for key in values}
+            config = {k: v for k, v in config.items() if k in given or k not in _DEFINING}
         return _interpolated(config)
 
     def hydra(self, experiment: str | None) -> dict[str, Any]:
-        """What the experiment says under `hydra`, by dotted key."""
-        return self._experiment(experiment)[1]
+        return self._experiment(experiment).hydra
 
     def jobs(self, overrides: list[Override], multirun: bool) -> list[Job]:
         """One for each combination of the swept values, the experiment's own sweep included."""
@@ -121,11 +133,12 @@ class Composer:
             raise StudyError(f"{key}: glob matches none of {', '.join(names)}")
         return Override(key, matches, True)
 
-    def _experiment(self, name: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _experiment(self, name: str | None) -> _Experiment:
         if name not in self._experiments:
             config: dict[str, Any] = {}
             hydra: dict[str, Any] = {}
-            for layer in self.catalogue.layers(name):
+            layers = self.catalogue.layers(name)
+            for layer in layers:
                 if "sweep" in layer:
                     raise StudyError("sweep: belongs in a paper file; sweep an experiment with -m")
                 mapping(
@@ -140,7 +153,8 @@ class Composer:
                         hydra |= _dotted(mapping("hydra", value), "hydra.")
                     elif key != "defaults":
                         self._set(config, key, value)
-            self._experiments[name] = config, hydra
+            given = {key for layer in layers[1:] for key in layer}
+            self._experiments[name] = _Experiment(config, hydra, given)
         return self._experiments[name]
 
     def _set(self, config: dict[str, Any], key: str, value: Any) -> None:
@@ -195,15 +209,18 @@ def _refuse_silent_loss(group: str, before: Any, after: Any, values: dict[str, A
 
 
 def _set_within(config: dict[str, Any], top: str, path: list[str], value: Any, key: str) -> None:
-    if top == "estimators":
+    if top in ("estimators", "measures") and config.get(top) is not None:
         listed = config[top] if isinstance(config[top], list) else [config[top]]
-        config[top] = [named(entry) for entry in listed]
-        names = [entry["name"] for entry in config[top]]
+        config[top] = [named(entry) for entry in listed] if top == "estimators" else listed
+        names = [
+            "quantile" if isinstance(entry, dict) and "quantile" in entry else named(entry)["name"]
+            for entry in config[top]
+        ]
         cuts = [k for k in range(len(path), 0, -1) if ".".join(path[:k]) in names]
         if cuts:
             path = [str(names.index(".".join(path[: cuts[0]]))), *path[cuts[0] :]]
         elif not path[0].isdigit():
-            raise StudyError(f"{key}: the estimator {unknown(path[0], names)}")
+            raise StudyError(f"{key}: the {top[:-1]} {unknown(path[0], names)}")
     if top == "precision" and not isinstance(config.get(top), dict):
         config[top] = {"target": config.get(top)}
     node: Any = config
@@ -222,6 +239,8 @@ def _set_within(config: dict[str, Any], top: str, path: list[str], value: Any, k
         if depth < len(path):
             if isinstance(node, dict) and node.get(index) is None:
                 node[index] = {}
+            if callable(node[index]) or (step == "generator" and isinstance(node[index], str)):
+                node[index] = {"_target_": node[index]}
             node = node[index]
         elif value is not DELETE:
             node[index] = value

@@ -20,6 +20,8 @@ class Purpose(IntEnum):
     KEPT_DESIGN = 2
     ESTIMATOR = 3
     """The estimators' own randomness, and the folds of k-fold cross-validation."""
+    GENERATOR = 4
+    SELECTOR = 5
 
 
 class Sample(NamedTuple):

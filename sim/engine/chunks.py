@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from analysis.errors import StudyError
+from analysis.results.columns import is_taken
 from analysis.results.measures import ERRORS, ISE, Draws, Measure, Scope
 from analysis.results.tally import Tally
 from analysis.theory.population import Population
@@ -14,7 +16,7 @@ from estimators.intervals import Interval
 from sim.data.source import Rounding
 from sim.data.streams import Batch, Streams, chunk_length
 from sim.engine.fixed_fits import Estimates, FixedFits
-from sim.engine.sample_fits import OF_INTERVAL, Problems, fit_each_sample
+from sim.engine.sample_fits import FURTHER, OF_INTERVAL, Problems, fit_each_sample
 from sim.study.cells import Cells, Curve
 from sim.user.functions import UserFunction
 
@@ -80,7 +82,9 @@ class Engine:
         out = Estimates(*np.full((3, 1, len(self.cells)), np.nan))
         for fits in self._fixed_fits:
             fits.fill(batch, fits.workspace(), out)
-        return self._long_form(out.errors, self._fit_each_sample(batch, out.errors, None))
+        returned = self._fit_each_sample(batch, out.errors, None)
+        further = [key for key in returned if key.startswith(FURTHER)]
+        return self._long_form(out.errors, returned, *further)
 
     @cached_property
     def detailed(self) -> list[Curve]:
@@ -98,11 +102,16 @@ class Engine:
         lower, upper = (
             source.model.design.pieces.edges[[0, -1]] if source.model else (-np.inf, np.inf)
         )
-        level = common_level(source.typical_y)
         for kernel in dict.fromkeys(curve.estimator.smoother.kernel for curve in linear):
             curves = [curve for curve in linear if curve.estimator.smoother.kernel == kernel]
-            plans.append(FixedFits(curves, self.populations, self.cells.n, (lower, upper), level))
+            plans.append(
+                FixedFits(curves, self.populations, self.cells.n, (lower, upper), self._level)
+            )
         return plans
+
+    @cached_property
+    def _level(self) -> float:
+        return common_level(self.cells.source.typical_y)
 
     @cached_property
     def _truth(self) -> Floats:
@@ -140,7 +149,13 @@ class Engine:
         """
         if not self.detailed:
             return {}
-        returned = fit_each_sample(self.detailed, batch, self._streams, problems)
+        returned = fit_each_sample(self.detailed, batch, self._streams, self._level, problems)
+        for key in returned:
+            if key.startswith(FURTHER) and (is_taken(key) or key in self.measures):
+                raise StudyError(
+                    f"estimators: one returns {key.removeprefix(FURTHER)}, whose column {key} "
+                    "would clash with another; rename it"
+                )
         values = returned.pop("value")
         for k, curve in enumerate(self.detailed):
             if not curve.linear:
@@ -172,7 +187,9 @@ class Engine:
         for name, measure in self._active_measures.items():
             measure.add(name, tally, draws)
 
-    def _long_form(self, errors: Floats, returned: dict[str, Floats]) -> dict[str, Floats]:
+    def _long_form(
+        self, errors: Floats, returned: dict[str, Floats], *more: str
+    ) -> dict[str, Floats]:
         """The estimates, and if any curve is detailed, the h and the intervals, in every cell."""
         if not returned:
             return {"estimate": errors + self._truth}
@@ -180,7 +197,7 @@ class Engine:
         h = np.tile(self.cells.joined("h"), (len(errors), 1))
         h[:, index] = np.where(np.isnan(returned["h"]), h[:, index], returned["h"])
         columns = {"h": h, "estimate": errors + self._truth}
-        for key in ("se", "lower", "upper"):
+        for key in ("se", "lower", "upper", *more):
             columns[key] = np.full(errors.shape, np.nan)
             columns[key][:, index] = returned[key]
         return columns

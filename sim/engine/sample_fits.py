@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import StudyError, interruption
+from analysis.theory.model import Smoother
 from estimators.bandwidths.tuning import NoBandwidthError
 from estimators.compiled import Floats
-from estimators.core.routes import fit_points
+from estimators.core.routes import fit_points, sliding_fit
+from estimators.core.sliding_sums import SlidingSums
 from estimators.intervals import IntervalRequest, normal_interval
 from estimators.kernels import derivative_scale
 from sim.data.streams import Batch, Purpose, Streams
 from sim.study.bandwidths.rule import Choice, Occasion, Replication
 from sim.study.cells import Curve
+from sim.study.measures import MAX_MEASURES
 from sim.user.functions import UserFunction
 
 OF_INTERVAL = ("centre", "se", "lower", "upper")
 _OF_CHOICE = ("h", "edge_hits", "capped")
-_USERS_KEYS = ("value", "se", "lower", "upper", "h")
+FURTHER = "mean_"
+"""In front of the names of whatever else a user's estimator returns."""
 
 Problems = dict[str, tuple[int, str]]
 """For each `culprit` that failed: the first such replication, and why."""
@@ -33,7 +37,7 @@ def culprit(curve: Curve) -> str:
 
 
 def fit_each_sample(
-    curves: list[Curve], batch: Batch, streams: Streams, problems: Problems | None
+    curves: list[Curve], batch: Batch, streams: Streams, level: float, problems: Problems | None
 ) -> dict[str, Floats]:
     """The value and all else that the fits give, each of shape (replications, curves, points).
 
@@ -43,7 +47,7 @@ def fit_each_sample(
     returned = defaultdict(blank, {key: blank() for key in ("value", *OF_INTERVAL, *_OF_CHOICE)})
     for r, (x, y) in enumerate(zip(batch.x, batch.signal + batch.noise)):
         columns = batch.columns[r] if batch.columns else {}
-        fits = _SampleFits(Replication(x, y, columns, partial(streams.rng, batch.first + r)))
+        fits = _SampleFits(Replication(x, y, columns, partial(streams.rng, batch.first + r), level))
         for k, curve in enumerate(curves):
             try:
                 for key, values in fits.fit(curve).items():
@@ -80,6 +84,7 @@ class _SampleFits:
         self.sample, self.complaint = sample, ""
         self.calling: UserFunction | None = None
         self._choices: dict[Any, Choice] = {}
+        self._sums: dict[Smoother, SlidingSums] = {}
 
     def fit(self, curve: Curve) -> dict[str, Any]:
         """What one curve gives. The values of a linear curve come from `FixedFits` instead."""
@@ -94,6 +99,8 @@ class _SampleFits:
             if choice.h is None:
                 return self._call_user(curve, None)
             h = choice.h * estimator.h_scale
+            if self.complaint and np.isnan(h).all():
+                return {}
             result = {"h": h, "edge_hits": choice.on_edge, "capped": choice.capped}
         if not curve.linear:
             result |= self._estimates(curve, h)
@@ -126,8 +133,16 @@ class _SampleFits:
         return self._choices[key]
 
     def _integrated_error(self, curve: Curve, h: float) -> float:
-        squares = (self._estimates(curve, np.array([h]))["value"] - curve.truth) ** 2
-        self.complaint = ""
+        """NaN at an h that leaves an x without an estimate."""
+        try:
+            squares = (self._estimates(curve, np.array([h]))["value"] - curve.truth) ** 2
+        except Exception as error:
+            if not self.calling or isinstance(error, ImportError) or _is_no_failure(error):
+                raise
+            self.complaint, self.calling = self.calling.failure(error), None
+            return np.nan
+        if not np.isfinite(squares).all():
+            return np.nan
         return float(squares @ curve.weights if len(squares) > 1 else squares[0])
 
     def _estimates(self, curve: Curve, h: Floats) -> dict[str, Floats]:
@@ -135,7 +150,14 @@ class _SampleFits:
         if curve.estimator.function:
             return self._call_user(curve, h)
         smoother, v = curve.estimator.smoother, curve.estimator.smoother.derivative
-        b = fit_points(self.sample.sorted, curve.x, h, smoother.kernel, smoother.degree)
+        data, kernel, degree = self.sample.sorted, smoother.kernel, smoother.degree
+        if len(h) > 1 or np.isnan(h[0]):
+            b = fit_points(data, curve.x, h, kernel, degree)
+        else:
+            if smoother not in self._sums:
+                self._sums[smoother] = SlidingSums(data, kernel, degree)
+            b = sliding_fit(self._sums[smoother], curve.x, float(h[0]))
+            b[:, 0] += data.level
         return {"value": b[:, v] * derivative_scale(v, h)}
 
     def _call_user(self, curve: Curve, h: Floats | None) -> dict[str, Floats]:
@@ -143,7 +165,7 @@ class _SampleFits:
         function, at = curve.estimator.function, curve.x
         assert function
         self.calling = function
-        if h is None or len(h) == 1:
+        if h is None or (len(h) == 1 and h[0] > 0):
             result = self._call(function, at, None if h is None else float(h[0]))
         else:
             result = defaultdict(partial(np.full, len(at), np.nan), value=np.full(len(at), np.nan))
@@ -153,6 +175,8 @@ class _SampleFits:
         self.calling = None
         if not (self.complaint or np.isfinite(result["value"]).all()):
             self.complaint = f"{function.name} returned NaN or infinity"
+        if len(result) == 1:
+            return result
         if "lower" in result or "upper" in result:
             result.setdefault("lower", np.full(len(at), -np.inf))
             result.setdefault("upper", np.full(len(at), np.inf))
@@ -172,14 +196,23 @@ class _SampleFits:
 
 def _checked(function: UserFunction, result: Any, points: int) -> dict[str, Floats]:
     """What a user's estimator returned, as arrays."""
-    expected = "an array, or a mapping with value and any of se, lower, upper and h"
-    if result is None or isinstance(result, tuple):
-        raise function.wrong("None" if result is None else "a tuple", expected)
-    if not isinstance(result, Mapping):
+    if isinstance(result, np.ndarray) or not isinstance(result, Mapping | tuple | None):
         return {"value": function.numbers(result, "value", points)}
-    if "value" not in result or not set(result) <= set(_USERS_KEYS):
+    expected = "an array, or a mapping with value and any of se, lower, upper and h"
+    if not isinstance(result, Mapping):
+        raise function.wrong("None" if result is None else "a tuple", expected)
+    if "value" not in result:
         raise function.wrong(f"the keys {list(result)}", expected)
-    arrays = {key: function.numbers(v, key, points, key == "h") for key, v in result.items()}
+    arrays = {}
+    for key, values in result.items():
+        if key in ("value", "se", "lower", "upper", "h"):
+            arrays[key] = function.numbers(values, key, points, one_will_do=key == "h")
+        elif isinstance(key, str) and key.isidentifier() and len(result) <= MAX_MEASURES:
+            arrays[FURTHER + key] = function.numbers(values, key, points, one_will_do=True)
+            if np.isneginf(arrays[FURTHER + key]).any():
+                raise function.wrong(f"-inf for {key}", "a number")
+        else:
+            raise function.wrong(f"the key {key!r}", f"one of at most {MAX_MEASURES} plain names")
     if "se" in arrays and (arrays["se"] < 0).any():
         raise function.wrong("a negative se", "a positive one")
     if "lower" in arrays and "upper" in arrays and (arrays["lower"] > arrays["upper"]).any():

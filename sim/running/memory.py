@@ -5,6 +5,8 @@ import psutil
 from analysis.errors import StudyError
 from sim.data.streams import chunk_length
 from sim.study.cells import Cells
+from sim.study.measures import kept_values
+from sim.study.settings import Study
 
 _ROW_BYTES = 2000
 """A row of results, from its tally to its line of CSV."""
@@ -38,14 +40,17 @@ def kept_bytes(cells: Cells, replications: int) -> int:
     return 8 * columns * len(cells) * min(replications, chunk_length(cells.n))
 
 
-def check_memory(all_cells: list[Cells], replications: int, keep: bool) -> None:
+def check_memory(study: Study, keep: bool) -> None:
     """Refuse a study that would not fit with a single worker."""
+    all_cells, replications = study.cells, study.replications
+    values = kept_values(study.measures, all_cells, replications)
     rows = sum(len(cells) + cells.pair_count for cells in all_cells)
     largest = max(all_cells, key=sample_bytes)
     kept = max(kept_bytes(cells, replications) for cells in all_cells)
     needs = {
         f"n, h and x: {rows:,} cells and pairs of cells": rows * _ROW_BYTES,
         f"n: a sample of {largest.n:,}": sample_bytes(largest),
+        f"measures: the {values:,} values that quantiles need": 32 * values,
         "keep_estimates: one chunk's estimates": 2 * kept if keep else 0,
     }
     if sum(needs.values()) > (free := available_bytes()):

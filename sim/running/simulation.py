@@ -33,7 +33,7 @@ from sim.summary.predictions import Predictions, dense_theory, predict
 
 class Simulation:
     def __init__(self, study: Study, control: Control) -> None:
-        check_memory(study.cells, study.replications, control.keep_estimates)
+        check_memory(study, control.keep_estimates)
         self.study, self.control = study, control
         self._runs = [_Run(study, control, cells) for cells in study.cells]
 

@@ -14,8 +14,9 @@ from estimators.compiled import Booleans, Floats, Integers
 from estimators.kernels import EDGE
 from sim.data.source import Source
 from sim.study.axes import Entry
-from sim.study.bandwidths.rule import BandwidthRule, Plan
+from sim.study.bandwidths.rule import LIMITS, BandwidthRule, Plan, past_limits
 from sim.study.estimators import Estimator
+from sim.study.integration import Weight, integration_rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,8 @@ class Curve:
     h: Floats
     """NaN where it is chosen in each replication."""
     truth: Floats
+    weights: Floats
+    """The rule of integration over x."""
 
     @property
     def cells(self) -> slice:
@@ -48,14 +51,6 @@ class Curve:
     def windows(self) -> Floats:
         return self.estimator.smoother.kernel.windows(self.x, self.h, self.estimator.smoother.side)
 
-    @cached_property
-    def weights(self) -> Floats:
-        """The trapezoid rule on x."""
-        order, weights = np.argsort(self.x), np.empty(len(self.x))
-        steps = np.diff(self.x[order])
-        weights[order] = (np.append(steps, 0) + np.append(0, steps)) / 2
-        return weights
-
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -66,6 +61,7 @@ class Cells:
     x_rules: list[str]
     baseline: str
     source: Source
+    weight: Weight
 
     def __len__(self) -> int:
         return len(self.curves) * len(self.x_rules)
@@ -165,7 +161,12 @@ class Cells:
 
 
 def build_cells(
-    source: Source, estimators: list[Estimator], n: int, points: list[Entry], baseline: str
+    source: Source,
+    estimators: list[Estimator],
+    n: int,
+    points: list[Entry],
+    baseline: str,
+    weight: Weight,
 ) -> Cells:
     fixed = np.array([point.formula.constant for point in points], dtype=float)
     curves: list[Curve] = []
@@ -178,10 +179,10 @@ def build_cells(
             if rule.needs_x:
                 _within_support(source.domain, fixed)
             with blaming(key):
-                plan = Plan(estimator.name, estimator.smoother, source.model, n, fixed)
+                plan = Plan(estimator.name, estimator.smoother, source.model, n, fixed, weight)
                 h = estimator.h_scale * rule.planned(plan)
                 if len(extreme := h[past_limits(h, source.domain)]):
-                    raise ValueError(f"{extreme[0]:g} is past {H_LIMITS}")
+                    raise ValueError(f"{extreme[0]:g} is past {LIMITS}")
             x = fixed.copy()
             for k in np.flatnonzero(np.isnan(fixed)):
                 x[k] = points[k].formula.at(h[k])
@@ -189,15 +190,13 @@ def build_cells(
             if x.tobytes() not in truths:
                 with blaming(f"estimators.{estimator.name}"):
                     truths[x.tobytes()] = estimator.estimand.truth(source, x)
-            curves.append(Curve(estimator, rule, len(curves) * len(x), x, h, truths[x.tobytes()]))
-    return Cells(n, curves, [point.text for point in points], baseline, source)
-
-
-H_LIMITS = "the limits of 1e-12 to 1e12 times the spread of X"
-
-
-def past_limits(h: Floats, domain: Domain) -> Booleans:
-    return (h < 1e-12 * domain.spread) | (h > 1e12 * domain.spread)
+            truth, rule_of_x = truths[x.tobytes()], integration_rule(x, weight)
+            if rule.needs_truth and len(lacking := x[np.isnan(truth)]):
+                raise StudyError(
+                    f"{key}: {rule.text} needs the truth, and there is none at x = {lacking[0]:g}"
+                )
+            curves.append(Curve(estimator, rule, len(curves) * len(x), x, h, truth, rule_of_x))
+    return Cells(n, curves, [point.text for point in points], baseline, source, weight)
 
 
 def _within_support(domain: Domain, x: Floats) -> Floats:

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
+from analysis.errors import blaming
 from estimators.compiled import Floats
 from estimators.inputs import MAX_DEGREE, one_of
 from estimators.kernels import SIDES
 from sim.data.source import Source
-from sim.formulas.parser import count
-from sim.user.functions import UserFunction
+from sim.formulas.parser import Formula, count, parse
+from sim.user.functions import UserFunction, as_target, load_function
 
 
 class Estimand(Protocol):
@@ -39,8 +42,44 @@ class OfRegression(Estimand):
 
     def truth(self, source: Source, x: Floats) -> Floats:
         if source.regression is None:
-            raise ValueError("regression or truth: one must say what is estimated")
+            raise ValueError("needs a regression or a truth, to say what it estimates")
         return source.domain.derivative(source.regression, x, self.derivative, self.side)
+
+
+@dataclass(frozen=True)
+class Stated(Estimand):
+    """A target that the study gives, by a formula or by a function. It is never differentiated."""
+
+    derivative: int
+    side: int
+    formula: Formula | None
+    function: UserFunction | None = None
+
+    @classmethod
+    def read(cls, key: str, value: Any, earlier: Estimand, source: Source) -> "Stated":
+        with blaming(key):
+            if callable(value) or isinstance(value, dict):
+                function = load_function(key, as_target(key, value), ("at",))
+                return cls(earlier.derivative, earlier.side, None, function)
+            params = source.settings.get("regression", {}).get("params")
+            return cls(earlier.derivative, earlier.side, parse(value, "x", params))
+
+    @property
+    def kind(self) -> Any:
+        return None
+
+    def truth(self, source: Source, x: Floats) -> Floats:
+        values = self.formula(x) if self.formula else self._call(x)
+        if len(undefined := x[~np.isfinite(values)]):
+            raise ValueError(f"the truth is not a finite number at x = {undefined[0]:g}")
+        return values
+
+    def _call(self, x: Floats) -> Floats:
+        assert self.function
+        try:
+            return np.resize(self.function.numbers(self.function(x), "truth", len(x), True), len(x))
+        except Exception as error:
+            raise ValueError(f"truth: {self.function.failure(error)}") from error
 
 
 def _derivative(key: str, value: Any, earlier: Estimand, source: Source) -> Estimand:
@@ -54,6 +93,7 @@ def _side(key: str, value: Any, earlier: Estimand, source: Source) -> Estimand:
 ESTIMANDS: dict[str, Callable[[str, Any, Estimand, Source], Estimand]] = {
     "derivative": _derivative,
     "side": _side,
+    "truth": Stated.read,
 }
 """The keys of an estimator that say what it aims at. Each amends what those before it gave."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from analysis.errors import StudyError, blaming, mapping
+from analysis.errors import StudyError, blaming, check_name, mapping
 from analysis.theory.model import DEGREES, Smoother
 from estimators.bandwidths.tuning import PARTITIONS
 from estimators.constants import equivalent_scale
@@ -50,6 +50,7 @@ class Shared(NamedTuple):
     kernel: Kernel
     h: list[BandwidthRule]
     trim: float
+    truth: Any
 
 
 def named(entry: Any) -> dict[str, Any]:
@@ -64,12 +65,6 @@ def named(entry: Any) -> dict[str, Any]:
     degree = settings.get("degree")
     names = [name for name, standard in DEGREES.items() if standard == degree]
     return {"name": names[0] if names else f"degree_{degree}"} | settings
-
-
-def check_name(key: str, name: str) -> str:
-    if not (name.strip() and name.isprintable() and len(name) <= 60):
-        raise StudyError(f"{key}: a name is 1 to 60 printable characters, not {name[:70]!r}")
-    return name
 
 
 def read_trim(key: str, value: Any) -> float:
@@ -94,7 +89,7 @@ def read_estimators(value: Any, shared: Shared) -> list[Estimator]:
 
 def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
     get, is_users, source = settings.get, "_target_" in settings, shared.source
-    estimand = read_estimand(key, settings, source)
+    estimand = read_estimand(key, {"truth": shared.truth} | settings, source)
     smoother = _smoother(key, settings, estimand, shared.kernel)
     rules = read_rules(f"{key}.h", settings["h"], source) if "h" in settings else shared.h
     for rule in rules:
@@ -112,7 +107,6 @@ def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
         interval = INTERVALS[one_of(f"{key}.interval", settings["interval"], INTERVALS)]
     if is_users:
         function = load_function(key, settings, ("x", "y", "at", "h"), ("rng", *source.columns))
-        settings |= function.settings
     # Whoever reads the stored settings has no need to work out a formula such as 19/20.
     numbers = {"degree": smoother.degree, "derivative": smoother.derivative}
     for name, value in (numbers | {"level": level, "trim": options.trim}).items():

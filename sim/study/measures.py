@@ -1,13 +1,26 @@
-"""The settings that name measures: `precision`, and the figures in `published`."""
+"""The settings that name measures: `measures`, `precision`, and the figures in `published`."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from analysis.errors import blaming, mapping
+import numpy as np
+
+from analysis.errors import StudyError, blaming, interruption, mapping
 from analysis.report.tables.standard import PUBLISHED
-from analysis.results.measures import MEASURES, Measure, Scope
-from estimators.inputs import unknown
+from analysis.results import monte_carlo
+from analysis.results.columns import is_taken
+from analysis.results.measures import MEASURES, Draws, Label, Layout, Measure, Quantile, Scope
+from analysis.results.monte_carlo import Estimate
+from analysis.results.tally import Tally
+from estimators.compiled import Floats
+from estimators.inputs import one_of, unknown
 from sim.formulas.parser import number
+from sim.study.axes import entries
+from sim.study.cells import Cells
+from sim.user.functions import UserFunction, as_target, load_function, short_name
+
+MAX_MEASURES = 50
+MAX_KEPT_VALUES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -18,8 +31,104 @@ class Precision:
     target: float
 
 
-def standard_measures() -> dict[str, Measure]:
-    return {name: measure for name, measure in MEASURES.items() if not measure.optional}
+@dataclass(frozen=True)
+class Loss(Measure):
+    """The mean of a user's loss(estimate, truth, **params), over the estimates that exist."""
+
+    label: Label
+    function: UserFunction
+    scope, optional = Scope.CELLS, True
+
+    def add(self, name: str, tally: Tally, draws: Draws) -> None:
+        try:
+            tally.add(name, self._losses(draws))
+        except Exception as error:
+            if isinstance(error, MemoryError) or interruption(error):
+                raise
+            raise StudyError(f"measures.{name}: {self.function.failure(error)}") from error
+
+    def _losses(self, draws: Draws) -> Floats:
+        truth = np.broadcast_to(draws.layout.truth, draws.errors.shape)
+        estimate, losses = draws.errors + truth, np.full(draws.errors.shape, np.nan)
+        if (exists := ~np.isnan(estimate)).any():
+            returned = self.function(estimate[exists], truth[exists])
+            losses[exists] = self.function.numbers(returned, "loss", exists.sum())
+        # To leave out a draw whose loss is NaN would flatter the estimator that gave it.
+        if len(bad := np.argwhere(exists & ~(losses > -np.inf))):
+            row, cell = bad[0]
+            where = f"in replication {draws.first + row}, at the estimate {estimate[row, cell]:g}"
+            raise self.function.wrong(f"{losses[row, cell]} {where}", "a number")
+        return losses
+
+    def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
+        return monte_carlo.mean(tally.moments(name, layout.size(self.scope)))
+
+
+def _quantiles(settings: dict[str, Any]) -> list[tuple[str, Measure]]:
+    listed = entries(
+        "measures.quantile", mapping("measures", settings, ("quantile",)).get("quantile")
+    )
+    found: list[tuple[str, Measure]] = []
+    for level in map(number, listed):
+        if not 0 < level < 1:
+            raise ValueError(f"a quantile must lie between 0 and 1, such as 0.9, not {level:g}")
+        name = f"error_q{100 * level:.12g}"
+        found.append((name, Quantile(Label(name), level)))
+    return found
+
+
+def _loss(value: dict[str, Any]) -> list[tuple[str, Measure]]:
+    settings = as_target("measures", value, ("name",))
+    name = str(settings.get("name", short_name(settings["_target_"])))
+    if not (name.isidentifier() and len(name) <= 60):
+        raise ValueError(f"a loss needs a name of letters, digits and _, not {name[:70]!r}")
+    if is_taken(name):
+        raise ValueError(f"{name} would clash with a column of smoothsim's; give another name")
+    function = load_function(f"measures.{name}", settings, ("estimate", "truth"))
+    return [(name, Loss(Label(name), function))]
+
+
+FORMS = {"quantile": _quantiles, "_target_": _loss}
+"""The measures that are written as a mapping, by the key that marks each."""
+
+
+def read_measures(value: Any, cells: list[Cells], replications: int) -> dict[str, Measure]:
+    """Those that every study has, and then those that it names."""
+    measures = {name: measure for name, measure in MEASURES.items() if not measure.optional}
+    named: dict[str, Measure] = {}
+    with blaming("measures"):
+        for entry in value if isinstance(value, list) else [value]:
+            for name, measure in _read_measure(entry):
+                if name in named:
+                    raise ValueError(f"{name} is given twice")
+                if measure.scope is Scope.CURVES and len(cells[0].x_rules) == 1:
+                    raise ValueError(f"{name} needs two or more x")
+                if len(named) == MAX_MEASURES:
+                    raise ValueError(f"the limit is {MAX_MEASURES}")
+                named[name] = measure
+        if (kept := kept_values(named, cells, replications)) > MAX_KEPT_VALUES:
+            raise ValueError(
+                f"medians and quantiles keep every value, and {replications:,} replications make "
+                f"{kept:,}; the limit is {MAX_KEPT_VALUES:,}"
+            )
+    return measures | named
+
+
+def _read_measure(entry: Any) -> list[tuple[str, Measure]]:
+    if callable(entry):
+        entry = {"_target_": entry}
+    if not isinstance(entry, dict):
+        name = one_of("measures", entry, MEASURES)
+        return [(name, MEASURES[name])]
+    for marker, read in FORMS.items():
+        if marker in entry:
+            return read(entry)
+    raise ValueError(f"the key {unknown(next(iter(entry), ''), FORMS)}")
+
+
+def kept_values(measures: dict[str, Measure], cells: list[Cells], replications: int) -> int:
+    scopes = {measure.scope for measure in measures.values() if measure.keeps_values}
+    return replications * sum(one.layout.size(scope) for one in cells for scope in scopes)
 
 
 def read_precision(value: Any, measures: dict[str, Measure]) -> Precision | None:

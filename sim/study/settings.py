@@ -19,16 +19,18 @@ from sim.study.axes import default_points, read_points, sample_sizes
 from sim.study.bandwidths.registry import read_rules
 from sim.study.cells import Cells, build_cells
 from sim.study.control import CONTROL_KEYS
+from sim.study.estimands import OfRegression, Stated
 from sim.study.estimators import Estimator, Shared, read_estimators, read_trim
-from sim.study.measures import Precision, read_precision, read_published, standard_measures
-from sim.user.functions import UserFunction
+from sim.study.integration import read_weight
+from sim.study.measures import Loss, Precision, read_measures, read_precision, read_published
+from sim.user.functions import UserFunction, storable
 
 MAX_CELLS = 500_000
 MAX_CURVES = 2_000
 MAX_REPLICATIONS = 10**12
 STUDY_KEYS = (
     *(*SOURCES, "regression", "noise", "kernel", "estimators", "baseline"),
-    *("n", "h", "x", "trim", "seed"),
+    *("n", "h", "x", "trim", "truth", "measures", "integration_weight", "seed"),
 )
 KEYS = (*STUDY_KEYS, "replications", "precision", "published", *CONTROL_KEYS)
 
@@ -49,7 +51,10 @@ class Study:
     @cached_property
     def functions(self) -> list[UserFunction]:
         """All of the user's that it calls."""
-        parts: list[Any] = [self.source]
+        parts: list[Any] = [
+            self.source,
+            *(m for m in self.measures.values() if isinstance(m, Loss)),
+        ]
         for estimator in self.estimators:
             parts += [estimator, estimator.estimand, *estimator.h]
         return list(dict.fromkeys(part.function for part in parts if part.function))
@@ -82,7 +87,9 @@ def build_study(config: dict[str, Any]) -> Study:
         kernel = kernel_named(config["kernel"])
     source = build_source(config | {"seed": seed, "n": sizes})
     rules, trim = read_rules("h", config["h"], source), read_trim("trim", config.get("trim", TRIM))
-    estimators = read_estimators(config["estimators"], Shared(source, kernel, rules, trim))
+    if (truth := config.get("truth")) is not None:
+        Stated.read("truth", truth, OfRegression(), source)
+    estimators = read_estimators(config["estimators"], Shared(source, kernel, rules, trim, truth))
     names = [estimator.name for estimator in estimators]
     baseline = str(config.get("baseline", names[0]))
     if baseline not in names:
@@ -90,9 +97,10 @@ def build_study(config: dict[str, Any]) -> Study:
     x = config["x"] if "x" in config else default_points(source.model)
     points = read_points(x, source.model)
     _check_size(sum(len(estimator.h) for estimator in estimators), len(sizes), len(points))
-    cells = [build_cells(source, estimators, n, points, baseline) for n in sizes]
+    weight = read_weight(config.get("integration_weight"), source)
+    cells = [build_cells(source, estimators, n, points, baseline, weight) for n in sizes]
 
-    measures = standard_measures()
+    measures = read_measures(config.get("measures", []), cells, replications)
     precision = read_precision(config.get("precision"), measures)
     if precision and not cells[0].having(measures[precision.measure]).any():
         raise StudyError(f"precision: no estimator here has a {precision.measure}")
@@ -104,13 +112,14 @@ def build_study(config: dict[str, Any]) -> Study:
         "h": config["h"],
         "x": x,
         "trim": trim if "trim" in config else None,
+        **{key: config.get(key) for key in ("truth", "measures", "integration_weight")},
         "seed": seed,
         "replications": replications,
         "precision": precision and vars(precision),
         "published": read_published(config.get("published"), names, len(points)),
     }
     plain = json.loads(
-        json.dumps({k: v for k, v in settings.items() if v is not None}, default=repr)
+        json.dumps({k: storable(v) for k, v in settings.items() if v is not None}, default=repr)
     )
     return Study(source, estimators, cells, measures, seed, replications, precision, plain)
 

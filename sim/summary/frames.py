@@ -7,26 +7,16 @@ import numpy as np
 import pandas as pd
 
 from analysis.results import flags, monte_carlo
+from analysis.results.columns import SUMMARY
 from analysis.results.measures import ERRORS, Measure, Scope
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
 from estimators.compiled import Booleans, Floats
 from sim.engine.chunks import DIFFERENCES, RETURNED
+from sim.engine.sample_fits import FURTHER
 from sim.study.cells import Cells
 
 Columns = dict[str, Any]
-
-_ORDER = (
-    *("estimator", "n", "h", "x", "truth", "h_rule", "x_rule", "h_sd", "replications", "failures"),
-    *("bias", "bias_mcse", "variance", "variance_mcse", "mse", "mse_mcse"),
-    *("bias_refined", "bias_refined_mcse", "bias_leading", "variance_leading", "mse_leading"),
-    *("bias_boundary_term", "bias_curvature_term", "bias_density_term"),
-    *("bias_population", "variance_population", "mse_population"),
-    *("coverage", "coverage_mcse", "length", "length_mcse", "mean_se", "se_ratio"),
-    *("se_ratio_mcse", "level", "intervals", "edge_hits", "capped"),
-    *("derivative", "bias_order", "h_optimal"),
-)
-"""The first columns of summary.csv. Any other measures follow, and then the flags."""
 
 
 def measured(
@@ -57,6 +47,11 @@ def measured(
     for name in "edge_hits", "capped":
         hits = tally.moments(RETURNED + name, detailed)
         columns[name] = in_every_cell(cells, np.round(hits.number * monte_carlo.mean(hits).value))
+    for name in sorted(tally.names()):
+        if name.startswith(RETURNED + FURTHER):
+            parts = monte_carlo.mean(tally.moments(name, detailed))
+            everywhere = Estimate(*(in_every_cell(cells, part) for part in parts))
+            columns |= everywhere.columns(name.removeprefix(RETURNED))
     columns["derivative"] = cells.each("estimator.smoother.derivative")
     return columns
 
@@ -81,8 +76,8 @@ def labels(cells: Cells) -> Columns:
 
 def summary(columns: Columns, raised: dict[str, Booleans]) -> Columns:
     """In the order of summary.csv, with the flags."""
-    others = [name for name in columns if name.removesuffix("_mcse") not in _ORDER]
-    return {name: columns[name] for name in (*_ORDER, *others)} | {"flags": flags.words(raised)}
+    others = [name for name in columns if name.removesuffix("_mcse") not in SUMMARY]
+    return {name: columns[name] for name in (*SUMMARY, *others)} | {"flags": flags.words(raised)}
 
 
 def differences(

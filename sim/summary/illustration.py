@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from estimators.compiled import Floats
 from estimators.core.routes import fit_points
 from estimators.data import levelled
 from sim.data.source import Source
@@ -23,19 +24,24 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
             np.sort(first.h[first.estimator == estimator.name].dropna()),
             estimator.smoother,
         )
-        if len(used) and not (estimator.function or smoother.derivative):
+        one_h = not all(rule.fills_windows for rule in estimator.h)
+        if len(used) and one_h and not (estimator.function or smoother.derivative):
             h = np.full(len(x), used[len(used) // 2])
             b = fit_points(levelled(*sample), x, h, smoother.kernel, smoother.degree, smoother.side)
             fits.append(
                 pd.DataFrame({"estimator": estimator.name, "h": h, "x": x, "value": b[:, 0]})
             )
-    shown = np.unique(np.linspace(0, n - 1, _POINTS_SHOWN).astype(int))
+    shown = shown_rows(n)
     no_fits = pd.DataFrame(columns=["estimator", "h", "x", "value"])
     return {
         "model": model,
         "example": pd.DataFrame({"n": n, "x": sample.x[shown], "y": sample.y[shown]}),
         "example_fits": pd.concat(fits, ignore_index=True) if fits else no_fits,
     }
+
+
+def shown_rows(n: int) -> Floats:
+    return np.unique(np.linspace(0, n - 1, _POINTS_SHOWN).astype(int))
 
 
 def _model(source: Source, sample: Sample) -> pd.DataFrame:

@@ -61,13 +61,15 @@ def integrated(
 
 
 def _optimal_bandwidths(cells: Cells) -> Floats:
-    """Of each estimator that has a curve which theory covers."""
+    """Of each estimator that has a curve which theory covers, and no truth of its own."""
     model = cells.source.model
     optima: dict[Any, float] = {}
     for curve in cells.curves:
         fit, smoother = (curve.estimator, curve.x.tobytes()), curve.estimator.smoother
-        if model and curve.linear and fit not in optima:
-            optima[fit] = optimal_integrated_bandwidth(model, smoother, np.sort(curve.x), cells.n)
+        stated = curve.estimator.estimand.kind is None
+        if model and curve.linear and not stated and fit not in optima:
+            x = np.sort(curve.x)
+            optima[fit] = optimal_integrated_bandwidth(model, smoother, x, cells.n, cells.weight)
     return np.array([optima.get((c.estimator, c.x.tobytes()), np.nan) for c in cells.curves])
 
 

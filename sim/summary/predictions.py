@@ -69,7 +69,7 @@ def _too_rough(source: Source, curve: Curve) -> Booleans:
     smoother = curve.estimator.smoother
     if source.model:
         return assumptions_fail(source.model, smoother, curve.x)
-    if source.regression is None:
+    if source.regression is None or curve.estimator.estimand.kind is None:
         return np.zeros(len(curve.x), dtype=bool)
     order = max(smoother.degree, smoother.derivative) + 1
     return np.isnan(source.domain.taylor(source.regression, curve.x, order, smoother.side)[order])
@@ -84,13 +84,17 @@ def dense_theory(study: Study) -> pd.DataFrame:
             series += _series(
                 cells, [c for c in cells.curves if c.estimator is estimator and c.linear]
             )
-        if model and series:
+        # A user's function for the truth may be slow, or known at the study's own x alone.
+        if model and series and not estimator.estimand.function:
             rows = {
                 key: np.concatenate([np.broadcast_to(one[key], len(one["x"])) for one in series])
                 for key in series[0]
             }
             n, x, h = (rows[key].astype(float) for key in ("n", "x", "h"))
-            truth = estimator.estimand.truth(study.source, x)
+            try:
+                truth = estimator.estimand.truth(study.source, x)
+            except ValueError:  # A stated truth need not exist between the study's x.
+                continue
             columns = theory_columns(model, estimator.smoother, n, x, h, truth)[0]
             words = flags.words({flags.BOUNDARY: at_boundary(model, estimator.smoother, x, h)})
             frames.append(pd.DataFrame(rows | columns | {"flags": words}))

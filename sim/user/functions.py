@@ -46,12 +46,6 @@ class UserFunction:
         sources = sorted(module.source for module in self.modules.values())
         return hashlib.sha256(b"\0".join(sources)).hexdigest()
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """As config.yaml holds it."""
-        params = {name: _described(value) for name, value in self.params.items()}
-        return {"_target_": self.name} | ({"params": params} if params else {})
-
     def __call__(self, *arguments: Any, offers: Offers = _NO_OFFERS) -> Any:
         """Call it on copies of any arrays, which it is free to spoil."""
         copies = [value.copy() if isinstance(value, np.ndarray) else value for value in arguments]
@@ -65,17 +59,18 @@ class UserFunction:
 
     def numbers(self, value: Any, what: str, points: int, one_will_do: bool = False) -> Floats:
         """What it returned, as one real number for each point, or a single one if that will do."""
-        expected = f"{'one number, or ' if one_will_do else ''}one for each point"
         try:
             array = np.asarray(value)
-            if value is None or array.dtype.kind in "cSU":
+            if value is None or array.dtype.kind in "cSUmM":
                 raise TypeError
             array = array.astype(float, copy=False).ravel()
         except (TypeError, ValueError):
-            raise self.wrong(f"{value!r:.40} for {what}", expected) from None
-        if len(array) != points and not (one_will_do and len(array) == 1):
-            raise self.wrong(f"{len(array)} of {what} for {points} points", expected)
-        return array
+            returned = f"{value!r:.40} for {what}"
+        else:
+            if len(array) == points or (one_will_do and len(array) == 1):
+                return array
+            returned = f"{len(array)} of {what} for {points} points"
+        raise self.wrong(returned, f"one number{', or one' if one_will_do else ''} for each point")
 
     def failure(self, error: Exception) -> str:
         """One line on why a call failed."""
@@ -112,10 +107,7 @@ def load_function(
             raise ValueError(f"{key}.params.{name}: YAML could not hold it, so pass it from Python")
     with blaming(f"{key}._target_"):
         function = target if callable(target) else _resolve(str(target))
-        inner = getattr(function, "func", function)
-        module = inspect.getmodule(inner)
-        own_name = getattr(inner, "__qualname__", type(inner).__name__)
-        name = f"{getattr(module, '__name__', '')}.{own_name}" if callable(target) else str(target)
+        name = _full_name(target)
         try:
             signature = inspect.signature(function)
             named = (
@@ -130,8 +122,34 @@ def load_function(
             ) from None
     content = content_of(function)
     through = [] if callable(target) else [name.replace(":", ".").rpartition(".")[0]]
-    modules = reached_modules(module, [*through, *content.modules, *content_of(params).modules])
+    home = inspect.getmodule(getattr(function, "func", function))
+    modules = reached_modules(home, [*through, *content.modules, *content_of(params).modules])
     return UserFunction(function, params, name, takes, modules, content.digest)
+
+
+def storable(value: Any) -> Any:
+    """Settings as config.yaml can hold them, with each function by its name."""
+    if callable(value):
+        return {"_target_": _full_name(value)}
+    if isinstance(value, list):
+        return [storable(entry) for entry in value]
+    if not isinstance(value, dict):
+        return value
+    stored = {key: storable(entry) for key, entry in value.items()}
+    if "_target_" in value:
+        stored["_target_"] = _full_name(value["_target_"])
+        if value.get("params"):
+            params = mapping("params", value["params"])
+            stored["params"] = {name: _described(entry) for name, entry in params.items()}
+    return stored
+
+
+def _full_name(target: Any) -> str:
+    if not callable(target):
+        return str(target)
+    inner = getattr(target, "func", target)
+    module = getattr(inspect.getmodule(inner), "__name__", "")
+    return f"{module}.{getattr(inner, '__qualname__', type(inner).__name__)}"
 
 
 def _resolve(target: str) -> Any:

@@ -211,7 +211,8 @@ def _draw_model(results: Results, chart: Chart, looks: Palette) -> Drawing:
         2, 1 if chart.width == "single" else 2, chart.width, chart.height
     )
     legend = panel_plots.model(left, right, chart, model, sample, fits, looks)
-    for ax, label in (left, "$Y$"), (right, "Design density $f(x)$"):
+    known = model.density.notna().any()
+    for ax, label in (left, "$Y$"), (right, "Design density $f(x)$" if known else "Density of $X$"):
         ax.set(xlabel="$x$", ylabel=label)
         set_ticks(ax.xaxis)
         set_ticks(ax.yaxis)
@@ -219,8 +220,8 @@ def _draw_model(results: Results, chart: Chart, looks: Palette) -> Drawing:
     n = int(sample.n.iloc[0])
     part = f", of which {len(sample)} points are shown," if len(sample) < n else ""
     caption = (
-        f"The regression function, one sample of n = {n}{part} and its fits (left), and the "
-        "design density (right)."
+        f"One sample of n = {n}{part} with its fits and any regression function (left), and "
+        f"{'the design density' if known else 'a histogram of its X'} (right)."
     )
     parts = {"model": model, "sample": sample, "fit": fits}
     data = pd.concat([frame.assign(part=name) for name, frame in parts.items() if len(frame)])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from analysis.report.figures.charts import Chart, read_chart
 from analysis.report.rows import RULES, filtered, measure_rows, thinned, varying
+from analysis.results.columns import further_measures
 from analysis.results.frames import Results
 
 
@@ -22,7 +23,7 @@ def standard_figures(results: Results) -> dict[str, Chart]:
     if len(results.configs) == 1:
         charts["model"] = Chart(kind="model")
     main = axes[0]
-    for measure in ("bias", "variance", "mse", *coverage):
+    for measure in ("bias", "variance", "mse", *coverage, *further_measures(list(summary))):
         add(measure, measure, main)
     further = [*results.factors[:2], "h"] if results.factors else []
     if is_grid:
@@ -32,6 +33,8 @@ def standard_figures(results: Results) -> dict[str, Chart]:
             add(f"{measure}_by_{re.sub(r'[^A-Za-z0-9]+', '_', axis)}", measure, axis)
     if is_grid and len(results.integrated):
         add("mise", "mise", _axes(results, results.integrated)[0])
+    for measure in further_measures(list(results.integrated)):
+        add(measure, measure, _axes(results, results.integrated)[0])
     if main == "h" and summary.bias_order.notna().any():
         add("bias_scaled", "bias_scaled", "h", where={"estimator": _having(summary, "bias_order")})
     if main in ("h", "x") and _having(summary, "bias_density_term"):

@@ -169,7 +169,8 @@ def pivot(results: Results, spec: Pivot) -> Table:
             made = entry(row, scale, is_leading and scale == 1)
             # Marks stand beside the first measure, and beside another only if its own differ.
             shown = entries.get((*key, spec.values[0]), Entry())
-            if position and (made.marks, made.failed) == (shown.marks, shown.failed):
+            same = (made.marks, made.failed) == (shown.marks, shown.failed)
+            if position and (same or not made.value):
                 made = made._replace(marks="", failed="")
             entries[*key, value] = made
     down = _in_order([key[: len(rows)] for key in entries])

@@ -9,6 +9,7 @@ import pandas as pd
 from analysis.report.rows import excerpt, named_pairs, varying, with_measure
 from analysis.report.tables.pivot import Pivot, Table, pivot
 from analysis.results import flags
+from analysis.results.columns import further_measures
 from analysis.results.frames import Results
 
 PUBLISHED = ("bias", "abs_bias", "variance", "mse", "coverage", "length")
@@ -56,7 +57,11 @@ def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], 
     values = ["bias_difference", "bias_difference_leading", "mse_difference"]
     yield "differences", named_pairs(results), values, "Paired differences on the same samples."
 
-    values = ["mise", "mise_relative", "integrated_squared_bias", "integrated_variance"]
+    if further := further_measures(list(summary)):
+        yield "measures", summary, ["rmse", *further], "Further measures."
+
+    further = further_measures(list(results.integrated))
+    values = ["mise", "mise_relative", *further, "integrated_squared_bias", "integrated_variance"]
     yield "integrated", results.integrated, values, "Errors integrated over x."
 
     values = ["coverage", "length", "mean_se", "se_ratio"]
@@ -65,7 +70,13 @@ def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], 
     chosen = summary[summary.h_sd.notna()]
     at_limit = chosen["flags"].str.contains(flags.AT_LIMIT)
     chosen = chosen.assign(flags=np.where(at_limit, flags.AT_LIMIT, ""))
-    chosen = chosen.drop_duplicates([*results.factors, "estimator", "n", "h_rule"])
+    # One row stands for a curve, unless its rule gives each x an h of its own.
+    keys = [*results.factors, "estimator", "n", "h_rule"]
+    distinct = chosen.groupby([*keys, "failures"]).h.transform("nunique")
+    along_x = distinct.groupby([chosen[key] for key in keys]).transform("max") > 1
+    chosen = chosen[along_x | ~chosen.duplicated(keys)]
+    if along_x.any():
+        chosen = chosen.assign(x_rule=chosen.x_rule.where(along_x, "all"))
     yield "bandwidths", chosen, ["h", "h_sd", "edge_hits", "capped"], "The bandwidths chosen."
 
     values = ["slope", "exponent", "population_slope"]

@@ -88,7 +88,7 @@ class OptimalIntegrated(BandwidthRule):
         model = _model(self, plan)
         if len(plan.x) == 1 and np.isinf([model.design.lower, model.design.upper]).any():
             raise ValueError(f"{self.text} needs a grid of x, or a bounded support")
-        h = optimal_integrated_bandwidth(model, plan.smoother, np.sort(plan.x), plan.n)
+        h = optimal_integrated_bandwidth(model, plan.smoother, np.sort(plan.x), plan.n, plan.weight)
         if np.isnan(h):
             raise ValueError(f"no h is optimal for {plan.estimator} over x: {_NO_OPTIMUM}")
         return np.full(len(plan.x), h)

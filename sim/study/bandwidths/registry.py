@@ -8,7 +8,7 @@ from estimators.bandwidths.selectors import SELECTORS
 from estimators.inputs import unknown
 from sim.data.source import Source
 from sim.study.axes import entries, refuse_repeats
-from sim.study.bandwidths.chosen import Own, Selected
+from sim.study.bandwidths.chosen import Neighbours, Oracle, Own, Selected, UsersSelector
 from sim.study.bandwidths.planned import Given, Optimal, OptimalIntegrated, PerPoint
 from sim.study.bandwidths.rule import BandwidthRule
 
@@ -24,10 +24,13 @@ WORDS: dict[str, BandwidthRule] = {
     **{name: Selected(name) for name in SELECTORS},
     "optimal": Optimal(),
     "optimal_integrated": OptimalIntegrated(),
+    "oracle": Oracle(),
     "own": Own(),
 }
 FORMS = {
     "per_x": Form(PerPoint.read, "{per_x: [0.3, 0.2, 0.3]}"),
+    "neighbours": Form(Neighbours.read, "{neighbours: 0.3}"),
+    "_target_": Form(UsersSelector.read, "{_target_: sim.examples.scaled_spread}"),
 }
 """By the key that marks each."""
 
@@ -37,11 +40,16 @@ def read_rules(key: str, value: Any, source: Source) -> list[BandwidthRule]:
     with blaming(key):
         listed = entries(key, value) if isinstance(value, list) else [value]
         rules = [rule for entry in listed for rule in _read(key, entry, source)]
+        for name in (rule.text for rule in rules if rule.function):
+            if name in (*WORDS, *FORMS) or not any(map(str.isalpha, name)):
+                raise ValueError(f"{name!r} is a rule already, so give your selector another name")
         refuse_repeats([rule.text for rule in rules])
         return rules
 
 
 def _read(key: str, entry: Any, source: Source) -> list[BandwidthRule]:
+    if callable(entry):
+        entry = {"_target_": entry}
     if isinstance(entry, dict):
         for marker, form in FORMS.items():
             if marker in entry:

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from analysis.theory.model import Model, Smoother
-from estimators.compiled import Floats
-from estimators.data import Data, levelled
+from analysis.theory.model import Domain, Model, Smoother
+from estimators.compiled import Booleans, Floats
+from estimators.data import NO_WEIGHTS, Data
 from sim.data.streams import Purpose
+from sim.study.integration import Weight
 from sim.user.functions import Offers, UserFunction
+
+LIMITS = "the limits of 1e-12 to 1e12 times the spread of X"
+
+
+def past_limits(h: Floats, domain: Domain) -> Booleans:
+    return (h < 1e-12 * domain.spread) | (h > 1e12 * domain.spread)
 
 
 class Plan(NamedTuple):
@@ -23,6 +30,7 @@ class Plan(NamedTuple):
     n: int
     x: Floats
     """NaN where x is a formula in h."""
+    weight: Weight
 
 
 class Options(NamedTuple):
@@ -34,7 +42,7 @@ class Options(NamedTuple):
     partition: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Replication:
     """One sample, in the order drawn."""
 
@@ -42,10 +50,14 @@ class Replication:
     y: Floats
     columns: dict[str, Any]
     rng: Callable[[Purpose], np.random.Generator]
+    level: float
+    """A constant that fits take from Y, so as to keep its variation."""
 
     @cached_property
     def sorted(self) -> Data:
-        return levelled(self.x, self.y).sorted()
+        order = np.argsort(self.x)
+        y = self.y[order] - self.level if self.level else self.y[order]
+        return Data(self.x[order], y, NO_WEIGHTS, self.level)
 
     def offers(self, purpose: Purpose) -> Offers:
         """What a user's function may ask for by name."""
@@ -88,8 +100,9 @@ class BandwidthRule(Protocol):
     """Whether h comes from each sample."""
     needs_x: bool = True
     """Whether x must be known before h is, and so cannot be a formula in h."""
+    needs_truth: bool = False
     per_point: bool = False
-    """Whether each x has an h of its own."""
+    """Whether it plans an h for each x."""
     suits_fit: bool = False
     """Whether h depends on the estimator's degree and kernel."""
     fills_windows: bool = False

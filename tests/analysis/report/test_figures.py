@@ -68,6 +68,26 @@ def test_the_optimal_h_is_marked(tilt):
     assert_allclose(marks, (0.01 / 2000 / 4 / np.array([5 / 9, 1 / 3]) ** 2) ** 0.2)
 
 
+def test_the_failure_rate():
+    results = sim.run(n=10, h=[0.05, 0.1], estimators="local_linear", replications=200)
+    figure, rate = results.plot("failure_rate"), results.summary.failures / 200
+    assert_allclose(np.hstack(drawn(figure, "None"))[1], rate)
+    bars = np.array(figure.axes[0].collections[0].get_segments())[:, :, 1]
+    assert_allclose(np.ptp(bars, axis=1), 2 * 1.96 * np.sqrt(rate * (1 - rate) / 199))
+
+
+def test_the_rmse_has_its_theory(tilt):
+    h, leading = drawn(tilt.plot("rmse"), "--")[1]
+    assert_allclose(leading, np.sqrt(h**4 / 9 + 0.01 / (2 * 1000 * h)))
+
+
+def test_a_heatmap_puts_each_value_under_its_labels():
+    results = sim.run(n=[100, 400], h=H, estimators="local_linear", replications=20)
+    ax = results.plot("mse", kind="heatmap", x="h", by="n").axes[0]
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["100", "400"]
+    assert_allclose(ax.collections[0].get_array(), results.summary.mse.to_numpy().reshape(2, 3))
+
+
 def test_a_label_that_names_nothing_is_refused(tilt):
     with pytest.raises(sim.StudyError, match="did you mean local_linear"):
         tilt.plot("bias", labels={"local_linar": "LL"})

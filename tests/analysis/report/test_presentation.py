@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from fractions import Fraction
 from itertools import combinations
 
 import matplotlib
@@ -146,6 +147,7 @@ def test_a_pivot_keeps_every_number_and_marks_the_doubtful():
     assert float(constant.value) == pytest.approx(
         1000 * results.summary.mse[0], abs=float(constant.error) / 2
     )
+    assert float(constant.error) == pytest.approx(1000 * results.summary.mse_mcse[0], rel=0.2)
     assert (linear.marks, bool(linear.failed)) == ("†", True)
     assert "Heavy tails" in to_markdown(table)
 
@@ -158,6 +160,25 @@ def test_a_console_that_lacks_a_character_gets_an_escape(awkward, monkeypatch):
     )
     print(sim.load(awkward))
     assert sys.stdout.buffer.getvalue().count(rb"\u0394 \u2265") > 1
+
+
+def test_the_console_puts_each_number_under_its_heading():
+    results = sim.run("density_tilt", n=1000, h=0.3, estimators="local_linear", replications=2000)
+    line = next(line for line in repr(results).splitlines() if "local_linear" in line)
+    shown = [float(Fraction(re.sub(r"\(\d+\)", "", text))) for text in line.split()[1:]]
+    names = ["bias", "bias_refined", "bias_leading", "bias_population"]
+    row = results.summary.iloc[0][[*names, "mse", "mse_leading", "mse_population"]]
+    assert shown == pytest.approx(row.tolist(), rel=0.002)
+
+
+def test_published_figures_stand_beside_their_own_cells():
+    published = {"values": {"local_linear": {"mse": [1, 2]}}}
+    results = sim.run(x=[0.3, 0.6], published=published, replications=5)
+    table = standard_tables(results)["published"]
+    assert [(labels[0], entries[1].value) for labels, entries in table.rows] == [
+        ("0.3", "1"),
+        ("0.6", "2"),
+    ]
 
 
 def test_the_gap_is_split_into_parts_that_add_up():

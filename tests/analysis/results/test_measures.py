@@ -9,6 +9,7 @@ from scipy import stats
 import sim
 from analysis.results import monte_carlo
 from analysis.results.tally import Tally
+from estimators import local_polynomial
 
 
 def accuracy(*chunks):
@@ -43,6 +44,38 @@ def test_a_failure_is_left_out():
 
 def test_a_large_mean_does_not_cancel():
     assert accuracy(1e9 + np.array([1, 2, 3]))["variance"] == 1
+
+
+def test_quantiles_are_numpys_and_their_errors_honest():
+    values = np.random.default_rng(0).exponential(size=(2000, 1000))
+    values[values.argsort(axis=1) == 0] = np.nan
+    for level in 0.025, 0.5, 0.9:
+        found, error = monte_carlo.quantile(values, level)
+        assert_allclose(found, np.nanquantile(values, level, axis=0), rtol=1e-13)
+        exact_error = np.sqrt(level / (1 - level) / 2000)
+        assert abs(error.mean() - exact_error) < 0.01 * exact_error + 4 * stats.sem(error)
+    few = monte_carlo.quantile(np.array([[1, np.nan], [2, np.nan]]), 0.9)
+    assert_allclose(few, [[1.9, np.nan], [np.nan, np.nan]])
+
+
+def test_the_errors_of_integrated_measures_from_the_samples_themselves():
+    x = np.array([0.2, 0.5, 0.6])
+    results = sim.run("density_tilt", n=100, h=0.3, x=x, replications=70)
+    samples = [results.sample(r) for r in range(70)]
+    constant, linear = (
+        np.array([local_polynomial(*one, x, 0.3, p, "uniform").value - x**2 for one in samples])
+        for p in (0, 1)
+    )
+    row, rests = results.integrated.iloc[1], [linear[np.arange(70) % 32 != g] for g in range(32)]
+    for name, part in [
+        ("integrated_squared_bias", lambda errors: errors.mean(0) ** 2),
+        ("integrated_variance", lambda errors: errors.var(0, ddof=1)),
+    ]:
+        without_each = [np.trapezoid(part(rest), x) for rest in rests]
+        assert_allclose(row[f"{name}_mcse"], np.sqrt(31 * np.var(without_each)))
+    a, b = np.trapezoid(linear**2, x), np.trapezoid(constant**2, x)
+    assert_allclose(row.mise_ratio_mcse, stats.sem(a - a.mean() / b.mean() * b) / b.mean())
+    assert_allclose(row.mise_difference_mcse, stats.sem(a - b))
 
 
 def test_merged_moments_equal_those_of_the_whole():

@@ -34,6 +34,7 @@ def test_the_tilted_example():
     assert_allclose(results.summary.bias_leading, [1 / 180, 1 / 300], rtol=1e-13)
     assert_allclose(results.summary.bias_population, [1 / 180, 561 / 168500], rtol=1e-12)
     assert_allclose(results.differences.bias_difference_leading, -1 / 450, rtol=1e-13)
+    assert_allclose(results.differences.mse_difference_leading, 1 / 300**2 - 1 / 180**2)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +85,7 @@ def test_one_sided_limits_at_a_jump():
     assert_allclose(rows.bias_leading, -0.01 * 11 / 95)
     assert np.all(np.abs(rows.bias - rows.bias_population) < 4 * rows.bias_mcse)
     assert results.differences.empty
+    assert not rows["flags"].str.contains("boundary").any()
 
 
 def test_a_derivative_that_does_not_exist_has_no_bias():
@@ -170,6 +172,17 @@ def test_rates_match_their_exponents():
     assert_allclose(
         rates.slope[rates.measure == "bias"], rates.exponent[rates.measure == "bias"], atol=0.02
     )
+
+
+def test_the_rate_of_a_derivative_and_the_error_of_a_slope():
+    fits = [{"degree": 2, "derivative": 1}]
+    results = sim.run(
+        regression="cubic", estimators=fits, n=[500, 5000], h="n**(-1/7)/2", replications=50
+    )
+    rows, rates = results.summary, results.rates.set_index("measure")
+    assert_allclose(rates.exponent, [-2 / 7, -4 / 7, -4 / 7])
+    assert_allclose(rates.slope.mse, np.log10(rows.mse[1] / rows.mse[0]))
+    assert_allclose(rates.slope_mcse.mse, np.hypot(*(rows.mse_mcse / rows.mse)) / np.log(10))
 
 
 def test_a_derivative_lost_to_cancellation_is_empty():

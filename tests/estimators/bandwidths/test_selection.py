@@ -69,6 +69,19 @@ def test_gcv_and_aicc_from_the_hat_matrix(kernel, h):
     assert_allclose(aicc, np.log(variance) + (1 + trace / 30) / (1 - (trace + 2) / 30))
 
 
+@pytest.mark.parametrize(("grid", "on_edge"), [([0.5, 1, 2], True), ([0.04, 0.1, 2], False)])
+def test_the_lower_edge_of_the_search(grid, on_edge):
+    assert select_bandwidth(*noisy_sine(200), candidates=grid).on_edge == on_edge
+
+
+def test_the_weighted_rule_of_thumb():
+    x, y = noisy_sine(200)
+    w = np.exp(4 * x) / np.mean(np.exp(4 * x))
+    pilot = np.polynomial.Polynomial.fit(x, y, 4, w=np.sqrt(w))
+    ratio = np.sum((w * (y - pilot(x))) ** 2) / 195 * np.ptp(x) / np.sum(w * pilot.deriv(2)(x) ** 2)
+    assert_allclose(select_bandwidth(x, y, "rule_of_thumb", weights=w).h, (15 * ratio) ** 0.2)
+
+
 def test_rule_of_thumb_is_fan_and_gijbels():
     x, y = noisy_sine(200)
     pilot = np.polynomial.Polynomial.fit(x, y, 4)

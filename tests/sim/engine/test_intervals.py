@@ -1,6 +1,7 @@
 """Coverage, length and the standard error's own measures."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -65,6 +66,32 @@ def test_an_infinite_interval_exists_and_covers():
     assert r"\infty" in to_latex(standard_tables(results)["intervals"], "intervals")
     assert "inf" in repr(results)
     results.plot("length").render("png")
+
+
+def test_a_missing_interval_is_left_out_and_flagged():
+    results = sim.run(
+        estimators=[lambda x, y, at, h: {"value": at, "se": [np.nan if x[0] < 0.3 else 1]}], **SMALL
+    )
+    row, exist = results.summary.iloc[0], sum(results.sample(r).x[0] >= 0.3 for r in range(200))
+    assert (row.intervals, row.failures, row["flags"]) == (exist, 0, "missing intervals")
+
+
+def test_kept_and_replayed_intervals_are_those_of_their_sample(tmp_path):
+    settings = SMALL | {
+        "estimators": [{"degree": 1, "interval": "robust"}],
+        "regression": "1e9 + x",
+    }
+    results = sim.run(**settings, keep_estimates=True, output=tmp_path, figures=False)
+    expected = local_polynomial(*results.sample(7), 0.5, 0.2).interval("robust")
+    assert abs(expected.centre[0] - 1e9 - 0.5) < 0.2
+    for row in (
+        pd.read_parquet(tmp_path / "estimates.parquet").iloc[7],
+        sim.replay(7, **settings).iloc[0],
+    ):
+        found = row[["se", "lower", "upper"]].astype(float)
+        assert_allclose(
+            found, np.ravel([expected.se, expected.lower, expected.upper]), rtol=0, atol=1e-6
+        )
 
 
 def test_one_end_alone_is_a_one_sided_interval():

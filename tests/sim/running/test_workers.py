@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import sys
 from pathlib import Path
 
@@ -22,7 +21,6 @@ def fit(x, y, at, h):
         os._exit(0)
     return at
 """
-QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 def summary(folder):
@@ -39,24 +37,6 @@ def deadly(write):
         return ["estimators=[{name:mine,_target_:deadly.fit}]", "n=20", "figures=false"]
 
     return study
-
-
-@pytest.fixture
-def cluster(start, tmp_path):
-    """Start Dask with some workers, in a folder where they cannot import the user's modules."""
-
-    def with_workers(count, *options):
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            port = free.getsockname()[1]
-        address, elsewhere = f"tcp://127.0.0.1:{port}", tmp_path / "elsewhere"
-        elsewhere.mkdir(exist_ok=True)
-        start("dask", "scheduler", "--port", str(port), *QUIET, cwd=elsewhere)
-        worker = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", *QUIET, *options]
-        started = [start(*worker, cwd=elsewhere) for _ in range(count)]
-        return ["backend=dask", f"scheduler={address}"], started
-
-    return with_workers
 
 
 @pytest.mark.slow

@@ -41,3 +41,16 @@ def test_trim_and_h_scale_reach_the_fit(study, own, trim):
     values = [local_polynomial(*sample, 0.2, own).value for sample, own in zip(samples, h)]
     row = results.summary.iloc[0]
     assert_allclose([row.h, row.bias + row.truth], [np.mean(h), np.mean(values)])
+
+
+def test_estimators_with_other_folds_make_their_own_choices():
+    fits = [
+        {"name": str(k), "degree": 1, "h": "kfold", "folds": k, "partition": "slices"}
+        for k in (5, 20)
+    ]
+    results = sim.run(estimators=fits, regression="sine", n=100, replications=1)
+    expected = [
+        select_bandwidth(*results.sample(0), "kfold", folds=k, partition="slices").h
+        for k in (5, 20)
+    ]
+    assert_allclose(results.summary.h, expected)

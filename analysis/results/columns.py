@@ -1,0 +1,45 @@
+"""The names of the columns of results."""
+
+from analysis.results.measures import MEASURES
+
+SUMMARY = (
+    *("estimator", "n", "h", "x", "truth", "h_rule", "x_rule", "h_sd", "replications", "failures"),
+    *("bias", "bias_mcse", "variance", "variance_mcse", "mse", "mse_mcse"),
+    *("bias_refined", "bias_refined_mcse", "bias_leading", "variance_leading", "mse_leading"),
+    *("bias_boundary_term", "bias_curvature_term", "bias_density_term"),
+    *("bias_population", "variance_population", "mse_population"),
+    *("coverage", "coverage_mcse", "length", "length_mcse", "mean_se", "se_ratio"),
+    *("se_ratio_mcse", "level", "intervals", "edge_hits", "capped"),
+    *("derivative", "bias_order", "h_optimal"),
+)
+"""The first columns of summary.csv. Any other measures follow, and then the flags."""
+
+DERIVED = ("abs_bias", "abs_bias_refined", "bias_scaled", "failure_rate")
+"""What tables and figures work out from those."""
+
+_ELSEWHERE = (
+    *("flags", "own_flags", "baseline", "baseline_h_rule", "pairs", "x_range", "mise_ratio"),
+    *("mise_relative", "best_fixed_estimator", "best_fixed_h_rule", "best_fixed_pairs"),
+    *("measure", "h_slope", "slope", "exponent", "population_slope"),
+    # Swept settings, and the names that tables and figures use as they work.
+    *("experiment", "design", "regression", "noise", "generator", "kernel", "estimators", "seed"),
+    *("trim", "measures", "integration_weight", "stated_truth", "precision", "folder"),
+    *("value", "exact_value", "mcse", "leading", "population", "position", "lowest", "highest"),
+    *("model", "terms", "bias_terms", "heatmap", "rates", "along"),
+)
+
+
+def is_taken(name: str) -> bool:
+    """Whether a column of a user's could be mistaken for one of smoothsim's under this name."""
+    ours = name in MEASURES or name in (*SUMMARY, *DERIVED, *_ELSEWHERE)
+    return ours or name.endswith(("_mcse", "_leading", "_population", "_difference"))
+
+
+def further_measures(columns: list[str]) -> list[str]:
+    """Among the columns of a file, the measures that a study asked for or a user's code gave."""
+    return [
+        name
+        for name in columns
+        if f"{name}_mcse" in columns
+        and (MEASURES[name].optional if name in MEASURES else not is_taken(name))
+    ]

@@ -1,0 +1,117 @@
+"""The source that a user's own function draws."""
+
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from analysis.errors import StudyError, blaming, interruption
+from analysis.theory.model import TYPICAL_LEVELS, Domain
+from estimators.compiled import Floats
+from sim.data.formula_source import read_group
+from sim.data.source import Source
+from sim.data.streams import Batch, Purpose, Streams, chunk_length
+from sim.formulas.parser import Formula
+from sim.user.functions import ReturnError, UserFunction, as_target, load_function
+
+_ARGUMENTS = ("at", "h", "rng", "degree", "derivative", "kernel")
+"""Names that users' functions get from smoothsim, and so no column may have."""
+
+
+@dataclass(frozen=True, eq=False)
+class GeneratorSource(Source):
+    """Nothing is known of the model, but what one sample shows, and m if the study gives it."""
+
+    settings: dict[str, Any]
+    regression: Formula | None
+    domain: Domain
+    typical_y: Floats
+    columns: tuple[str, ...] = ()
+    function: UserFunction | None = None
+    model = None
+
+    def streams(self, seed: int, n: int) -> Streams:
+        assert self.function
+        return _GeneratedStreams(self.function, self.columns, seed, n)
+
+
+def read_generator(config: dict[str, Any]) -> GeneratorSource:
+    """Draws the first sample, which shows the scale of the data and names its further columns."""
+    for key in "design", "noise":
+        if config.get(key) is not None:
+            raise StudyError(
+                f"{key}: a generator draws the samples itself, so give one or the other"
+            )
+    with blaming("generator"):
+        target = as_target("generator", config["generator"])
+        function = load_function("generator", target, ("n", "rng"))
+    settings, regression = {"generator": target}, None
+    if config.get("regression") is not None:
+        settings["regression"], (regression,) = read_group("regression", config["regression"])
+    n = int(np.ravel(config["n"])[0])
+    x, y, columns = _GeneratedStreams(function, (), config["seed"], n).draw(0)
+    for name in columns:
+        if not isinstance(name, str) or name in _ARGUMENTS:
+            raise StudyError(f"generator: {function.name} may not name a column {name!r}")
+    domain = Domain(-np.inf, np.inf, np.quantile(x, TYPICAL_LEVELS))
+    typical_y = np.quantile(y, TYPICAL_LEVELS)
+    return GeneratorSource(settings, regression, domain, typical_y, tuple(columns), function)
+
+
+class _GeneratedStreams(Streams):
+    """Each replication has a random stream of its own."""
+
+    def __init__(self, function: UserFunction, columns: tuple[str, ...], seed: int, n: int) -> None:
+        super().__init__(seed, n)
+        self.function, self.columns = function, columns
+
+    def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
+        first = chunk * chunk_length(self.n)
+        for start in range(first, first + count, rows):
+            yield self._batch(range(start, min(start + rows, first + count)))
+
+    def replication(self, index: int) -> Batch:
+        return self._batch(range(index, index + 1))
+
+    def _batch(self, replications: range) -> Batch:
+        """The split of Y into signal and noise is not known, so all of it counts as signal."""
+        (x, y, noise), columns = np.zeros((3, len(replications), self.n)), []
+        for row, replication in enumerate(replications):
+            x[row], y[row], further = self.draw(replication)
+            columns.append(further)
+        return Batch(replications[0], x, y, noise, columns)
+
+    def draw(self, replication: int) -> tuple[Floats, Floats, dict[str, Any]]:
+        """A sample cannot be left out without changing the model, so any fault stops the run."""
+        try:
+            return self._checked(self.function(self.n, self.rng(replication, Purpose.GENERATOR)))
+        except Exception as error:
+            if isinstance(error, MemoryError) or interruption(error):
+                raise
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            where = "" if isinstance(error, ReturnError) else f" ({frame.filename}:{frame.lineno})"
+            raise StudyError(
+                f"generator: in replication {replication} at n = {self.n}, "
+                f"{self.function.failure(error)}{where}"
+            ) from error
+
+    def _checked(self, result: Any) -> tuple[Floats, Floats, dict[str, Any]]:
+        wrong, expected = self.function.wrong, "(x, y) or a mapping with x and y"
+        if hasattr(result, "keys"):
+            columns = {name: np.array(result[name]) for name in list(result.keys())}
+        elif isinstance(result, tuple | list) and len(result) == 2:
+            columns = dict(zip("xy", map(np.asarray, result)))
+        else:
+            raise wrong(f"a value of type {type(result).__name__}", expected)
+        if absent := [name for name in ("x", "y", *self.columns) if name not in columns]:
+            raise wrong(f"the keys {list(columns)}", f"a mapping that has {absent[0]}")
+        for name, values in columns.items():
+            if values.shape[:1] != (self.n,):
+                raise wrong(f"{name} of shape {values.shape}", f"one of length n = {self.n}")
+        x, y = (self.function.numbers(columns.pop(name), name, self.n) for name in "xy")
+        for name, values in ("x", x), ("y", y):
+            if not np.isfinite(values).all():
+                raise wrong(f"NaN or infinity in {name}", "finite numbers")
+        return x, y, columns

@@ -1,0 +1,33 @@
+"""A generator, a selector, an estimator and a loss, written the way a user's own are.
+
+`+experiment=own_pieces` runs them.
+"""
+
+import numpy as np
+
+from estimators import local_polynomial
+from estimators.compiled import Floats
+
+
+def contaminated(n: int, rng: np.random.Generator, share: float = 0.05) -> dict[str, Floats]:
+    """sin(3x) plus noise that is five times as large in a share of the rows."""
+    x = rng.random(n)
+    sd = np.where(rng.random(n) < share, 0.5, 0.1)
+    return {"x": x, "y": np.sin(3 * x) + sd * rng.normal(size=n), "sd": sd}
+
+
+def scaled_spread(x: Floats, y: Floats, c: float = 2.0) -> float:
+    """h = c sd(X) n^(-1/5), which ignores Y."""
+    return float(c * x.std() * len(x) ** -0.2)
+
+
+def known_weights(x: Floats, y: Floats, at: Floats, h: float, sd: Floats) -> dict[str, Floats]:
+    """The local linear fit, weighted by the generator's own column `sd`. It counts its points."""
+    points = (np.abs(x - at[:, None]) < h).sum(axis=1)
+    return {"value": local_polynomial(x, y, at, h, weights=sd**-2).value, "points": points}
+
+
+def linex(estimate: Floats, truth: Floats, a: float = 10.0) -> Floats:
+    """Varian's loss, which costs an overestimate more than an underestimate."""
+    error = a * (estimate - truth)
+    return np.expm1(error) - error

@@ -1,0 +1,167 @@
+"""What every member of each registry must do. A new member is tested here with no further work."""
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+
+import sim
+from analysis.report.description import methods_paragraph
+from analysis.report.tables.pivot import Pivot, pivot
+from analysis.results.columns import is_taken
+from analysis.results.measures import MEASURES, Scope
+from estimators import local_polynomial, select_bandwidth
+from estimators.bandwidths.selectors import SELECTORS
+from estimators.intervals import INTERVALS
+from sim.config.catalogue import Catalogue
+from sim.config.composition import Composer
+from sim.data.sources import SOURCES, build_source
+from sim.study import measures
+from sim.study.bandwidths.registry import FORMS, WORDS
+from sim.study.estimands import ESTIMANDS
+
+STUDY = {"regression": "exp(2*x)", "n": 150, "x": [0.3, 0.5, 0.6], "replications": 12, "n_jobs": 1}
+SOURCE_EXAMPLES = {"design": "tilt", "generator": "sim.examples.contaminated"}
+ESTIMAND_EXAMPLES = {"derivative": 1, "side": "left", "truth": "exp(2*x) + 0*x"}
+MEASURE_EXAMPLES = {"quantile": {"quantile": 0.3}, "_target_": {"_target_": "sim.examples.linex"}}
+RULES = {word: word for word in WORDS} | {k: yaml.safe_load(f.example) for k, f in FORMS.items()}
+
+
+def sample(n=200):
+    rng = np.random.default_rng(0)
+    x = rng.random(n)
+    return x, np.sin(6 * x) + 0.3 * rng.normal(size=n)
+
+
+@pytest.mark.parametrize("key", SOURCES)
+def test_a_source(key):
+    config = Composer(Catalogue()).config(None, {key: SOURCE_EXAMPLES[key], "n": 30})
+    source = build_source(config)
+    streams = source.streams(1, 30)
+    rows = [(b.x[0].copy(), b.signal[0] + b.noise[0]) for b in streams.batches(1, 5, 1)]
+    assert len(np.unique([x for x, _ in rows])) == 150
+    in_one = next(streams.batches(1, 7, 7))
+    assert in_one.first == 256
+    assert_array_equal(in_one.x[:5], [x for x, _ in rows])
+    for again in (
+        cloudpickle.loads(cloudpickle.dumps(source)),
+        build_source(config | source.settings),
+    ):
+        assert_array_equal(again.streams(1, 30).sample(259), rows[3])
+    assert not np.any(source.streams(2, 30).sample(259).y == rows[3][1])
+    assert source.domain.lower <= in_one.x.min() < in_one.x.max() <= source.domain.upper
+    assert 0.3 < source.domain.spread < 0.7
+
+
+@pytest.mark.parametrize("key", ESTIMANDS)
+def test_an_estimand(key):
+    """A local cubic all but finds a smooth truth without noise, and pairs with its like."""
+    fits = [{"name": f"p{p}", "degree": p, key: ESTIMAND_EXAMPLES[key]} for p in (3, 1)]
+    results = sim.run(estimators=fits, **STUDY | {"noise": {"sd": 0}, "n": 1000})
+    cubic = results.summary.query("estimator == 'p3'")
+    assert_allclose(cubic.bias / cubic.truth, 0, atol=1e-4)
+    assert_allclose(cubic.bias_population / cubic.truth, 0, atol=1e-4)
+    assert len(results.differences) == 3
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_a_rule_for_h(name, tmp_path, smoothsim):
+    def fit(x, y, at, h):
+        return {"value": local_polynomial(x, y, at, h or 0.2).value, "h": h or 0.2}
+
+    estimators = [{"_target_": fit}] if name == "own" else ["local_linear"]
+    folder = {"output": tmp_path / "run", "keep_estimates": True, "figures": False}
+    results = sim.run(estimators=estimators, h=RULES[name], **STUDY, **folder)
+    kept = pd.read_parquet(tmp_path / "run" / "estimates.parquet")
+    for replication, rows in kept.groupby("replication"):
+        expected = local_polynomial(*results.sample(replication), rows.x, rows.h).value
+        assert_allclose(rows.estimate, expected, rtol=1e-9)
+    assert_allclose(results.summary.h, kept.groupby("x").h.mean())
+    (text,) = results.summary.h_rule.unique()
+    assert (text in results.chosen_rules) == results.summary.bias_population.isna().all()
+    assert results.h_rules[text]["description"] in methods_paragraph(sim.load(tmp_path / "run"))
+    assert name in smoothsim("--help").out
+
+
+@pytest.mark.parametrize("name", SELECTORS)
+def test_a_selector(name):
+    (x, y), order = sample(), np.random.default_rng(1).permutation(200)
+    choice = select_bandwidth(x, y, name)
+    assert choice.method == name
+    assert 0.03 < choice.h < 0.4
+    assert_allclose(
+        select_bandwidth(7 * x[order] - 3, 2 - y[order], name).h, 7 * choice.h, rtol=1e-4
+    )
+    assert 0 < select_bandwidth(x, np.ones(200), name).h < np.inf
+    with pytest.raises(ValueError, match="too few"):
+        select_bandwidth(np.ones(200), y, name)
+
+
+@pytest.mark.parametrize("name", INTERVALS)
+def test_an_interval_method(name):
+    (x, y), at = sample(), [0.2, 0.5, 9]
+    narrow, wide = (local_polynomial(x, y, at, 0.2).interval(name, level) for level in (0.5, 0.99))
+    ends = np.array([wide.lower, narrow.lower, narrow.centre, narrow.upper, wide.upper])
+    assert np.all(np.diff(ends[:, :2], axis=0) > 0)
+    assert np.isnan(ends[:, 2]).all()
+    moved = local_polynomial(x, 1e6 - 2 * y, at, 0.2).interval(name, 0.99)
+    assert_allclose([moved.lower - 1e6, moved.se], [-2 * wide.upper, 2 * wide.se], rtol=1e-7)
+
+    # A line has no bias, so any method should come near its level.
+    study = STUDY | {"regression": "linear", "n": 1000, "replications": 500}
+    rows = sim.run(estimators=[{"degree": 1, "interval": name, "level": 0.9}], **study).summary
+    assert np.all(rows.coverage > 0.9 - 4 * np.sqrt(0.09 / 500))
+
+
+@pytest.fixture(scope="module")
+def measured():
+    """Every measure, with 32 independent seeds, and for the first with Y in other units."""
+    listed = [*MEASURES, *(MEASURE_EXAMPLES[marker] for marker in measures.FORMS)]
+    fits = [{"degree": 1, "interval": "conventional", "level": 0.8}]
+
+    def run(seed, unit=1):
+        model = {"regression": f"{unit}*x^2", "noise": {"sd": 0.1 * unit}, "replications": 300}
+        return sim.run(estimators=fits, measures=listed, h=0.25, seed=seed, **STUDY | model)
+
+    return [run(seed) for seed in range(32)], run(0, unit=4)
+
+
+@pytest.mark.parametrize("name", [*MEASURES, "error_q30", "linex"])
+def test_a_measure(measured, name):
+    runs, rescaled = measured
+    is_integrated = name in MEASURES and MEASURES[name].scope is Scope.CURVES
+    first, *frames = (r.integrated if is_integrated else r.summary for r in (rescaled, *runs))
+    values = np.array([frame[name][0] for frame in frames])
+    if name != "mean_se":  # Its error is not stored.
+        # The standard deviation of 32 values has a relative error of 1/8; allow four of those.
+        assert (
+            0.5 < values.std(ddof=1) / np.mean([frame[f"{name}_mcse"][0] for frame in frames]) < 1.5
+        )
+    if name in MEASURES:
+        factors = (4, 16) if MEASURES[name].label.in_units_of_y else (1,)
+        assert np.isclose(first[name][0] / values[0], factors).any()
+    assert pivot(runs[0], Pivot([name])).rows[0][1][0].value
+    runs[0].plot(name)
+
+
+def test_each_column_of_ours_has_its_name_reserved(measured):
+    results = sim.run("rates", n=[50, 100], replications=3, measures=list(MEASURES))
+    for frame in results.summary, results.differences, results.integrated, results.rates:
+        assert [name for name in frame if not is_taken(name)] == []
+
+
+def test_further_measures_change_no_other_number(measured):
+    plain = sim.run(**measured[0][0].configs[0] | {"measures": None})
+    assert_frame_equal(
+        plain.summary, measured[0][0].summary[plain.summary.columns], check_exact=True
+    )
+
+
+def test_the_manual_lists_every_member(root):
+    text = (root / "docs" / "configuration.md").read_text("utf-8")
+    optional = [name for name, measure in MEASURES.items() if measure.optional]
+    for name in [*SOURCES, *ESTIMANDS, *WORDS, *FORMS, *INTERVALS, *optional, *measures.FORMS]:
+        assert name in text
