@@ -54,11 +54,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _combine(folders: list[Path], output: Path | None) -> Path:
     """Describe the folders as the jobs of a sweep over the settings in which they differ."""
     settings: dict[Path, dict[str, Any]] = {}
+    has_code = False  # Users' functions can differ where no setting does.
     for folder in folders:
         try:
             results = load(folder)
         except StudyError:
             continue  # The combined results will say why it is missing.
+        has_code |= "_target_" in repr(results.configs)
         each = [_flat(config) for config in results.configs]
         settings[folder] = {
             k: v for k, v in each[0].items() if all(other.get(k) == v for other in each)
@@ -75,7 +77,7 @@ def _combine(folders: list[Path], output: Path | None) -> Path:
     jobs = []
     for folder in folders:
         swept = {key: settings[folder].get(key) for key in differing} if folder in settings else {}
-        if alike or not swept:
+        if alike or has_code or not swept:
             swept["folder"] = str(folder)
         jobs.append(
             {"folder": os.path.relpath(folder, target), "swept": swept, "cells": f"all of {folder}"}

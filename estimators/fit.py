@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from estimators.compiled import Booleans, Floats
 from estimators.core.routes import fit_points
 from estimators.core.sandwich import RESIDUALS
 from estimators.data import Data
-from estimators.intervals import INTERVALS, Interval, IntervalRequest
+from estimators.intervals import INTERVALS, Interval, IntervalRequest, estimate_and_se
 from estimators.kernels import SIDES, Kernel, derivative_scale
 
 
@@ -153,9 +154,8 @@ class LocalFit:
         residuals = inputs.one_of("residuals", residuals, RESIDUALS)
         windows, order = self.kernel.windows(self.at, self.h, self._side), self._order(derivative)
         data, degree = self._data.sorted(), self.degree
-        interval = method(
-            IntervalRequest(data, windows, self.kernel, degree, order, residuals, level)
-        )
+        fit = partial(estimate_and_se, data, windows, self.kernel, order, residuals)
+        interval = method(IntervalRequest(degree, level, fit))
         if (missing := self.identified & np.isnan(interval.se)).any():
             cause = self._why_no_interval(missing, degree + method.extra_degree, residuals)
             warnings.warn(cause, stacklevel=2)

@@ -1,13 +1,21 @@
 """Confidence intervals. INTERVALS lists the methods."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from estimators.compiled import Floats
+from estimators.core.routes import WINDOWS_AT_ONCE
 from estimators.core.sandwich import RESIDUALS, sandwich
+from estimators.core.variances import PlannedSandwich
 from estimators.data import Data
 from estimators.kernels import H, Kernel, derivative_scale
+
+_WORTH_PLANNING = 1_000_000
+"""Rows times windows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,25 +28,38 @@ class Interval:
     upper: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class IntervalRequest:
-    """A sample, sorted by x, and the estimates for which intervals are wanted."""
+class IntervalRequest(NamedTuple):
+    """The estimates for which intervals are wanted. A method treats its arrays elementwise."""
 
-    data: Data
-    windows: Floats
-    kernel: Kernel
     degree: int
-    derivative: int
-    residuals: str
     level: float
+    estimate_and_se: Callable[[int], tuple[Floats, Floats]]
+    """Of the fits of any degree in the same windows."""
 
-    def estimate_and_se(self, degree: int) -> tuple[Floats, Floats]:
-        """Of the fits of this degree in the same windows."""
-        (x, y, weights, common), v = self.data, self.derivative
-        kind = RESIDUALS.index(self.residuals)
-        b, se = sandwich(x, y, weights, self.windows, self.kernel.shape, degree, v, kind)
-        scale = derivative_scale(v, self.windows[:, H])
-        return b * scale + (0 if v else common), se * scale
+
+def estimate_and_se(
+    data: Data, windows: Floats, kernel: Kernel, derivative: int, residuals: str, degree: int
+) -> tuple[Floats, Floats]:
+    """For one sample, sorted by x: from sums if planning them pays, and otherwise directly."""
+    x, y, weights, level = data
+    if len(weights) or len(x) * len(windows) < _WORTH_PLANNING or np.isnan(windows).any():
+        kind = RESIDUALS.index(residuals)
+        b, se = sandwich(x, y, weights, windows, kernel.shape, degree, derivative, kind)
+    else:
+        blocks = np.array_split(windows, len(windows) // WINDOWS_AT_ONCE + 1)
+        plans = (
+            PlannedSandwich(kernel, degree, w, residuals, (x[0], x[-1]), len(x)) for w in blocks
+        )
+        b, se = np.concatenate([plan(x[None], y[None], derivative) for plan in plans], axis=2)[:, 0]
+    return in_units_of_y(b, se, windows, derivative, level)
+
+
+def in_units_of_y(
+    b: Floats, se: Floats, windows: Floats, derivative: int, level: float
+) -> tuple[Floats, Floats]:
+    """From a coefficient of the fits to Y less `level`, and its standard error."""
+    scale = derivative_scale(derivative, windows[:, H])
+    return b * scale + (0 if derivative else level), se * scale
 
 
 class IntervalMethod(Protocol):

@@ -63,19 +63,14 @@ class StudyResults(Results):
         drawn = self.summary.replications[self.summary.n == size].iloc[0]
         index = count("replication", replication, 0, drawn - 1)
         if self._source is None:
-            self._source = self._stored_source()
+            self._source = (
+                build_source(config) if self.format > 1 else read_formulas(config, landmarks=False)
+            )
+        if function := self._source.function:
+            _, y = self._source.streams(config["seed"], int(self.example.n.iloc[0])).sample(0)
+            if not np.allclose(y[shown_rows(len(y))], self.example.y, 1e-9, 1e-9 * np.ptp(y)):
+                raise StudyError(f"generator: {function.name} now draws other samples")
         return self._source.streams(config["seed"], size).sample(index)
-
-    def _stored_source(self) -> Source:
-        config, shown = self.configs[0], self.example
-        if self.format == 1:
-            return read_formulas(config, landmarks=False)
-        source = build_source(config)
-        if source.function:
-            _, y = source.streams(config["seed"], int(shown.n.iloc[0])).sample(0)
-            if not np.allclose(y[shown_rows(len(y))], shown.y, rtol=1e-9, atol=1e-9 * np.ptp(y)):
-                raise StudyError(f"generator: {source.function.name} now draws other samples")
-        return source
 
 
 def run(

@@ -10,7 +10,8 @@ SUMMARY = (
     *("bias_population", "variance_population", "mse_population"),
     *("coverage", "coverage_mcse", "length", "length_mcse", "mean_se", "se_ratio"),
     *("se_ratio_mcse", "level", "intervals", "edge_hits", "capped"),
-    *("derivative", "bias_order", "h_optimal"),
+    *("derivative", "bias_order", "h_optimal", "bias_finite", "variance_finite", "mse_finite"),
+    *("coverage_population", "length_population"),
 )
 """The first columns of summary.csv. Any other measures follow, and then the flags."""
 
@@ -32,7 +33,9 @@ _ELSEWHERE = (
 def is_taken(name: str) -> bool:
     """Whether a column of a user's could be mistaken for one of smoothsim's under this name."""
     ours = name in MEASURES or name in (*SUMMARY, *DERIVED, *_ELSEWHERE)
-    return ours or name.endswith(("_mcse", "_leading", "_population", "_difference"))
+    return ours or name.endswith(
+        ("_mcse", "_leading", "_population", "_finite", "_difference", "_refined")
+    )
 
 
 def further_measures(columns: list[str]) -> list[str]:

@@ -1,8 +1,8 @@
 """The versions of the run folder, and how an older one is brought up to date as it is read.
 
-Format 2 added `rmse` and `se_ratio_mcse`, and to integrated.csv `x_range`, the counts of pairs and
-`own_flags`. It also describes its rules for h in the provenance, lists what was written in a
-ledger, and finds narrow peaks of a density that the samples of format 1 lack.
+Format 2 added columns, which for format 1 are worked out where they can be and are otherwise empty.
+It also describes its rules for h in the provenance, lists what was written in a ledger, and finds
+narrow peaks of a density that the samples of format 1 lack.
 """
 
 from pathlib import Path
@@ -24,6 +24,26 @@ RULES_OF_FORMAT_1 = {
     "optimal_integrated": {"description": "the integrated asymptotic optimum", "chosen": False},
     "per_x": {"description": "a list with one value for each x", "chosen": False},
 }
+_NEW_THEORY = (
+    "bias_finite",
+    "variance_finite",
+    "mse_finite",
+    "coverage_population",
+    "length_population",
+)
+_EMPTY_IN_FORMAT_1 = {
+    "summary": (
+        *("se_ratio_mcse", "variance_refined", "variance_refined_mcse"),
+        *("mse_refined", "mse_refined_mcse", *_NEW_THEORY),
+    ),
+    "theory": _NEW_THEORY,
+    "differences": tuple(
+        f"{measure}_difference_{kind}"
+        for measure in ("bias", "mse")
+        for kind in ("finite", "refined", "refined_mcse")
+    ),
+    "integrated": ("pairs", "best_fixed_pairs", "mise_finite", "mise_refined", "mise_refined_mcse"),
+}
 
 
 def migrated(frames: dict[str, pd.DataFrame], version: int) -> dict[str, pd.DataFrame]:
@@ -31,14 +51,14 @@ def migrated(frames: dict[str, pd.DataFrame], version: int) -> dict[str, pd.Data
     if version == 1:
         summary = frames["summary"]
         rmse = root(Estimate(summary.mse.to_numpy(), summary.mse_mcse.to_numpy())).columns("rmse")
-        frames = frames | {"summary": summary.assign(se_ratio_mcse=np.nan, **rmse)}
+        frames = frames | {"summary": summary.assign(**rmse)}
+        for name in frames.keys() & _EMPTY_IN_FORMAT_1:
+            frames[name] = frames[name].assign(**dict.fromkeys(_EMPTY_IN_FORMAT_1[name], np.nan))
         if "integrated" in frames:
             curves = frames["integrated"]
             x = frames["summary"].x.to_numpy().reshape(len(curves), -1)
             frames["integrated"] = curves.assign(
                 x_range=[range_text(row) for row in x],
-                pairs=np.nan,
-                best_fixed_pairs=np.nan,
                 own_flags=curves["flags"],
             )
     return frames

@@ -67,7 +67,8 @@ def combine(
     parts: list[tuple[dict[str, Any], Results]], provenance: dict[str, Any], missing: list[str]
 ) -> Results:
     """Stack results, with a column for each key of the labels. n, h and x have theirs already."""
-    parts = [({_RENAMED.get(k, k): v for k, v in labels.items()}, part) for labels, part in parts]
+    renamed = _RENAMED | ({axis: f"{axis}_setting" for axis in _AXES} if _overlap(parts) else {})
+    parts = [({renamed.get(k, k): v for k, v in labels.items()}, part) for labels, part in parts]
     keys = list(dict.fromkeys(key for labels, part in parts for key in [*labels, *part.factors]))
     factors = [key for key in keys if key not in _AXES]
     frames = {}
@@ -97,6 +98,19 @@ def combine(
     return Results(
         provenance, configs, **frames, factors=factors, missing=gaps, h_rules=rules, format=oldest
     )
+
+
+def _overlap(parts: list[tuple[dict[str, Any], Results]]) -> bool:
+    """Whether jobs that differ only in their axes share a cell, so that those need columns too."""
+    seen: dict[str, set[tuple[Any, ...]]] = {}
+    for labels, part in parts:
+        if labels.keys() & _AXES:
+            earlier = seen.setdefault(repr([v for k, v in labels.items() if k not in _AXES]), set())
+            cells = set(zip(*(part.summary[key] for key in ("estimator", "n", "h_rule", "x_rule"))))
+            if earlier & cells:
+                return True
+            earlier |= cells
+    return False
 
 
 def _clear_of(factors: list[str], part: Results, name: str) -> pd.DataFrame:

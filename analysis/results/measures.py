@@ -10,8 +10,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from analysis.results import monte_carlo
+from analysis.results import monte_carlo, refined
 from analysis.results.monte_carlo import Estimate
+from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Moments, Tally
 from estimators.compiled import Floats
 from estimators.intervals import Interval
@@ -53,6 +54,8 @@ class Layout:
     """For each curve and x: the rule of integration."""
     interval_cells: Floats
     redrawn: bool
+    population_bias: Floats
+    """For each cell, or 0 where it is not known."""
 
     def size(self, scope: Scope) -> int:
         sized = {Scope.CELLS: self.truth, Scope.INTERVALS: self.interval_cells}
@@ -69,10 +72,8 @@ class Draws:
     """Estimate less truth, in each cell."""
     ise: Floats
     """The integrated squared error of each curve."""
-    noise_free: Floats | None
-    """The error of the fit to m(X), where theory covers it."""
-    controls: Floats | None
-    """Its control variate."""
+    given_x: GivenX | None
+    """Where theory covers a cell."""
     intervals: Interval
     """In each cell that may have one."""
     rounding: Floats
@@ -151,27 +152,49 @@ class Quantile(Measure):
         return monte_carlo.quantile(self.of(tally.values(self.scope.name)), self.level)
 
 
-class RefinedBias(Measure):
-    """The bias from the noise-free errors and their control. See docs/mathematics.md."""
+@dataclass(frozen=True)
+class Refined(Measure):
+    """The same quantity as the measure `plain`, from what X alone decides. See `refined`."""
 
-    label, scope = Label("Refined bias"), Scope.CELLS
+    label: Label
+    plain: str
+    draws: Callable[[GivenX, Layout], Controlled]
+    scope: Scope = Scope.CELLS
+    needs_truth: bool = True
 
     def add(self, name: str, tally: Tally, draws: Draws) -> None:
-        if draws.noise_free is not None and draws.controls is not None:
-            before = tally.comoments(name, 0).number.sum()
-            tally.add_pairs(name, draws.noise_free, draws.controls)
-            if tally.comoments(name, 0).number.sum() - before < draws.errors.size:
-                tally.add(
-                    "failed controls", np.where(np.isnan(draws.errors), draws.controls, np.nan)
-                )
+        if draws.given_x:
+            refined.add(tally, name, self.draws(draws.given_x, draws.layout))
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
-        size = layout.size(self.scope)
-        fitted, failed = tally.comoments(name, size), tally.moments("failed controls", size)
-        value, error = monte_carlo.refined_bias(fitted, failed)
-        if layout.redrawn:
-            return Estimate(value, np.hypot(error, EDGE * layout.truth))
-        return Estimate(value, np.where(np.isnan(value), np.nan, 0.0))
+        found, rounding = self._mean_and_rounding(name, tally, layout)
+        plain = MEASURES[self.plain].estimate(self.plain, tally, layout)
+        return refined.settled(found, plain, rounding, layout.redrawn)
+
+    def _mean_and_rounding(
+        self, name: str, tally: Tally, layout: Layout
+    ) -> tuple[Estimate, Floats]:
+        found = refined.mean(tally, name, layout.size(self.scope))
+        return found, 1e-13 * found.value
+
+
+class RefinedBias(Refined):
+    def _mean_and_rounding(
+        self, name: str, tally: Tally, layout: Layout
+    ) -> tuple[Estimate, Floats]:
+        return refined.mean(tally, name, layout.size(self.scope)), EDGE * layout.truth
+
+
+class RefinedVariance(Refined):
+    def _mean_and_rounding(
+        self, name: str, tally: Tally, layout: Layout
+    ) -> tuple[Estimate, Floats]:
+        (spread, error), rounding = super()._mean_and_rounding(name, tally, layout)
+        bias, bias_error = refined.mean(tally, "bias_refined", len(spread))
+        gap = bias - layout.population_bias
+        return Estimate(
+            np.maximum(spread - gap**2, 0), np.hypot(error, 2 * gap * bias_error)
+        ), rounding
 
 
 class SeRatio(Measure):
@@ -245,7 +268,16 @@ MEASURES: dict[str, Measure] = {
         Label("Variance", spans_decades=True), monte_carlo.variance, needs_truth=False
     ),
     "mse": OfErrors(Label("MSE", spans_decades=True), monte_carlo.mean_square),
-    "bias_refined": RefinedBias(),
+    "bias_refined": RefinedBias(Label("Refined bias"), "bias", lambda given, _: given.mean),
+    "variance_refined": RefinedVariance(
+        Label("Refined variance", spans_decades=True),
+        "variance",
+        lambda given, _: given.spread,
+        needs_truth=False,
+    ),
+    "mse_refined": Refined(
+        Label("Refined MSE", spans_decades=True), "mse", lambda given, _: given.square
+    ),
     "coverage": Mean(
         Label("Coverage", in_units_of_y=False, ideal="level"),
         _covered,
@@ -265,6 +297,12 @@ MEASURES: dict[str, Measure] = {
     ),
     "integrated_variance": PartOfMise(Label("Variance", spans_decades=True), needs_truth=False),
     "mise": OfErrors(Label("MISE", spans_decades=True), monte_carlo.mean, Scope.CURVES),
+    "mise_refined": Refined(
+        Label("Refined MISE", spans_decades=True),
+        "mise",
+        lambda given, layout: given.square.integrals(layout.weights),
+        Scope.CURVES,
+    ),
     "rmse": OfErrors(Label("RMSE", spans_decades=True), _root_mean_square),
     "mae": Mean(Label("MAE", spans_decades=True), _absolute_error, optional=True),
     "median_bias": Quantile(Label("Median bias"), 0.5),

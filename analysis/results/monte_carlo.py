@@ -107,8 +107,8 @@ def se_ratio(errors: Moments, with_error: Comoments, with_square: Comoments) -> 
     return _mean(errors.number, ratio, spread * ratio**2 / 4)
 
 
-def refined_bias(fitted: Comoments, failed: Moments) -> Estimate:
-    """The mean noise-free error g, less a multiple of the mean of the control c.
+def controlled_mean(fitted: Comoments, failed: Moments) -> Estimate:
+    """The mean of g, less a multiple of the mean of its control c.
 
     `fitted` holds the co-moments of (g, c) where the fit exists, and `failed` the moments of c
     where it does not. c has mean zero over all replications only, so it is centred over all. The

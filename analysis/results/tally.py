@@ -67,8 +67,9 @@ class Tally:
     def add(self, name: str, values: Floats) -> None:
         _add_moments(_rows(self._moments, name, values.shape[1]), values)
 
-    def add_pairs(self, name: str, a: Floats, b: Floats) -> None:
-        _add_comoments(_rows(self._comoments, name, a.shape[1]), a, b)
+    def add_pairs(self, name: str, a: Floats, b: Floats) -> int:
+        """Returns how many of the pairs exist."""
+        return _add_comoments(_rows(self._comoments, name, a.shape[1]), a, b)
 
     def add_differences(self, name: str, errors: Floats, pairs: Floats) -> None:
         """For each pair of columns, add the differences in error and in squared error."""
@@ -210,13 +211,16 @@ def _add_moments(state: Floats, values: Floats) -> None:
 
 
 @compiled
-def _add_comoments(state: Floats, a: Floats, b: Floats) -> None:
+def _add_comoments(state: Floats, a: Floats, b: Floats) -> int:
+    count = 0
     for r in range(len(a)):
         row_a, row_b = a[r], b[r]
         for c in range(len(row_a)):
             exists = abs(row_a[c] + row_b[c]) < np.inf
             value_a, value_b = row_a[c] if exists else 0.0, row_b[c] if exists else 0.0
             _combine_comoments(state, c, 1.0 * exists, value_a, value_b, 0.0, 0.0, 0.0)
+            count += exists
+    return count
 
 
 @compiled

@@ -22,9 +22,13 @@ COLUMNS = (
     "bias_population",
     "variance_population",
     "mse_population",
+    "bias_finite",
+    "variance_finite",
+    "mse_finite",
     "h_optimal",
     "bias_order",
 )
+INTERVAL_COLUMNS = ("coverage_population", "length_population")
 
 
 def theory_columns(
@@ -32,12 +36,11 @@ def theory_columns(
 ) -> tuple[dict[str, Floats], Population]:
     """The values of COLUMNS at each (n, x, h), and the population fits behind them."""
     leading = leading_terms(model, smoother, x, h)
-    distinct_x, distinct_h, which = distinct_pairs(x, h)
-    distinct = population_fit(model, smoother, distinct_x, distinct_h)
-    population = Population(*(values[which] for values in vars(distinct).values()))
-    bias = population.estimate - truth
-    size = derivative_scale(smoother.derivative, h) * np.abs(population.coefficients).sum(axis=1)
-    bias[np.abs(bias) < EDGE * size] = 0  # Rounding, as where a line is fitted to a line.
+    population, bias, rounding = _population_and_bias(model, smoother, x, h, truth)
+    first, second = population.variance / n, population.finite_variance / n**2
+    # The expansion in 1/n says nothing where its second term passes its first.
+    expands = (np.abs(second) <= first + rounding**2) & model.redrawn
+    step = np.where(np.abs(population.finite_bias / n) < rounding, 0, population.finite_bias / n)
     small_h = limit(model, smoother, x)
     # Against a truth that a study states, the bias does not vanish with h, and has no order.
     shift = model.domain.derivative(model.regression, x, smoother.derivative, smoother.side) - truth
@@ -52,11 +55,57 @@ def theory_columns(
     columns = {name: np.where(shift == 0, values, np.nan) for name, values in vanishing.items()}
     for kind, mean, variance in (
         ("leading", leading.bias + shift, leading.variance / n),
-        ("population", bias, population.variance / n),
+        ("population", bias, first),
+        (
+            "finite",
+            np.where(expands, bias + step, np.nan),
+            np.where(expands, first + second, np.nan),
+        ),
     ):
         columns |= {f"bias_{kind}": mean, f"variance_{kind}": variance}
         columns[f"mse_{kind}"] = mean**2 + variance
     return {name: columns[name] for name in COLUMNS}, population
+
+
+def interval_columns(
+    model: Model,
+    centre: Smoother,
+    n: Floats,
+    x: Floats,
+    h: Floats,
+    truth: Floats,
+    residuals: str,
+    level: float,
+) -> dict[str, Floats]:
+    """The coverage and length of centre +- z se, if the centre is normal and se is at its limit T.
+
+    T^2 is the population variance, with the misfit's part if the residuals are the fit's own.
+    """
+    from scipy.special import ndtr, ndtri  # Slow to load, and most studies have no intervals.
+
+    population, B, _ = _population_and_bias(model, centre, x, h, truth)
+    misfit = 0 if residuals == "nn" else population.misfit_variance
+    margin = ndtri((1 + level) / 2) * np.sqrt((population.noise_variance + misfit) / n)
+    S = np.sqrt(population.variance / n)
+    with np.errstate(all="ignore"):
+        coverage = np.where(
+            S == 0, np.abs(B) <= margin, ndtr((margin - B) / S) - ndtr((-margin - B) / S)
+        )
+    return {
+        "coverage_population": np.where(np.isnan(B), np.nan, coverage),
+        "length_population": 2 * margin,
+    }
+
+
+def _population_and_bias(
+    model: Model, smoother: Smoother, x: Floats, h: Floats, truth: Floats
+) -> tuple[Population, Floats, Floats]:
+    """Also the size under which a bias is rounding, as where a line is fitted to a line."""
+    distinct_x, distinct_h, which = distinct_pairs(x, h)
+    population = population_fit(model, smoother, distinct_x, distinct_h).rows(which)
+    size = derivative_scale(smoother.derivative, h) * np.abs(population.coefficients).sum(axis=1)
+    bias = population.estimate - truth
+    return population, np.where(np.abs(bias) < EDGE * size, 0, bias), EDGE * size
 
 
 def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:

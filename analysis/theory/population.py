@@ -4,11 +4,12 @@ On quadrature nodes that is an ordinary weighted fit, so the direct fit computes
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
+from analysis.theory.finite import NodeFits, expansion
 from analysis.theory.model import Model, Smoother
 from analysis.theory.quadrature import even_probes, resolve
 from estimators.compiled import Booleans, Floats, Integers, compiled
@@ -16,7 +17,7 @@ from estimators.core.direct import influence, orthonormal_basis, project
 from estimators.kernels import GAUSSIAN_END, Kernel, derivative_scale
 
 _GAUSSIAN_CUTS = np.array([-GAUSSIAN_END, -9, -6, -3, 0, 3, 6, 9, GAUSSIAN_END])
-_PIECES_AT_ONCE = 8000
+_PIECES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,20 @@ class Population:
     coefficients: Floats
     """b, shape (windows, degree + 1)."""
     inverse_row: Floats
-    """Row v of the inverse of the moment matrix (E K(u) u^(i+j) / K(0))."""
+    """Row v of the inverse of the moment matrix (E K(u) u^(i+j) / K(0)), or a."""
+    noise_variance: Floats
+    """The part of `variance` that the noise gives."""
+    misfit_variance: Floats
+    """The part that the polynomial's misfit gives if X is redrawn."""
+    noise_row: Floats
+    """A V a, for the noise alone. See `finite`."""
+    finite_bias: Floats
+    """n times what a finite sample adds to the bias."""
+    finite_variance: Floats
+    """n^2 times what it adds to the variance."""
+
+    def rows(self, chosen: Any) -> "Population":
+        return Population(*(values[chosen] for values in vars(self).values()))
 
 
 class _Nodes(NamedTuple):
@@ -82,10 +96,29 @@ def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Po
 
     block = np.cumsum(counts.sum(axis=1)) // _PIECES_AT_ONCE
     blocks = np.split(np.arange(len(x)), np.flatnonzero(np.diff(block)) + 1)
-    fits = [_fit_nodes(nodes_of(w), x[w], h[w], degree, v, model.redrawn) for w in blocks]
-    b, variance, inverse_row = map(np.concatenate, zip(*fits))
-    s = derivative_scale(v, h)
-    return Population(s * b[:, v], s**2 * variance, b, inverse_row)
+    parts = [_population(nodes_of(w), x[w], h[w], degree, v, model.redrawn) for w in blocks]
+    return Population(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+
+
+def _population(
+    nodes: _Nodes, x: Floats, h: Floats, degree: int, v: int, redrawn: bool
+) -> Population:
+    b, variance, C, mean_K, r, z = _fit_nodes(nodes, x, h, degree, v, redrawn)
+    s, a = derivative_scale(v, h), C[:, :, v].T
+    with np.errstate(all="ignore"):
+        K = nodes.K / np.repeat(mean_K, np.diff(nodes.starts))
+        terms = expansion(NodeFits(nodes.starts, nodes.mass, nodes.sd, K, r, z, a))
+        return Population(
+            estimate=s * b[:, v],
+            variance=s**2 * variance,
+            coefficients=b,
+            inverse_row=(C * a.T[:, :, None] / mean_K[:, None, None]).sum(axis=1),
+            noise_variance=s**2 * terms.from_noise,
+            misfit_variance=s**2 * terms.from_misfit,
+            noise_row=np.einsum("wkj,kw->wj", C, terms.noise_Va),
+            finite_bias=-s * terms.bias,
+            finite_variance=s**2 * terms.variance,
+        )
 
 
 def _cuts(kernel: Kernel, side: int) -> Floats:
@@ -130,17 +163,20 @@ def _pieces(model: Model, ends: Floats) -> tuple[Floats, Booleans]:
 @compiled
 def _fit_nodes(
     nodes: _Nodes, at: Floats, h: Floats, degree: int, v: int, redrawn: bool
-) -> tuple[Floats, Floats, Floats]:
-    """For each window: b, n times the variance of b_v, and row v of M^-1.
+) -> tuple[Floats, ...]:
+    """For each window: b, n times the variance of b_v, C and E[K]. For each node: r and C z.
 
     With z = (1, u, ..., u^p), M = E[K z z'] and the residual r = m(X) - z'b,
 
         b = M^-1 E[K z m(X)]    and    n Var b_v = E[(K e_v' M^-1 z)^2 (sd^2 + r^2)],
 
-    where r^2 counts only if X is redrawn. Expectations are sums over the nodes.
+    where r^2 counts only if X is redrawn. Expectations are sums over the nodes. The rows of C are
+    the coefficients of orthonormal polynomials, so that M^-1 = C'C / E[K].
     """
     b = np.full((len(at), degree + 1), np.nan)
-    variance, inverse_row = np.full(len(at), np.nan), np.full((len(at), degree + 1), np.nan)
+    variance, means_of_K = np.full(len(at), np.nan), np.full(len(at), np.nan)
+    bases = np.full((len(at), degree + 1, degree + 1), np.nan)
+    residuals, basis_values = np.zeros(len(nodes.x)), np.zeros((degree + 1, len(nodes.x)))
     for w in range(len(at)):
         own = slice(nodes.starts[w], nodes.starts[w + 1])
         K, mass, m, sd = nodes.K[own], nodes.mass[own], nodes.m[own], nodes.sd[own]
@@ -165,13 +201,13 @@ def _fit_nodes(
         influences, total = influence(Q, C, v), 0.0
         for i in range(len(K)):
             if root[i] > 0:
-                r = root_times_r[i] / root[i]
+                r = residuals[nodes.starts[w] + i] = root_times_r[i] / root[i]
+                for k in range(degree + 1):
+                    basis_values[k, nodes.starts[w] + i] = Q[k, i] / root[i]
                 total += influences[i] ** 2 * K[i] / mean_K * (sd[i] ** 2 + redrawn * r**2)
-        variance[w] = total
-
-        # The basis is orthonormal, so M^-1 = C'C / E[K].
+        variance[w], means_of_K[w] = total, mean_K
         for j in range(degree + 1):
-            b[w, j], inverse_row[w, j] = coefficients[j], 0.0
+            b[w, j] = coefficients[j]
             for k in range(degree + 1):
-                inverse_row[w, j] += C[k, v] * C[k, j] / mean_K
-    return b, variance, inverse_row
+                bases[w, k, j] = C[k, j]
+    return b, variance, bases, means_of_K, residuals, basis_values

@@ -10,7 +10,7 @@ from estimators.core.solver import MASS, is_trusted, solve_windows, stray_mass
 from estimators.data import Data
 from estimators.kernels import LOWER, UPPER, Kernel
 
-_BLOCK = 20_000
+WINDOWS_AT_ONCE = 20_000
 """Windows planned at once, which bounds the memory of a plan."""
 
 
@@ -51,8 +51,8 @@ def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Float
 def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
     x, y, weights, _ = data
     moments = [
-        segment_moments(x, y, weights, windows[start : start + _BLOCK], kernel, degree)
-        for start in range(0, max(len(windows), 1), _BLOCK)
+        segment_moments(x, y, weights, windows[start : start + WINDOWS_AT_ONCE], kernel, degree)
+        for start in range(0, max(len(windows), 1), WINDOWS_AT_ONCE)
     ]
     b, doubtful = trusted_fits(np.concatenate(moments), kernel, len(x))
     if len(doubtful):

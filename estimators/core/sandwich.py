@@ -3,6 +3,8 @@
 A fit is linear in Y, sum l_i Y_i, so its variance is estimated by sum l_i^2 e_i^2 for residuals e.
 """
 
+from functools import partial
+
 import numpy as np
 
 from estimators.compiled import Floats, compiled, inlined
@@ -17,8 +19,8 @@ from estimators.core.direct import (
 from estimators.kernels import AT, LOWER, UPPER, H, Shape
 
 RESIDUALS = ("hc0", "hc1", "hc2", "hc3", "nn")
-_HC1, _HC2, _HC3, _NN = range(1, 5)
-_NEIGHBOURS = 3
+HC1, HC2, HC3, NN = range(1, 5)
+NEIGHBOURS = 3
 
 
 @compiled
@@ -37,8 +39,8 @@ def sandwich(
     x is sorted, and `kind` is a position in RESIDUALS.
     """
     estimate, se = np.full(len(windows), np.nan), np.full(len(windows), np.nan)
-    differences = np.empty(len(x) if kind == _NN else 0)
-    _neighbour_residuals(x, y, 0, len(differences), shape.edge, differences)
+    differences = np.empty(len(x) if kind == NN else 0)
+    neighbour_residuals(x, y, 0, len(differences), shape.edge, differences)
     for w in range(len(windows)):
         at, h, lower, upper = windows[w, AT], windows[w, H], windows[w, LOWER], windows[w, UPPER]
         first, root = window_roots(x, weights, at, h, lower, upper, shape, degree, -1)
@@ -49,7 +51,7 @@ def sandwich(
         b, e = project(Q, C, root, y[first:last])
         estimate[w] = b[v]
         spare = first_at_least(x, upper) - first_at_least(x, lower) - (degree + 1)
-        if kind == _NN:
+        if kind == NN:
             if count < 2:
                 continue
             shared = differences[first:last]
@@ -57,46 +59,46 @@ def sandwich(
                 e[i] = shared[i]
             # Neighbours come from the window alone, which matters only at its two ends.
             xs, ys = x[first:last], y[first:last]
-            _neighbour_residuals(xs, ys, 0, min(_NEIGHBOURS, count), shape.edge, e)
-            _neighbour_residuals(xs, ys, max(count - _NEIGHBOURS, 0), count, shape.edge, e)
+            neighbour_residuals(xs, ys, 0, min(NEIGHBOURS, count), shape.edge, e)
+            neighbour_residuals(xs, ys, max(count - NEIGHBOURS, 0), count, shape.edge, e)
             for i in range(count):
                 e[i] *= root[i]
         elif spare == 0:
             continue  # The fit interpolates, and its residuals say nothing.
-        elif kind >= _HC2:
+        elif kind >= HC2:
             room = np.ones(count)
             for k in range(degree + 1):
                 for i in range(count):
                     room[i] -= Q[k, i] ** 2
             for i in range(count):
-                divisor = room[i] if kind == _HC3 else np.sqrt(room[i])
+                divisor = room[i] if kind == HC3 else np.sqrt(room[i])
                 e[i] = e[i] / divisor if room[i] > 1e-12 else np.nan
         terms = influence(Q, C, v)
         for i in range(count):
             terms[i] *= e[i]
-        se[w] = np.sqrt(dot(terms, terms) * (1 + (degree + 1) / spare if kind == _HC1 else 1.0))
+        se[w] = np.sqrt(dot(terms, terms) * (1 + (degree + 1) / spare if kind == HC1 else 1.0))
     return estimate, se
 
 
-@compiled
-def _neighbour_residuals(
+@partial(compiled, _nrt=False)
+def neighbour_residuals(
     x: Floats, y: Floats, start: int, stop: int, edge: float, out: Floats
-) -> None:
+) -> tuple[int, int]:
     """sqrt(J/(J + 1)) (Y_i - the mean of its J nearest neighbours), for i from start to stop.
 
-    J is at least 3, and takes in all neighbours that tie (Abadie and Imbens, 2006).
+    J is at least 3, and takes in all neighbours that tie (Abadie and Imbens, 2006). Rows tied in x
+    are written together, so the range that was written, which is returned, may be wider.
     """
     while 0 < start < len(x) and x[start - 1] == x[start]:
         start -= 1
+    first = start
     while start < stop:
         left, (right, total) = start - 1, _pass_ties(x, y, start, 1, 0.0)
         end = right
-        while right - left - 2 < _NEIGHBOURS and (left >= 0 or right < len(x)):
+        while right - left - 2 < NEIGHBOURS and (left >= 0 or right < len(x)):
             below = x[start] - x[left] if left >= 0 else np.inf
             above = x[right] - x[start] if right < len(x) else np.inf
-            # Two distances tie if rounding could part them, as on an even grid.
-            nearer = min(below, above)
-            tie = 2 * edge * (abs(x[start]) + nearer) + 1e-9 * nearer
+            tie = distances_tie(x[start], min(below, above), edge)
             if below <= above + tie:
                 left, total = _pass_ties(x, y, left, -1, total)
             if above <= below + tie:
@@ -105,6 +107,13 @@ def _neighbour_residuals(
         for i in range(start, end):
             out[i] = ((J + 1) * y[i] - total) / np.sqrt(J * (J + 1.0))
         start = end
+    return first, start
+
+
+@inlined
+def distances_tie(x: float, nearer: float, edge: float) -> float:
+    """Two distances from x tie if they differ by at most this, as rounding does on an even grid."""
+    return 2 * edge * (abs(x) + nearer) + 1e-9 * nearer
 
 
 @inlined

@@ -6,7 +6,7 @@ of the kernel's coefficients, with M = J + Q - 1.
 
 import numpy as np
 
-from estimators.compiled import Floats, Size, compiled, inlined, size
+from estimators.compiled import Floats, Indices, Size, compiled, inlined, size
 from estimators.core.locator import BLOCK, locate
 from estimators.core.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
 from estimators.core.segment_plan import SegmentPlan, plan_segments
@@ -27,6 +27,64 @@ def segment_moments(
     segments, table = workspace(plan, degree)
     _gather(plan, x, y, weights, np.zeros_like(segments), segments, table, moments, *sizes)
     return moments
+
+
+class PlannedSums:
+    """The moments of the same windows in many samples."""
+
+    def __init__(
+        self, kernel: Kernel, degree: int, windows: Floats, span: tuple[float, float], n: int
+    ) -> None:
+        self.degree, self.plan = degree, plan_segments(kernel, degree, windows, span, n)
+
+    def moments(self, x: Floats, a: Floats, b: Floats) -> Floats:
+        """For a sample in each row, with two responses: shape (samples, windows, J + 1, 4)."""
+        plan, J = self.plan, 2 * self.degree + 1
+        moments = empty_quads(len(x), len(plan.starts) - 1, J + 1)
+        sizes = size(J), size(plan.series.shape[1])
+        _gather_rows(plan, x, a, b, *workspace(plan, self.degree), moments, *sizes)
+        return moments
+
+
+@compiled
+def _gather_rows(
+    plan: SegmentPlan,
+    x: Floats,
+    a: Floats,
+    b: Floats,
+    segments: Floats,
+    table: Floats,
+    moments: Floats,
+    moment_count: Size,
+    term_count: Size,
+) -> None:
+    J, Q, windows = len(moment_count), len(term_count), moments.shape[1]
+    found = np.empty(BLOCK, np.uint32)
+    for r in range(len(x)):
+        sum_sample(plan, x[r], a[r], b[r], found, row_of(segments), row_of(table), J + Q - 1)
+        for w in range(windows):
+            own = row_of(moments) + (r * windows + w) * (J + 1)
+            window_moments(plan, row_of(table), w, J, Q, own)
+
+
+@inlined
+def sum_sample(
+    plan: SegmentPlan,
+    x: Floats,
+    a: Floats,
+    b: Floats,
+    found: Indices,
+    segments: Row,
+    table: Row,
+    M: int,
+) -> None:
+    """Fill the table with one sample's sums of ones and of two responses."""
+    for start in range(0, len(x), BLOCK):
+        xs, firsts, seconds = x[start : start + BLOCK], a[start:], b[start:]
+        locate(plan.locator, xs, found)
+        for i in range(len(xs)):
+            scatter(plan, segments, M, found[i], xs[i], quad(1.0, firsts[i], seconds[i], 0.0))
+    fill_table(plan, segments, table, M)
 
 
 def workspace(plan: SegmentPlan, degree: int) -> tuple[Floats, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 from analysis.errors import StudyError, blaming, interruption
 from analysis.theory.model import TYPICAL_LEVELS, Domain
 from estimators.compiled import Floats
+from estimators.inputs import paired
 from sim.data.formula_source import read_group
 from sim.data.source import Source
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
@@ -100,11 +101,18 @@ class _GeneratedStreams(Streams):
     def _checked(self, result: Any) -> tuple[Floats, Floats, dict[str, Any]]:
         wrong, expected = self.function.wrong, "(x, y) or a mapping with x and y"
         if hasattr(result, "keys"):
-            columns = {name: np.array(result[name]) for name in list(result.keys())}
+            given = {name: result[name] for name in list(result.keys())}
         elif isinstance(result, tuple | list) and len(result) == 2:
-            columns = dict(zip("xy", map(np.asarray, result)))
+            given = dict(zip("xy", result))
         else:
             raise wrong(f"a value of type {type(result).__name__}", expected)
+        try:
+            paired(**{str(name): values for name, values in given.items()})
+        except ValueError:
+            raise wrong(
+                "Series whose index labels are in different orders", "rows that pair"
+            ) from None
+        columns = {name: np.array(values) for name, values in given.items()}
         if absent := [name for name in ("x", "y", *self.columns) if name not in columns]:
             raise wrong(f"the keys {list(columns)}", f"a mapping that has {absent[0]}")
         for name, values in columns.items():

@@ -1,13 +1,16 @@
 """Turn a chunk of replications into its tally. This is all that a worker does."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from analysis.errors import StudyError
+from analysis.results import refined
 from analysis.results.columns import is_taken
-from analysis.results.measures import ERRORS, ISE, Draws, Measure, Scope
+from analysis.results.measures import ERRORS, ISE, Draws, Layout, Measure, Scope
+from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Tally
 from analysis.theory.population import Population
 from estimators.compiled import Floats, Integers
@@ -15,13 +18,16 @@ from estimators.data import common_level
 from estimators.intervals import Interval
 from sim.data.source import Rounding
 from sim.data.streams import Batch, Streams, chunk_length
+from sim.engine.conditional import ConditionalVariances, rows_with_variance
 from sim.engine.fixed_fits import Estimates, FixedFits
+from sim.engine.fixed_intervals import FixedIntervals
 from sim.engine.sample_fits import FURTHER, OF_INTERVAL, Problems, fit_each_sample
 from sim.study.cells import Cells, Curve
 from sim.user.functions import UserFunction
 
 DIFFERENCES, PAIRED_ISE = "paired differences", "paired integrated squared errors"
 """Names in a tally, for each pair of cells and each pair of curves."""
+REFINED_DIFFERENCES = {"bias": "refined differences in bias", "mse": "refined differences in MSE"}
 RETURNED = "returned "
 """In front of the names of the chosen h, and of whatever else fits return."""
 
@@ -64,10 +70,9 @@ class Engine:
         scratch = [fits.workspace() for fits in self._fixed_fits]
         for batch in self._streams.batches(index, count, most):
             out = Estimates(*buffers[:, : len(batch.x)])
-            for fits, space in zip(self._fixed_fits, scratch):
-                fits.fill(batch, space, out)
+            given = self._fit_fixed(batch, scratch, out)
             returned = self._fit_each_sample(batch, out.errors, chunk.problems)
-            self._add(chunk.tally, batch.first, out, returned)
+            self._add(chunk.tally, batch.first, out.errors, given, returned)
             if self.keep_estimates:
                 start = batch.first - index * chunk_length(self.cells.n)
                 for key, values in self._long_form(out.errors, returned).items():
@@ -81,7 +86,7 @@ class Engine:
         batch = self._streams.replication(replication)
         out = Estimates(*np.full((3, 1, len(self.cells)), np.nan))
         for fits in self._fixed_fits:
-            fits.fill(batch, fits.workspace(), out)
+            fits.fill(batch, fits.workspace(), out, np.empty(0, int))
         returned = self._fit_each_sample(batch, out.errors, None)
         further = [key for key in returned if key.startswith(FURTHER)]
         return self._long_form(out.errors, returned, *further)
@@ -97,17 +102,54 @@ class Engine:
     @cached_property
     def _fixed_fits(self) -> list[FixedFits]:
         """One for each kernel."""
-        source, plans = self.cells.source, []
-        linear = [curve for curve in self.cells.curves if curve.linear]
-        lower, upper = (
-            source.model.design.pieces.edges[[0, -1]] if source.model else (-np.inf, np.inf)
-        )
+        linear, plans = [curve for curve in self.cells.curves if curve.linear], []
         for kernel in dict.fromkeys(curve.estimator.smoother.kernel for curve in linear):
             curves = [curve for curve in linear if curve.estimator.smoother.kernel == kernel]
-            plans.append(
-                FixedFits(curves, self.populations, self.cells.n, (lower, upper), self._level)
-            )
+            plans.append(FixedFits(curves, self.populations, self.cells.n, self._span, self._level))
         return plans
+
+    @cached_property
+    def _variances(self) -> list[ConditionalVariances]:
+        """For each of the fixed fits."""
+        assert self.cells.source.model
+        sd = self.cells.source.model.sd
+        return [
+            ConditionalVariances(fits, [self.populations[curve] for curve in fits.curves], sd)
+            for fits in self._fixed_fits
+        ]
+
+    @cached_property
+    def _fixed_intervals(self) -> list[FixedIntervals]:
+        """One for each estimator."""
+        linear = [curve for curve in self.detailed if curve.linear]
+        return [
+            FixedIntervals(
+                [c for c in linear if c.estimator is one], self.cells.n, self._span, self._level
+            )
+            for one in dict.fromkeys(curve.estimator for curve in linear)
+        ]
+
+    @cached_property
+    def _span(self) -> tuple[float, float]:
+        """Where X can fall."""
+        model = self.cells.source.model
+        lower, upper = model.design.pieces.edges[[0, -1]] if model else (-np.inf, np.inf)
+        return lower, upper
+
+    @cached_property
+    def layout(self) -> Layout:
+        bias = self._of_populations("estimate") - self._truth
+        return replace(self.cells.layout, population_bias=np.where(np.isfinite(bias), bias, 0))
+
+    @cached_property
+    def _control_variance(self) -> Floats:
+        return np.nan_to_num(self._of_populations("misfit_variance"), posinf=0) / self.cells.n
+
+    def _of_populations(self, name: str) -> Floats:
+        values = np.full(len(self.cells), np.nan)
+        for curve, population in self.populations.items():
+            values[curve.cells] = getattr(population, name)
+        return values
 
     @cached_property
     def _level(self) -> float:
@@ -140,6 +182,31 @@ class Engine:
             index
         ]
 
+    def _fit_fixed(self, batch: Batch, scratch: list[Any], out: Estimates) -> GivenX | None:
+        """Fill in the errors of the linear curves. Returns what X alone decides, if it is known."""
+        rows = rows_with_variance(batch.first, len(batch.x) if self.populations else 0)
+        moments = [
+            fits.fill(batch, space, out, rows) for fits, space in zip(self._fixed_fits, scratch)
+        ]
+        if not self.populations:
+            return None
+        variance = Controlled(*np.full((2, len(rows), len(self.cells)), np.nan))
+        if len(rows):
+            x, exists = batch.x[rows], ~np.isnan(out.noise_free[rows])
+            for variances, of_K in zip(self._variances, moments):
+                variances.fill(x, of_K, exists, *variance)
+        mean, bias = Controlled(out.noise_free, out.controls), self.layout.population_bias
+        return refined.given_x(mean, rows, variance, bias, self._control_variance)
+
+    def _fill_fixed_intervals(self, batch: Batch, returned: dict[str, Floats]) -> None:
+        order = np.argsort(batch.x, axis=1) + self.cells.n * np.arange(len(batch.x))[:, None]
+        signal = batch.signal - self._level if self._level else batch.signal
+        x, y = np.take(batch.x, order), np.take(signal + batch.noise, order)
+        for intervals in self._fixed_intervals:
+            places = [self.detailed.index(curve) for curve in intervals.curves]
+            for key, values in vars(intervals(x, y)).items():
+                returned[key][:, places] = values.reshape(len(x), len(places), -1)
+
     def _fit_each_sample(
         self, batch: Batch, errors: Floats, problems: Problems | None
     ) -> dict[str, Floats]:
@@ -156,6 +223,8 @@ class Engine:
                     f"estimators: one returns {key.removeprefix(FURTHER)}, whose column {key} "
                     "would clash with another; rename it"
                 )
+        if self._fixed_intervals:
+            self._fill_fixed_intervals(batch, returned)
         values = returned.pop("value")
         for k, curve in enumerate(self.detailed):
             if not curve.linear:
@@ -163,13 +232,23 @@ class Engine:
         exists = np.isfinite(errors[:, self.cells.layout.interval_cells])
         return {k: np.where(exists, v.reshape(exists.shape), np.nan) for k, v in returned.items()}
 
-    def _add(self, tally: Tally, first: int, out: Estimates, returned: dict[str, Floats]) -> None:
-        layout, nothing = self.cells.layout, out.errors[:, :0]
-        tally.add(ERRORS, out.errors)
-        tally.add_differences(DIFFERENCES, out.errors, self.cells.pairs)
+    def _add(
+        self,
+        tally: Tally,
+        first: int,
+        errors: Floats,
+        given: GivenX | None,
+        returned: dict[str, Floats],
+    ) -> None:
+        layout, nothing, pairs = self.layout, errors[:, :0], self.cells.pairs
+        tally.add(ERRORS, errors)
+        tally.add_differences(DIFFERENCES, errors, pairs)
+        if given and len(pairs):
+            refined.add(tally, REFINED_DIFFERENCES["bias"], given.mean.differences(pairs))
+            refined.add(tally, REFINED_DIFFERENCES["mse"], given.square.differences(pairs))
         ise = rounding = nothing
         if len(self.cells.x_rules) > 1:
-            ise = tally.add_curves(out.errors, layout.weights, first)
+            ise = tally.add_curves(errors, layout.weights, first)
             tally.add(ISE, ise)
             tally.add_pairs(
                 PAIRED_ISE, *(np.take(ise, side, axis=1) for side in self._curve_pairs.T)
@@ -181,9 +260,8 @@ class Engine:
             for key in returned:
                 if key not in OF_INTERVAL:
                     tally.add(RETURNED + key, returned[key])
-        noise_free, controls = (out.noise_free, out.controls) if self.populations else (None, None)
         intervals = Interval(*(returned.get(key, nothing) for key in OF_INTERVAL))
-        draws = Draws(layout, first, out.errors, ise, noise_free, controls, intervals, rounding)
+        draws = Draws(layout, first, errors, ise, given, intervals, rounding)
         for name, measure in self._active_measures.items():
             measure.add(name, tally, draws)
 

@@ -16,10 +16,10 @@ import numpy as np
 from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, size
 from estimators.core.direct import direct_fits
-from estimators.core.locator import BLOCK, locate
-from estimators.core.quads import quad, row_of, scratch_numbers, scratch_row
+from estimators.core.locator import BLOCK
+from estimators.core.quads import empty_quads, row_of, scratch_numbers, scratch_row
 from estimators.core.segment_plan import SegmentPlan, plan_segments
-from estimators.core.segment_sums import fill_table, scatter, window_moments, workspace
+from estimators.core.segment_sums import sum_sample, window_moments, workspace
 from estimators.core.solver import MASS, S, T, is_trusted, solve, stray_mass
 from estimators.kernels import AT, LOWER, UPPER, H, Shape, derivative_scale
 from sim.data.streams import Batch
@@ -37,7 +37,7 @@ class Estimates(NamedTuple):
     controls: Floats
 
 
-class _Readout(NamedTuple):
+class Readout(NamedTuple):
     """What to read from the fits. Each array has an entry for each cell, in order of window."""
 
     column: Indices
@@ -63,20 +63,21 @@ class FixedFits:
     ) -> None:
         """X lies within `span`. `level` is taken from m(X), so that the sums keep its variation."""
         self.kernel, self.n, self.level = curves[0].estimator.smoother.kernel, n, level
+        self.curves, self.span = curves, span
         self.degree = max(curve.estimator.smoother.degree for curve in curves)
         # Ordered by h and then x, so that neighbours read neighbouring rows of sums.
         windows = np.concatenate([curve.windows for curve in curves])
-        order = np.lexsort([windows[:, key] for key in (UPPER, LOWER, AT, H)])
+        self.order = order = np.lexsort([windows[:, key] for key in (UPPER, LOWER, AT, H)])
         windows = windows[order]
         firsts = np.flatnonzero(np.append(True, (windows[1:] != windows[:-1]).any(axis=1)))
         self.windows = windows[firsts]
         self.starts = np.append(firsts, len(windows)).astype(np.uint32)
         """Window w serves the entries from starts[w] to starts[w + 1] of the readout."""
         parts = [self._readout_of(curve, populations.get(curve)) for curve in curves]
-        self.readout = _Readout._make(np.concatenate(field)[order] for field in zip(*parts))
+        self.readout = Readout._make(np.concatenate(field)[order] for field in zip(*parts))
         self.plan = plan_segments(self.kernel, self.degree, self.windows, span, n)
 
-    def _readout_of(self, curve: Curve, population: Population | None) -> _Readout:
+    def _readout_of(self, curve: Curve, population: Population | None) -> Readout:
         p, v = curve.estimator.smoother.degree, curve.estimator.smoother.derivative
         count, scale = len(curve.x), derivative_scale(v, curve.h)
         of_S, of_T = np.zeros((count, 2 * self.degree + 1)), np.zeros((count, self.degree + 1))
@@ -88,7 +89,7 @@ class FixedFits:
                 of_S[:, j : j + p + 1] -= row * b[:, j, None]
             unknown = ~np.isfinite(of_S).all(axis=1)
             of_S[unknown] = of_T[unknown] = 0
-        return _Readout(
+        return Readout(
             column=np.arange(curve.first, curve.first + count, dtype=np.uint32),
             degree=np.full(count, p, np.uint32),
             derivative=np.full(count, v, np.uint32),
@@ -101,23 +102,29 @@ class FixedFits:
     def workspace(self) -> tuple[Floats, Floats]:
         return workspace(self.plan, self.degree)
 
-    def fill(self, batch: Batch, scratch: tuple[Floats, Floats], out: Estimates) -> None:
-        """Write this kernel's columns of `out`."""
+    def fill(
+        self, batch: Batch, scratch: tuple[Floats, Floats], out: Estimates, wanted: Integers
+    ) -> Floats:
+        """Write this kernel's columns of `out`. Returns the moments of the `wanted` rows."""
+        slots = np.full(len(batch.x), -1)
+        slots[wanted] = np.arange(len(wanted))
+        kept = empty_quads(len(wanted), len(self.windows), 2 * self.degree + 2)
         data = batch.x, batch.signal - self.level if self.level else batch.signal, batch.noise
         doubtful = np.zeros((len(batch.x), len(self.readout.column)), dtype=bool)
         sizes = size(self.degree + 1), size(self.plan.series.shape[1])
         cells, stray = (self.starts, self.readout), stray_mass(self.kernel, self.n)
-        if _fit(self.plan, *cells, *data, *scratch, stray, out, doubtful, *sizes):
+        if _fit(self.plan, *cells, *data, *scratch, stray, out, doubtful, slots, kept, *sizes):
             rows = np.flatnonzero(doubtful.any(axis=1))
             order = np.argsort(batch.x[rows], axis=1)
             _refit(*cells, self.windows, self.kernel.shape, *data, rows, order, out, doubtful)
+        return kept
 
 
 @compiled
 def _fit(
     plan: SegmentPlan,
     starts: Indices,
-    readout: _Readout,
+    readout: Readout,
     x: Floats,
     signal: Floats,
     noise: Floats,
@@ -126,27 +133,30 @@ def _fit(
     stray: float,
     out: Estimates,
     doubtful: Booleans,
+    slots: Integers,
+    kept: Floats,
     coefficient_count: Size,
     term_count: Size,
 ) -> bool:
     """Fit from the moments, and mark the cells that need the direct fit. Returns if any do.
 
-    x, signal and noise have a replication in each row, as `out` and `doubtful` have.
+    x, signal and noise have a replication in each row, as `out` and `doubtful` have. The moments
+    of replication r are copied to kept[slots[r]], unless that slot is negative.
     """
     size, Q = len(coefficient_count), len(term_count)
     J = 2 * size - 1
     moments, b, condition = scratch_row(), scratch_row(), scratch_numbers()
     found, any_doubt = np.empty(BLOCK, np.uint32), False
     for r in range(len(x)):
-        for start in range(0, x.shape[1], BLOCK):
-            xs, ms, es = x[r][start : start + BLOCK], signal[r][start:], noise[r][start:]
-            locate(plan.locator, xs, found)
-            for i in range(len(xs)):
-                channels = quad(1.0, ms[i], es[i], 0.0)
-                scatter(plan, row_of(segments), J + Q - 1, found[i], xs[i], channels)
-        fill_table(plan, row_of(segments), row_of(table), J + Q - 1)
+        sum_sample(
+            plan, x[r], signal[r], noise[r], found, row_of(segments), row_of(table), J + Q - 1
+        )
+        slot = slots[r]
         for w in range(len(plan.starts) - 1):
             window_moments(plan, row_of(table), w, J, Q, moments)
+            if slot >= 0:
+                for j in range(J + 1):
+                    row_of(kept)[(slot * kept.shape[1] + w) * (J + 1) + j] = moments[j]
             solve(moments, size, stray, b, condition)
             for k in range(np.uint64(starts[w]), np.uint64(starts[w + 1])):
                 column, p, control = readout.column[k], readout.degree[k], 0.0
@@ -169,7 +179,7 @@ def _fit(
 @compiled
 def _refit(
     starts: Indices,
-    readout: _Readout,
+    readout: Readout,
     windows: Floats,
     shape: Shape,
     x: Floats,

@@ -1,4 +1,4 @@
-"""The work that takes one sample at a time: chosen bandwidths, intervals and users' estimators."""
+"""The work that takes one sample at a time: fits at a chosen h, and users' estimators."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from estimators.bandwidths.tuning import NoBandwidthError
 from estimators.compiled import Floats
 from estimators.core.routes import fit_points, sliding_fit
 from estimators.core.sliding_sums import SlidingSums
-from estimators.intervals import IntervalRequest, normal_interval
+from estimators.intervals import IntervalRequest, estimate_and_se, normal_interval
 from estimators.kernels import derivative_scale
 from sim.data.streams import Batch, Purpose, Streams
 from sim.study.bandwidths.rule import Choice, Occasion, Replication
@@ -41,14 +41,16 @@ def fit_each_sample(
 ) -> dict[str, Floats]:
     """The value and all else that the fits give, each of shape (replications, curves, points).
 
-    A user's failure leaves NaN, and the first goes into `problems`. With none, it is raised.
+    Linear curves are left blank. A user's failure leaves NaN, and the first goes into `problems`.
+    With none, it is raised.
     """
     blank = partial(np.full, (len(batch.x), len(curves), len(curves[0].x)), np.nan)
     returned = defaultdict(blank, {key: blank() for key in ("value", *OF_INTERVAL, *_OF_CHOICE)})
-    for r, (x, y) in enumerate(zip(batch.x, batch.signal + batch.noise)):
+    to_fit = [(k, curve) for k, curve in enumerate(curves) if not curve.linear]
+    for r, (x, y) in enumerate(zip(batch.x, batch.signal + batch.noise) if to_fit else ()):
         columns = batch.columns[r] if batch.columns else {}
         fits = _SampleFits(Replication(x, y, columns, partial(streams.rng, batch.first + r), level))
-        for k, curve in enumerate(curves):
+        for k, curve in to_fit:
             try:
                 for key, values in fits.fit(curve).items():
                     returned[key][r, k] = values
@@ -87,7 +89,7 @@ class _SampleFits:
         self._sums: dict[Smoother, SlidingSums] = {}
 
     def fit(self, curve: Curve) -> dict[str, Any]:
-        """What one curve gives. The values of a linear curve come from `FixedFits` instead."""
+        """What one curve gives."""
         self.calling, self.complaint = None, ""
         estimator, h = curve.estimator, curve.h if curve.rule.per_point else curve.h[:1]
         result: dict[str, Any] = {}
@@ -102,21 +104,14 @@ class _SampleFits:
             if self.complaint and np.isnan(h).all():
                 return {}
             result = {"h": h, "edge_hits": choice.on_edge, "capped": choice.capped}
-        if not curve.linear:
-            result |= self._estimates(curve, h)
+        result |= self._estimates(curve, h)
         if estimator.interval:
-            smoother = estimator.smoother
-            windows = curve.windows if curve.linear else smoother.kernel.windows(curve.x, h)
-            request = IntervalRequest(
-                self.sample.sorted,
-                windows,
-                smoother.kernel,
-                smoother.degree,
-                smoother.derivative,
-                estimator.residuals,
-                estimator.level,
+            smoother, data = estimator.smoother, self.sample.sorted
+            windows, v = smoother.kernel.windows(curve.x, h), smoother.derivative
+            fit = partial(estimate_and_se, data, windows, smoother.kernel, v, estimator.residuals)
+            result |= vars(
+                estimator.interval(IntervalRequest(smoother.degree, estimator.level, fit))
             )
-            result |= vars(estimator.interval(request))
         return result
 
     def _choose(self, curve: Curve) -> Choice:

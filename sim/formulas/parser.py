@@ -208,6 +208,8 @@ def _convert(syntax: ast.AST, known: Mapping[str, Node], depth: int) -> Node:
             if name in ("log10", "log2"):
                 return _fold("/", _fold("log", convert(args[0])), math.log(int(name[3:])))
             return _fold(name, *map(convert, args))
+    if isinstance(syntax, ast.Attribute) and depth == 0 and syntax.attr[0] != "_":
+        raise ValueError(f"a function of your own is given as {{_target_: {ast.unparse(syntax)}}}")
     raise ValueError(
         "a formula holds only numbers, names, arithmetic, comparisons and functions, "
         f"not {type(getattr(syntax, 'op', syntax)).__name__.lower()} syntax"

@@ -24,14 +24,14 @@ def sample_bytes(cells: Cells) -> int:
     """What a worker needs for one sample, to sort it for intervals, and to choose h on it."""
     detailed = any(curve.detailed for curve in cells.curves)
     selects = any(curve.rule.chosen and curve.rule.suits_fit for curve in cells.curves)
-    return cells.n * (48 + 48 * detailed + 200 * selects)
+    return cells.n * (64 + 48 * detailed + 200 * selects)
 
 
 def tally_bytes(cells: Cells) -> int:
     """About one chunk's moments."""
     grouped = 256 * len(cells) if len(cells.x_rules) > 1 else 0
     detailed = len(cells.layout.interval_cells)
-    return 48 * (3 * len(cells) + cells.pair_count + 9 * detailed) + grouped
+    return 48 * (7 * len(cells) + 5 * cells.pair_count + 9 * detailed) + grouped
 
 
 def kept_bytes(cells: Cells, replications: int) -> int:

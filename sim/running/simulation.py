@@ -163,14 +163,16 @@ class _Run:
         """The columns of summary.csv, differences.csv and integrated.csv."""
         cells, measures, tally = self.cells, self.study.measures, self.state.tally
         columns, raised = self._measured(measures)
-        summary = frames.summary(columns | self.predictions.columns | frames.labels(cells), raised)
+        summary = frames.summary(
+            columns | self.predictions.columns | frames.labels(cells), raised, cells.layout.redrawn
+        )
         pairs = frames.differences(cells, tally, summary, raised)
         return summary, pairs, integrated(cells, measures, tally, summary, raised)
 
     def _measured(self, measures: dict[str, Measure]) -> tuple[Columns, dict[str, Booleans]]:
         """The simulated columns of the summary, and the flags."""
         cells, tally = self.cells, self.state.tally
-        columns = frames.measured(cells, measures, tally, self.count)
+        columns = frames.measured(cells, self.engine.layout, measures, tally, self.count)
         raised = raised_flags(cells, self.predictions, tally, columns)
         if precision := self.study.precision:
             measure, heavy = measures[precision.measure], raised[flags.HEAVY_TAILS]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import StudyError, blaming
-from analysis.results.measures import Layout, Measure, RefinedBias, Scope
+from analysis.results.measures import Layout, Measure, Refined, Scope
 from analysis.theory.model import Domain
 from estimators.compiled import Booleans, Floats, Integers
 from estimators.kernels import EDGE
@@ -78,12 +78,13 @@ class Cells:
     def layout(self) -> Layout:
         weights = np.array([curve.weights for curve in self.curves])
         redrawn = self.source.model is None or self.source.model.redrawn
-        return Layout(self.joined("truth"), weights, np.flatnonzero(self.each("detailed")), redrawn)
+        detailed = np.flatnonzero(self.each("detailed"))
+        return Layout(self.joined("truth"), weights, detailed, redrawn, np.zeros(len(self)))
 
     def having(self, measure: Measure) -> Booleans:
         """The cells that can have a measure of cells."""
         has_it = ~np.isnan(self.layout.truth) | (not measure.needs_truth)
-        if isinstance(measure, RefinedBias):
+        if isinstance(measure, Refined):
             return has_it & self.each("linear") & (self.source.model is not None)
         if measure.scope is Scope.INTERVALS:
             giving = [bool(c.estimator.interval or c.estimator.function) for c in self.curves]

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.results import flags, monte_carlo
+from analysis.results import flags, monte_carlo, refined
 from analysis.results.columns import SUMMARY
-from analysis.results.measures import ERRORS, Measure, Scope
+from analysis.results.measures import ERRORS, Layout, Measure, Scope
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
 from estimators.compiled import Booleans, Floats
-from sim.engine.chunks import DIFFERENCES, RETURNED
+from sim.engine.chunks import DIFFERENCES, REFINED_DIFFERENCES, RETURNED
 from sim.engine.sample_fits import FURTHER
 from sim.study.cells import Cells
 
@@ -20,10 +20,9 @@ Columns = dict[str, Any]
 
 
 def measured(
-    cells: Cells, measures: dict[str, Measure], tally: Tally, replications: int
+    cells: Cells, layout: Layout, measures: dict[str, Measure], tally: Tally, replications: int
 ) -> Columns:
     """The columns of summary.csv that come from simulation."""
-    layout = cells.layout
     columns: Columns = {"replications": np.full(len(cells), replications)}
     columns["failures"] = (replications - tally.moments(ERRORS, len(cells)).number).astype(np.int64)
     for name, measure in measures.items():
@@ -74,8 +73,13 @@ def labels(cells: Cells) -> Columns:
     }
 
 
-def summary(columns: Columns, raised: dict[str, Booleans]) -> Columns:
+def summary(columns: Columns, raised: dict[str, Booleans], redrawn: bool) -> Columns:
     """In the order of summary.csv, with the flags."""
+    if not redrawn:
+        # X is fixed, so the refined values are the exact ones.
+        columns = columns | {
+            f"{m}_finite": columns[f"{m}_refined"] for m in ("bias", "variance", "mse")
+        }
     others = [name for name in columns if name.removesuffix("_mcse") not in SUMMARY]
     return {name: columns[name] for name in (*SUMMARY, *others)} | {"flags": flags.words(raised)}
 
@@ -95,9 +99,18 @@ def differences(
     in_bias, in_mse = monte_carlo.both_means(pairs)
     columns |= in_bias.columns("bias_difference") | in_mse.columns("mse_difference")
     for measure in ("bias", "mse"):
-        for kind in ("leading", "population"):
+        for kind in ("leading", "population", "finite"):
             values = summary[f"{measure}_{kind}"]
             columns[f"{measure}_difference_{kind}"] = values[own] - values[other]
+    for measure, plain in ("bias", in_bias), ("mse", in_mse):
+        found = refined.mean(tally, REFINED_DIFFERENCES[measure], len(own))
+        # Two fits that agree but for rounding must not seem to differ.
+        size = np.abs(summary[measure][own]) + np.abs(summary[measure][other])
+        rounding = 1e-13 * (
+            size + np.abs(summary["truth"][own]) * (1 if measure == "bias" else np.sqrt(size))
+        )
+        settled = refined.settled(found, plain, rounding, cells.layout.redrawn)
+        columns |= settled.columns(f"{measure}_difference_refined")
     columns["flags"] = np.array(flags.words({k: v[own] | v[other] for k, v in raised.items()}), str)
     return columns
 

@@ -50,7 +50,7 @@ def integrated(
                 has_truth | (not measure.needs_truth),
             )
             columns |= Estimate(*np.where(defined, parts, np.nan)).columns(name)
-    for kind in ("leading", "population"):
+    for kind in ("leading", "population", "finite"):
         columns[f"mise_{kind}"] = integral(summary[f"mse_{kind}"])
     columns["h_optimal"] = _optimal_bandwidths(cells)
 

@@ -1,6 +1,6 @@
 """What theory says of a study's cells, and the smooth curves of it that figures draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,20 @@ import pandas as pd
 from analysis.results import flags
 from analysis.theory.columns import (
     COLUMNS,
+    INTERVAL_COLUMNS,
     assumptions_fail,
     at_boundary,
+    interval_columns,
     sparse_window_chance,
     theory_columns,
 )
+from analysis.theory.model import Model
 from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats
+from estimators.intervals import NormalInterval
 from sim.data.source import Source
 from sim.study.cells import Cells, Curve
+from sim.study.estimators import Estimator
 from sim.study.settings import Study
 
 _DENSE_H, _DENSE_X, _MOST_SERIES = 48, 161, 24
@@ -36,7 +41,7 @@ class Predictions:
 
 def predict(cells: Cells) -> Predictions:
     model, points = cells.source.model, len(cells.x_rules)
-    columns = {name: np.full(len(cells), np.nan) for name in COLUMNS}
+    columns = {name: np.full(len(cells), np.nan) for name in (*COLUMNS, *INTERVAL_COLUMNS)}
     boundary, sparse, populations = np.zeros(len(cells), dtype=bool), np.zeros(len(cells)), {}
     covered = [curve for curve in cells.curves if curve.linear and model]
     for smoother in dict.fromkeys(curve.estimator.smoother for curve in covered):
@@ -51,7 +56,19 @@ def predict(cells: Cells) -> Predictions:
         sparse[index] = sparse_window_chance(model, smoother, cells.n, x, h)
         for k, curve in enumerate(curves):
             part = slice(k * points, (k + 1) * points)
-            populations[curve] = Population(*(array[part] for array in vars(population).values()))
+            populations[curve] = population.rows(part)
+    for estimator in dict.fromkeys(
+        curve.estimator for curve in covered if curve.estimator.interval
+    ):
+        assert model
+        index = np.flatnonzero(
+            cells.each("linear") & (cells.each("estimator.name") == estimator.name)
+        )
+        x, h, truth = (cells.joined(key)[index] for key in ("x", "h", "truth"))
+        for name, predicted in _of_intervals(
+            model, estimator, np.full(len(x), cells.n), x, h, truth
+        ).items():
+            columns[name][index] = predicted
 
     no_theory = np.isnan(columns["mse_leading"] + columns["mse_population"])
     verdicts: dict[Any, Booleans] = {}
@@ -62,6 +79,16 @@ def predict(cells: Cells) -> Predictions:
                 verdicts[fit] = _too_rough(cells.source, curve)
             no_theory[curve.cells] = verdicts[fit]
     return Predictions(columns, boundary, sparse, no_theory, populations)
+
+
+def _of_intervals(
+    model: Model, estimator: Estimator, n: Floats, x: Floats, h: Floats, truth: Floats
+) -> dict[str, Floats]:
+    """Theory covers the intervals that are a fit plus and minus some standard errors."""
+    if not isinstance(method := estimator.interval, NormalInterval):
+        return dict.fromkeys(INTERVAL_COLUMNS, np.full(len(x), np.nan))
+    centre = replace(estimator.smoother, degree=estimator.smoother.degree + method.extra_degree)
+    return interval_columns(model, centre, n, x, h, truth, estimator.residuals, estimator.level)
 
 
 def _too_rough(source: Source, curve: Curve) -> Booleans:
@@ -96,6 +123,7 @@ def dense_theory(study: Study) -> pd.DataFrame:
             except ValueError:  # A stated truth need not exist between the study's x.
                 continue
             columns = theory_columns(model, estimator.smoother, n, x, h, truth)[0]
+            columns |= _of_intervals(model, estimator, n, x, h, truth)
             words = flags.words({flags.BOUNDARY: at_boundary(model, estimator.smoother, x, h)})
             frames.append(pd.DataFrame(rows | columns | {"flags": words}))
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

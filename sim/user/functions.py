@@ -1,5 +1,6 @@
 """A user's own function: finding it, checking how it may be called, and calling it."""
 
+import copy
 import hashlib
 import inspect
 import json
@@ -21,6 +22,7 @@ from sim.user.code import Module, content_of, reached_modules
 Offers = Mapping[str, Callable[[], Any]]
 """Arguments that a function gets only if it names them. Each is made when it is wanted."""
 _NO_OFFERS: Offers = {}
+_LARGEST_COPY = 2**20
 
 
 class ReturnError(ValueError):
@@ -49,8 +51,9 @@ class UserFunction:
     def __call__(self, *arguments: Any, offers: Offers = _NO_OFFERS) -> Any:
         """Call it on copies of any arrays, which it is free to spoil."""
         copies = [value.copy() if isinstance(value, np.ndarray) else value for value in arguments]
+        params = {name: _own_copy(value) for name, value in self.params.items()}
         try:
-            return self.function(*copies, **self.params, **{k: offers[k]() for k in self.takes})
+            return self.function(*copies, **params, **{k: offers[k]() for k in self.takes})
         except SystemExit as stop:
             raise RuntimeError(f"it called sys.exit({stop.code!r})") from stop
 
@@ -77,6 +80,17 @@ class UserFunction:
         if isinstance(error, ReturnError):
             return str(error)
         return f"{self.name} raised {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def _own_copy(param: Any) -> Any:
+    """What one call does to a param must not reach the next. A large array is locked instead."""
+    if not isinstance(param, np.ndarray | list | dict):
+        return param
+    if isinstance(param, np.ndarray) and param.nbytes > _LARGEST_COPY:
+        locked = param.view()
+        locked.flags.writeable = False
+        return locked
+    return copy.deepcopy(param)
 
 
 def short_name(target: Any) -> str:

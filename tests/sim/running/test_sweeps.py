@@ -41,6 +41,13 @@ def test_every_failing_job_is_named_and_the_rest_are_kept(smoothsim):
     assert pd.read_csv(combined)["noise.sd"].unique().tolist() == [0.1, 0.2]
 
 
+@pytest.mark.parametrize("swept", ["h=[0.1,0.2],[0.2,0.3]", "x=[0.2,0.5],[0.5,0.8]"])
+def test_jobs_that_share_cells_stay_apart(smoothsim, swept):
+    smoothsim(*SWEEP, swept, "output=sweep")
+    results = sim.load("sweep")
+    assert results.summary.groupby(f"{swept[0]}_setting").size().tolist() == [4, 4]
+
+
 def test_each_experiment_keeps_its_own_sweep(smoothsim, write):
     write("experiment/a.yaml", "hydra: {sweeper: {params: {noise.sd: '0.1,0.2'}}}")
     write("experiment/b.yaml", "hydra: {sweeper: {params: {noise.sd: 'range(1,4)'}}}")

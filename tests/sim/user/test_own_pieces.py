@@ -294,6 +294,24 @@ def test_a_selectors_failures_are_counted_and_can_be_replayed(caplog):
         sim.replay(np.argmax(first < 0.2), **settings)
 
 
+@pytest.mark.parametrize("beta", [np.ones(1), [1.0]])
+def test_a_change_to_a_param_does_not_outlast_its_call(beta):
+    def drifting(n, rng, beta):
+        beta[0] *= 2
+        return (x := rng.random(n)), beta[0] * x
+
+    generator = {"_target_": drifting, "params": {"beta": beta}}
+    rows = sim.run(**GENERATED | {"generator": generator, "estimators": "local_linear"}).summary
+    assert_allclose(rows.bias, 0, atol=1e-14)
+    assert beta[0] == 1
+
+
+def test_a_generator_that_ignores_its_rng_gives_back_no_sample():
+    results = sim.run(**GENERATED | {"generator": lambda n, rng: line(n, np.random.default_rng())})
+    with pytest.raises(sim.StudyError, match="now draws other samples"):
+        results.sample(0)
+
+
 def test_a_loss_can_set_the_precision():
     settings = SMALL | {"measures": "mae", "replications": 10**6}
     rows = sim.run(**settings, precision={"mae": 5e-4}).summary
@@ -331,6 +349,11 @@ def nan_at_7(n, rng):
         ({"generator": lambda n, rng: rng.random(n)}, r"ndarray, not \(x, y\)"),
         ({"generator": lambda n: 0}, r"cannot be called as f\(n, rng, \*\*params\)"),
         ({"generator": lambda n, rng: dict.fromkeys("xyh", rng.random(n))}, "column 'h'"),
+        (
+            {"generator": lambda n, rng: ((x := pd.Series(rng.random(n))).sort_values(), x)},
+            "labels are in different orders",
+        ),
+        ({"h": "my.select"}, "given as {_target_: my.select}"),
         ({"generator": {"params": {}}}, "generator: needs a _target_"),
         ({"h": lambda x: 1}, r"cannot be called as f\(x, y, \*\*params\), with any of at"),
         ({"h": lambda x, y, z: 1}, "missing a required argument: 'z'"),

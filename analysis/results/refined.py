@@ -1,0 +1,85 @@
+"""Refined measures: the same quantities as the plain ones, with most of the noise removed.
+
+Given X, a fixed fit's error has a mean g and a variance q, both known exactly. So
+
+    bias = E[g],    MSE = E[g^2 + q],    variance = E[q + (g - b)^2] - (bias - b)^2,
+
+for any constant b, here the population bias. Each mean takes a control variate: the linearisation
+of what is averaged, which has mean zero. With c and d those of g and q, these are in turn
+
+    c,    2 b c + (c^2 - E c^2) + d,    (c^2 - E c^2) + d.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from analysis.results import monte_carlo
+from analysis.results.monte_carlo import Estimate
+from analysis.results.tally import Tally
+from estimators.compiled import Floats, compiled
+
+
+class Controlled(NamedTuple):
+    """Values to average, NaN where a fit fails, and their control. Rows are replications."""
+
+    value: Floats
+    control: Floats
+
+    def differences(self, pairs: Floats) -> "Controlled":
+        return Controlled(_differences(self.value, pairs), _differences(self.control, pairs))
+
+    def integrals(self, weights: Floats) -> "Controlled":
+        shape = len(self.value), *weights.shape
+        return Controlled(*(np.einsum("rck,ck->rc", a.reshape(shape), weights) for a in self))
+
+
+@compiled
+def _differences(values: Floats, pairs: Floats) -> Floats:
+    found = np.empty((len(values), len(pairs)))
+    for r in range(len(values)):
+        row = values[r]
+        for k in range(len(pairs)):
+            found[r, k] = row[np.uint64(pairs[k, 0])] - row[np.uint64(pairs[k, 1])]
+    return found
+
+
+class GivenX(NamedTuple):
+    """What X alone decides. The last two cover only a share of the replications."""
+
+    mean: Controlled
+    square: Controlled
+    spread: Controlled
+
+
+def given_x(mean: Controlled, rows: Floats, variance: Controlled, b: Floats, Ec2: Floats) -> GivenX:
+    """From g and c in each replication, and q and d in some `rows` of those."""
+    g, c, (q, d) = mean.value[rows], mean.control[rows], variance
+    second_order = c * c - Ec2 + d
+    square = Controlled(g * g + q, 2 * b * c + second_order)
+    return GivenX(mean, square, Controlled((g - b) ** 2 + q, second_order))
+
+
+def add(tally: Tally, name: str, draws: Controlled) -> None:
+    if tally.add_pairs(name, *draws) < draws.value.size:
+        tally.add(
+            f"controls where {name} failed", np.where(np.isnan(draws.value), draws.control, np.nan)
+        )
+
+
+def mean(tally: Tally, name: str, size: int) -> Estimate:
+    failed = tally.moments(f"controls where {name} failed", size)
+    return monte_carlo.controlled_mean(tally.comoments(name, size), failed)
+
+
+def settled(refined: Estimate, plain: Estimate, rounding: Floats, redrawn: bool) -> Estimate:
+    """The refined estimate, with rounding in its error, or the plain one if that is better.
+
+    Where X is not redrawn, the refined estimate is exact.
+    """
+    exists = ~np.isnan(refined.value)
+    if not redrawn:
+        return Estimate(refined.value, np.where(exists, 0.0, np.nan))
+    error = np.hypot(refined.mcse, rounding)
+    worse = exists & ~(error <= plain.mcse) & ~np.isnan(plain.mcse)
+    return Estimate(np.where(worse, plain.value, refined.value), np.where(worse, plain.mcse, error))

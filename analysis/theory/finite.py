@@ -1,0 +1,81 @@
+"""What a finite sample adds to the population fit's bias and variance, to the next order in 1/n.
+
+Expectations are over one X. With z = (1, u, ..., u^p)', the population residual r and s = v!/h^v,
+
+    A = E[K z z']^-1    a = column v of A    w = K a'z    L = K z'A z    e^2 = sd^2 + r^2
+    V = E[K^2 e^2 z z']    G = E[w K r z z']    W = E[w^2 z z']
+
+    bias     = population bias - s E[w L r] / n
+    variance = s^2 a'V a / n + s^2 {  tr(A V A W) + 2 E[w L z]'A V a - 2 E[w^2 L e^2] - a'V a
+                                    + 3 tr(A G A G) + 2 a'G A E[K L r z]  } / n^2
+
+None of this depends on the basis of the polynomials. In an orthonormal one, A is the identity.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.compiled import Floats, Integers
+
+
+class NodeFits(NamedTuple):
+    """Population fits on quadrature nodes. Window k has those from starts[k] to starts[k + 1]."""
+
+    starts: Integers
+    mass: Floats
+    sd: Floats
+    K: Floats
+    """Scaled to a mean of 1 in each window."""
+    r: Floats
+    z: Floats
+    """The orthonormal polynomials at each node, shape (degree + 1, nodes)."""
+    a: Floats
+    """Shape (degree + 1, windows)."""
+
+
+class Expansion(NamedTuple):
+    """For each window, without the factors s and the powers of n."""
+
+    bias: Floats
+    """E[w L r]."""
+    variance: Floats
+    """The term in braces."""
+    from_noise: Floats
+    """The part of a'V a that comes from sd^2."""
+    from_misfit: Floats
+    """The part from r^2."""
+    noise_Va: Floats
+    """V a with sd^2 in place of e^2, shape (degree + 1, windows)."""
+
+
+def expansion(fits: NodeFits) -> Expansion:
+    starts, mass, sd, K, r, z, a = fits
+    counts = np.diff(starts)
+
+    def E(values: Floats) -> Floats:
+        sums = np.zeros((*values.shape[:-1], len(counts)))
+        if counts.any():
+            sums[..., counts > 0] = np.add.reduceat(values * mass, starts[:-1][counts > 0], axis=-1)
+        return sums
+
+    def times(matrix: Floats, vector: Floats) -> Floats:
+        return np.einsum("ijk,jk->ik", matrix, vector)
+
+    def dot(first: Floats, second: Floats) -> Floats:
+        """Of two vectors, or the trace of the product of two symmetric matrices."""
+        return (first * second).reshape(-1, len(counts)).sum(axis=0)
+
+    w = K * (np.repeat(a, counts, axis=1) * z).sum(axis=0)
+    L, e2, zz = K * (z * z).sum(axis=0), sd**2 + r**2, z[:, None] * z
+    V, G, W = E(K**2 * e2 * zz), E(w * K * r * zz), E(w**2 * zz)
+    Va = times(V, a)
+    braces = (
+        dot(V, W)
+        + 2 * dot(E(w * L * z), Va)
+        - 2 * E(w**2 * L * e2)
+        - dot(a, Va)
+        + 3 * dot(G, G)
+        + 2 * dot(times(G, a), E(K * L * r * z))
+    )
+    return Expansion(E(w * L * r), braces, E((w * sd) ** 2), E((w * r) ** 2), E(w * K * sd**2 * z))
