@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.errors import StudyError
-from analysis.report import presentation
-from analysis.report.console import comparison, printable
+from analysis.report import console, presentation
 from analysis.results.files import write_files
 from analysis.results.folder import claimed, load, provenance_file, read_provenance, store
 
@@ -37,17 +36,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with claimed(folder, lambda _: True) as provenance:
             if provenance and provenance["kind"] == "paper":
                 made = presentation.of_paper(folder)
+                print(console.of_paper(made.title, made.studies), end="\n\n")
             else:
                 results = load(folder)
                 if results.provenance["kind"] != "study":
                     store(results, folder)
                 made = presentation.of_results(results)
-                print(comparison(results), end="\n\n")
+                print(console.of_results(results), end="\n\n")
             made.write(folder, not options.no_figures, options.svg)
     except StudyError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    print(printable(f"Results: {folder}"))
+    print(console.printable(f"Results: {folder}"))
     return 0
 
 

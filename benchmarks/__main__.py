@@ -1,6 +1,6 @@
 """Time smoothsim beside its peers, check that their answers agree, and print Markdown tables.
 
-python -m benchmarks [workloads] [other] [scaling]
+python -m benchmarks [workloads] [precision] [other] [scaling]
 """
 
 import platform
@@ -18,10 +18,10 @@ from estimators import local_polynomial, select_bandwidth
 BANDWIDTHS = np.geomspace(0.02, 0.4, 12)
 # (shape, n, replications timed, then must and goal for the compact kernels and for the Gaussian)
 WORKLOADS = [
-    ("point", 1000, 300_000, (3, 6), (2, 4)),
-    ("point", 100_000, 3000, (3, 6), (2, 4)),
-    ("curve", 1000, 40_000, (6, 20), (2, 6)),
-    ("curve", 10_000, 16_000, (4, 10), (2, 5)),
+    ("point", 1000, 300_000, (3, 8), (2, 8)),
+    ("point", 100_000, 3000, (3, 15), (2, 6)),
+    ("curve", 1000, 40_000, (10, 30), (3, 10)),
+    ("curve", 10_000, 16_000, (6, 15), (3, 10)),
 ]
 RNG = np.random.Generator(np.random.SFC64(1))
 
@@ -68,6 +68,40 @@ def check_workload(settings):
         agree("KernSmooth", ours, peers.kernsmooth_fits(x, y, h, 2001)[..., ::20], 2e-3)
 
 
+def numpy_seconds(kernel, n, h, points):
+    """For one replication, in batches of the best size."""
+    fits = partial(peers.numpy_fits, points=points, bandwidths=h, kernel=kernel)
+    sizes = (256, 1024) if n <= 100 else (4, 8, 16, 32, 64) if n <= 1000 else (1,)
+    with np.errstate(all="ignore"):
+        return min(
+            seconds(lambda shape=(rows, n): fits(*peers.draw(RNG, shape)), 3) / rows
+            for rows in sizes
+        )
+
+
+def precision():
+    """The time to a given Monte Carlo error: the plain ratio, times the cut in variance."""
+    table("Study", "Estimator", "Measure", "Plain ratio", "Cut", "Ratio", "Must / goal", "Met")
+    for n, h, count in (1000, 0.1, 600_000), (50, 0.1, 3_000_000):
+        settings = {"kernel": "uniform", "n": n, "h": np.array([h]), "x": np.array([0.5])}
+        (ours,) = per_replication([*as_arguments(settings), "n_jobs=1"], count=count)
+        plain = numpy_seconds(*settings.values()) / ours
+        for cell in sim.run("density_tilt", **settings, replications=10**6).summary.itertuples():
+            for measure, targets in ("bias", (3000, 20_000)), ("mse", (100, 5000)):
+                errors = (getattr(cell, f"{measure}{kind}_mcse") for kind in ("", "_refined"))
+                cut = np.divide(*errors) ** 2
+                judged = verdict(plain * cut, *targets)
+                shown = judged if n == 1000 else (judged[0], "", "")
+                row(
+                    f"n = {n:,}, h = {h}",
+                    cell.estimator,
+                    measure,
+                    f"{plain:.3g}x",
+                    f"{cut:,.1f}",
+                    *shown,
+                )
+
+
 def workloads():
     table(
         "Kernel",
@@ -83,13 +117,7 @@ def workloads():
         for shape, n, count, compact, gaussian in WORKLOADS:
             settings = workload_settings(kernel, shape, n)
             check_workload(settings)
-            fits = partial(
-                peers.numpy_fits, points=settings["x"], bandwidths=settings["h"], kernel=kernel
-            )
-            numpy = min(
-                seconds(lambda shape=(rows, n), fits=fits: fits(*peers.draw(RNG, shape)), 3) / rows
-                for rows in ((4, 8, 16, 32) if n <= 1000 else (1,))
-            )
+            numpy = numpy_seconds(kernel, n, settings["h"], settings["x"])
             binned = seconds(
                 lambda n=n: peers.kernsmooth_fits(*peers.draw(RNG, n), BANDWIDTHS / 2.2)
             )
@@ -137,7 +165,7 @@ def other():
     theirs = partial(each, peers.kernsmooth_plug_in)
     agree("dpill", np.median(ours() / theirs()), 1, 0.01)
     compare(
-        "Plug-in bandwidth, n = 500", seconds(ours) / 20, "KernSmooth", seconds(theirs) / 20, 2, 10
+        "Plug-in bandwidth, n = 500", seconds(ours) / 20, "KernSmooth", seconds(theirs) / 20, 3, 10
     )
 
     points, h = np.linspace(0, 1, 5), np.array([0.347, 0.253, 0.175, 0.270, 0.491])
@@ -152,8 +180,23 @@ def other():
         per_replication(robust, count=40_000)[0],
         "nprobust",
         theirs,
-        50,
-        150,
+        100,
+        400,
+    )
+
+    points = np.linspace(0, 1, 101).round(2)
+    loess = {"regression": "sine_bump", "kernel": "tricube", "estimators": "local_linear"}
+    x, y = sim.run(**loess, replications=1).sample(0)
+    ours = sim.replay(0, **loess, x=points, h={"neighbours": 0.3}).estimate
+    agree("lowess", ours, peers.lowess_fit(x, y, points, 0.3), 1e-9)
+    study = [f"{k}={v}" for k, v in (loess | {"x": points.tolist(), "n_jobs": 1}).items()]
+    compare(
+        "Loess at 101 points, n = 500, a replication",
+        per_replication([*study, "h={neighbours:0.3}"], count=10_000)[0],
+        "statsmodels",
+        seconds(lambda: peers.lowess_fit(*bump(500), points, 0.3)),
+        8,
+        30,
     )
 
     x, y = peers.draw(RNG, 10**6)
@@ -165,7 +208,7 @@ def other():
         seconds(partial(fit, 0.044)),
         "KernSmooth",
         theirs,
-        0.25,
+        0.33,
         1,
     )
 
@@ -181,6 +224,20 @@ def scaling():
         one, two = 1e6 * per_replication(*pair, count=count, repeat=5)
         report(f"One worker against two: {shape}, n = 1,000", one, two, "µs", "at least 1.7 / 1.95")
 
+    curve = as_arguments({"n": 1000, "h": [0.05, 0.1, 0.2], "x": np.linspace(0, 1, 101).round(2)})
+    pair = (
+        [*curve, "kernel=epanechnikov", f"estimators=[{{degree:1{more}}}]", "n_jobs=1"]
+        for more in (",interval:robust", "")
+    )
+    robust, fits = 1e6 * per_replication(*pair, count=60_000)
+    report(
+        "Robust intervals against the fits alone: 101 points, 3 h, n = 1,000",
+        robust,
+        fits,
+        "µs",
+        "at most 8 / 4",
+    )
+
     imports = "import hydra, joblib, matplotlib.pyplot, numba, numpy, pandas, rich, scipy, sympy"
     floor = min(python("-c", imports)[0] for _ in range(5))
     warm = command("+experiment=density_tilt")
@@ -189,7 +246,7 @@ def scaling():
         warm,
         floor,
         "s",
-        "at most 6 / 3",
+        "at most 4 / 2",
     )
 
     small = ["+experiment=density_tilt", "n=200", "h=[0.1,0.2]", "replications=1000"]
@@ -210,7 +267,7 @@ def scaling():
 
 
 if __name__ == "__main__":
-    sections = {"workloads": workloads, "other": other, "scaling": scaling}
+    sections = {"workloads": workloads, "precision": precision, "other": other, "scaling": scaling}
     print(f"{platform.system()} {platform.machine()}, Python {platform.python_version()}")
     with threadpool_limits(1):
         for name in sys.argv[1:] or sections:

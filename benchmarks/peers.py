@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 import r2py_kernsmooth as kernsmooth
+from statsmodels.nonparametric.smoothers_lowess import lowess
 
 with contextlib.redirect_stdout(io.StringIO()):
     import fastlpr
@@ -71,6 +72,10 @@ def fastlpr_gcv(x, y, bandwidths):
     options = {"order": 1, "dstd": 0}
     found = fastlpr.cv_fastlpr(x[:, None], y, (bandwidths / x.std())[:, None], options)
     return float(np.ravel(found.h)[0] * x.std())
+
+
+def lowess_fit(x, y, points, share):
+    return lowess(y, x, frac=share, it=0, xvals=points, missing="none")
 
 
 def nprobust_intervals(x, y, points, h):

@@ -26,6 +26,7 @@ output: null            # outputs/<experiment>/<digest of the study>
 n_jobs: null            # all cores
 backend: null           # threading, loky or dask; chosen to suit the study
 scheduler: null
+focus: null             # the n, h and x that the printed table and the findings start from
 figures: true
 svg: false
 keep_estimates: false

@@ -1,7 +1,7 @@
 """Run studies from Python."""
 
 import shlex
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.report.console import comparison
+from analysis.report import console, presentation
 from analysis.report.figures.standard import chart_for
+from analysis.report.findings.listing import findings_of
 from analysis.report.rows import check_labels
 from analysis.results import folder
 from analysis.results.frames import Results
@@ -42,7 +43,13 @@ class StudyResults(Results):
     """Known already if the study has just been run."""
 
     def __repr__(self) -> str:
-        return comparison(self)
+        return console.of_results(self)
+
+    @property
+    def findings(self) -> list[str]:
+        """What the study found, in sentences, and then any cautions."""
+        claims, cautions = findings_of(self)
+        return claims + cautions
 
     def plot(self, y: str = "bias", **options: Any) -> "Figure":
         """A figure of a measure, or of "model" or "terms". Options are as in a paper file."""
@@ -71,6 +78,22 @@ class StudyResults(Results):
             if not np.allclose(y[shown_rows(len(y))], self.example.y, 1e-9, 1e-9 * np.ptp(y)):
                 raise StudyError(f"generator: {function.name} now draws other samples")
         return self._source.streams(config["seed"], size).sample(index)
+
+
+@dataclass(repr=False)
+class PaperResults:
+    """The results of each study of a paper, by its name."""
+
+    title: str
+    studies: dict[str, StudyResults]
+
+    def __repr__(self) -> str:
+        return console.of_paper(self.title, self.studies)
+
+    @property
+    def findings(self) -> list[str]:
+        """Those of every study, each after its name."""
+        return [f"{name}: {text}" for name, one in self.studies.items() for text in one.findings]
 
 
 def run(
@@ -109,8 +132,11 @@ def run(
     return results
 
 
-def load(path: str | Path) -> StudyResults:
-    """The results in a run folder, or in a sweep's. No code from the folder is run."""
+def load(path: str | Path) -> StudyResults | PaperResults:
+    """The results in the folder of a run, a sweep or a paper. No code from the folder is run."""
+    if folder.read_provenance(Path(path))["kind"] == "paper":
+        made = presentation.of_paper(Path(path))
+        return PaperResults(made.title, {k: _with_samples(v) for k, v in made.studies.items()})
     return _with_samples(folder.load(Path(path)))
 
 

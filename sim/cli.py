@@ -13,7 +13,8 @@ from functools import partial
 from typing import Any, NoReturn
 
 from analysis.errors import StudyError, interruption
-from analysis.report.console import comparison, printable
+from analysis.report import console
+from analysis.report.console import printable
 from analysis.results.measures import MEASURES
 from analysis.results.settings_file import to_yaml
 from estimators import KERNELS
@@ -51,7 +52,7 @@ settings:
   the methods estimators kernel h trim x
   the scoring truth baseline measures integration_weight
   how long    replications precision
-  the run     output n_jobs backend scheduler figures svg keep_estimates replay"""
+  the run     output n_jobs backend scheduler focus figures svg keep_estimates replay"""
 
 
 def entry_point() -> NoReturn:
@@ -126,7 +127,9 @@ def _run(composer: Composer, options: argparse.Namespace, command: str) -> int:
             for name, jobs in paper.jobs.items():
                 _show(jobs, replay, f"studies.{name}")
         else:
-            print(printable(f"Figures, tables and report.html: {run_paper(paper, command)}"))
+            folder, made = run_paper(paper, command)
+            found = console.of_paper(made.title, made.studies)
+            print(printable(f"{found}\n\nFigures, tables and report.html: {folder}"))
         return 0
 
     experiment = str(given["experiment"].values[0]) if "experiment" in given else None
@@ -164,7 +167,7 @@ def _run_jobs(jobs: list[Job], launcher: list[str], command: str) -> int:
         folder = control.output or OUTPUTS / job.experiment / study.digest
         with progress(job.experiment) as advance:
             results = run_study(study, control, folder, job.experiment, command, advance)
-    print(printable(f"{comparison(replace(results, missing=[]))}\n\nResults: {folder}"))
+    print(printable(f"{console.of_results(replace(results, missing=[]))}\n\nResults: {folder}"))
     if results.missing:
         print(f"error: {len(results.missing)} of {len(jobs)} jobs did not finish:", file=sys.stderr)
         print("\n".join(f"  {line}" for line in results.missing), file=sys.stderr)

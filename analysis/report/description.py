@@ -4,15 +4,14 @@ import math
 import re
 from typing import Any
 
-from analysis.report.labels import level_text
+from analysis.report.labels import level_text, listed
 from analysis.results.frames import Results
 from analysis.theory.model import DEGREES
 from estimators.bandwidths.selectors import SELECTORS
 from estimators.bandwidths.tuning import TRIM
 
 NO_MODEL = (
-    "Theory and the refined bias are not given for a generator, as they need the design and the "
-    "noise as formulas."
+    "A generator gets no theory or refined values, which need the design and noise as formulas."
 )
 _FITS = {degree: name.replace("_", " ") for name, degree in DEGREES.items()}
 _PEOPLE = ("gaussian", "epanechnikov")
@@ -23,20 +22,23 @@ _SAMPLING = {
 }
 
 
-def model_line(results: Results) -> str:
+def study_sentence(results: Results) -> str:
+    """The model, the kernel and the number of samples. Parts too long to read are left out."""
     config = results.configs[0]
-    labels = {
-        "samples from {}": _setting(results, "generator"),
+    design = _distribution(_shared(results, "design", "density"))
+    phrases = {
+        "drawn by {}": _setting(results, "generator"),
         "m(x) = {}": _shared(results, "regression", "formula"),
-        "density ~ {}": _shared(results, "design", "density"),
+        "X {}": design.removeprefix("distributed ") if "design" in config else "",
         "noise sd {}": _shared(results, "noise", "sd"),
         "truth {}": _setting(results, "truth"),
     }
-    parts = [label.format(text) for label, text in labels.items() if text]
-    if all(other["kernel"] == config["kernel"] for other in results.configs):
-        parts.append(f"{config['kernel']} kernel")
-    parts.append(f"{_replications(results)} replications")
-    return "; ".join(part for part in parts if len(part) < 200)
+    parts = [phrase.format(text) for phrase, text in phrases.items() if 0 < len(text) < 120]
+    kernels = {one.get("kernel", c["kernel"]) for c in results.configs for one in c["estimators"]}
+    if len(kernels) == 1:
+        parts.append(f"{_kernel_name(kernels.pop())} kernel")
+    of = " of Y = m(X) + noise" if "noise" in config else ""
+    return f"{_replications(results)} samples{of}: {'; '.join(parts)}."
 
 
 def methods_paragraph(results: Results) -> str:
@@ -62,8 +64,8 @@ def methods_paragraph(results: Results) -> str:
         ]
         by_bandwidths.setdefault(
             _bandwidths(rows.h_rule.unique().tolist(), results.h_rules), []
-        ).append(_listed(variants, "or"))
-    sentences += [f"We computed {_listed(names)} with {h}." for h, names in by_bandwidths.items()]
+        ).append(listed(variants, "or"))
+    sentences += [f"We computed {listed(names)} with {h}." for h, names in by_bandwidths.items()]
     if truth := _setting(results, "truth"):
         sentences.append(f"Errors were measured from {truth}, unless another target is stated.")
     if weight := _setting(results, "integration_weight"):
@@ -79,7 +81,7 @@ def methods_paragraph(results: Results) -> str:
         if sparse := [f"{1 / trim:.3g}" for trim in sorted(trims) if trim]:
             sentences.append(
                 f"Selectors {'with a trim ' if 0 in trims else ''}left unscored the points where X "
-                f"was over {_listed(sparse, 'or')} times as sparse as at the median point."
+                f"was over {listed(sparse, 'or')} times as sparse as at the median point."
             )
     if precision := configs[0].get("precision"):
         sentences.append(
@@ -98,7 +100,7 @@ def _sampling_sentences(results: Results) -> list[str]:
     sentences, m = [], _shared(results, "regression", "formula")
     if designs := [config["design"] for config in results.configs if "design" in config]:
         errors = _distribution(_shared(results, "noise", "density"))
-        samplings = _listed([_SAMPLING[design["sampling"]] for design in designs], "or")
+        samplings = listed([_SAMPLING[design["sampling"]] for design in designs], "or")
         sd = _shared(results, "noise", "sd")
         sentences += [
             f"We simulated Y = m(X) + σ(X) ε, with m(x) = {m} and σ(x) = {sd}.",
@@ -114,7 +116,7 @@ def _sampling_sentences(results: Results) -> list[str]:
 def _setting(results: Results, key: str) -> str:
     """The values of a setting that is a formula or a function. Empty if no study has it."""
     texts = [_formula_or_function(config[key]) for config in results.configs if key in config]
-    return _listed(texts, "or") if texts else ""
+    return listed(texts, "or") if texts else ""
 
 
 def _formula_or_function(value: Any) -> str:
@@ -150,12 +152,16 @@ def _shared(results: Results, group: str, key: str) -> str:
             lower, upper = model["support"]
             text += f" on {'[('[math.isinf(lower)]}{lower:g}, {upper:g}{'])'[math.isinf(upper)]}"
         texts.append(text + (f" ({', '.join(params)})" if params else ""))
-    return _listed(texts, "or") if texts else ""
+    return listed(texts, "or") if texts else ""
 
 
 def _replications(results: Results) -> str:
     least, most = results.summary.replications.agg(["min", "max"])
     return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
+def _kernel_name(name: str) -> str:
+    return name.capitalize() if name.lower() in _PEOPLE else name.lower()
 
 
 def _estimator(settings: dict[str, Any], kernel: str) -> str:
@@ -165,8 +171,7 @@ def _estimator(settings: dict[str, Any], kernel: str) -> str:
         parts += [f"{key} = {value}" for key, value in settings.get("params", {}).items()]
     else:
         degree = settings.get("degree", DEGREES.get(name.lower(), 0))
-        kernel = str(settings.get("kernel", kernel)).lower()
-        parts = [f"{kernel.capitalize() if kernel in _PEOPLE else kernel} kernel"]
+        parts = [f"{_kernel_name(settings.get('kernel', kernel))} kernel"]
         if DEGREES.get(name) == degree:
             name = f"the {_FITS[degree]} fit"
         else:
@@ -191,7 +196,7 @@ def _estimator(settings: dict[str, Any], kernel: str) -> str:
 def _bandwidths(rules: list[str], named: dict[str, dict[str, Any]]) -> str:
     fixed = [rule for rule in rules if rule not in named]
     parts = [_symbol("h", fixed)] if fixed else []
-    return _listed(parts + [f"h set by {named[k]['description']}" for k in rules if k in named])
+    return listed(parts + [f"h set by {named[k]['description']}" for k in rules if k in named])
 
 
 def _symbol(symbol: str, values: list[Any]) -> str:
@@ -206,10 +211,5 @@ def _symbol(symbol: str, values: list[Any]) -> str:
 def _values(values: list[Any]) -> str:
     texts = [level_text(value).replace("**", "^") for value in dict.fromkeys(values)]
     return (
-        _listed(texts) if len(texts) <= 8 else f"{len(texts)} values from {texts[0]} to {texts[-1]}"
+        listed(texts) if len(texts) <= 8 else f"{len(texts)} values from {texts[0]} to {texts[-1]}"
     )
-
-
-def _listed(texts: list[str], word: str = "and") -> str:
-    *first, last = dict.fromkeys(texts)
-    return f"{', '.join(first)} {word} {last}" if first else last

@@ -1,6 +1,6 @@
 """How columns and their values are named in tables and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from analysis.results.digits import significant
@@ -10,6 +10,9 @@ _OTHER_COLUMNS = {
     "abs_bias": Label("Absolute bias", spans_decades=True),
     "abs_bias_refined": Label("Absolute refined bias", spans_decades=True),
     "bias_scaled": Label("Refined bias over its power of h"),
+    "bias_step": Label("Bias less population bias"),
+    "mse_step": Label("MSE less population MSE"),
+    "step_in_n": Label("Step in 1/n"),
     "failure_rate": Label("Failure rate", in_units_of_y=False),
 }
 _PLAIN_NUMBERS = {
@@ -31,8 +34,8 @@ def label_of(column: str) -> Label:
     title = column.replace("_", " ").capitalize().replace("Mse", "MSE").replace("Mise", "MISE")
     if "." in column and not column.startswith("error_q"):
         title = column.split(".")[-1] if ".params." in column else column.replace(".", " ")
-    if column.endswith("_mcse"):
-        return Label(title, label_of(column.removesuffix("_mcse")).in_units_of_y)
+    if column.endswith("_mcse") or column == "coverage_population":
+        return Label(title, label_of(column.rpartition("_")[0]).in_units_of_y)
     # The units of what a user's estimator returns besides are not known.
     if column in _PLAIN_NUMBERS or column.startswith("mean_"):
         return Label(_PLAIN_NUMBERS.get(column) or title, in_units_of_y=False, ideal=None)
@@ -59,3 +62,14 @@ def level_texts(values: Sequence[Any]) -> dict[Any, str]:
         if len(set(texts.values())) == len(texts):
             break
     return texts
+
+
+def listed(texts: Iterable[str], word: str = "and") -> str:
+    """
+    Examples
+    --------
+    >>> listed(["a", "b", "a", "c"], "or")
+    'a, b or c'
+    """
+    *first, last = dict.fromkeys(texts)
+    return f"{', '.join(first)} {word} {last}" if first else last

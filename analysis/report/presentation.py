@@ -12,6 +12,9 @@ from analysis.errors import StudyError, blaming, mapping
 from analysis.report.description import methods_paragraph
 from analysis.report.figures.charts import Chart, read_chart
 from analysis.report.figures.standard import standard_figures
+from analysis.report.findings.listing import findings_of
+from analysis.report.mathml import model_formulas
+from analysis.report.overview import overview
 from analysis.report.rows import check_labels
 from analysis.report.tables.formats import to_latex, to_markdown, to_table_csv
 from analysis.report.tables.pivot import Pivot, Table, pivot, read_pivot
@@ -93,8 +96,26 @@ class Presentation:
         template = environment.from_string(
             Path(__file__).with_name("report.html").read_text("utf-8")
         )
-        methods = {name: methods_paragraph(results) for name, results in self.studies.items()}
-        return template.render(vars(self) | {"figures": figures, "methods": methods})
+        studies = {
+            name: {
+                "findings": findings_of(results),
+                "overview": overview(results),
+                "methods": methods_paragraph(results),
+                "formulas": model_formulas(results),
+                "missing": results.missing,
+            }
+            for name, results in self.studies.items()
+        }
+        has_theory = any(r.summary.mse_population.notna().any() for r in self.studies.values())
+        return template.render(
+            vars(self) | {"figures": figures, "studies": studies, "has_theory": has_theory}
+        )
+
+
+def retire_report(folder: Path, old: dict[str, Any] | None, focus: dict[str, Any]) -> None:
+    """Remove the report if it was written for another focus."""
+    if old and old.get("focus", {}) != focus:
+        Ledger(folder).retire(["report.html"])
 
 
 def of_results(results: Results) -> Presentation:

@@ -1,6 +1,7 @@
 """Pick the rows and the measure that a table or a figure asks for."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,11 +11,13 @@ import pandas as pd
 from analysis.errors import StudyError
 from analysis.results.columns import DERIVED
 from analysis.results.frames import Results
-from analysis.results.monte_carlo import share_of_count
+from analysis.results.monte_carlo import Estimate, share_of_count
 from estimators.inputs import unknown
 
 RULES = {"h": "h_rule", "x": "x_rule"}
 """Rows are grouped by how h and x were asked for, since their values may move with n or h."""
+
+THEORY = ("leading", "population", "finite")
 
 _LABELLED = ("estimator", "n", "h_rule", "x_rule", "x_range", "derivative", "measure")
 _PAIRS = {"mise_difference": "pairs", "mise_ratio": "pairs", "mise_relative": "best_fixed_pairs"}
@@ -46,14 +49,14 @@ def measure_rows(
     where: Mapping[str, Any] | None = None,
     beside: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Rows with the measure as `value`, beside its `mcse`, `leading` and `population`.
+    """Rows with the measure as `value`, beside its `mcse` and each kind of THEORY.
 
     A column that several files have, such as `failures`, comes from that of the measures `beside`.
     """
     elsewhere = {*results.summary, *results.differences, *DERIVED}
     if difference:
         frame = _differences(results, measure, difference)
-        measure += "_difference"
+        measure = _paired_name(measure)
     elif measure in results.integrated and set(beside) & set(results.integrated) - elsewhere:
         frame = results.integrated
     elif measure in results.summary or measure in DERIVED:
@@ -80,34 +83,44 @@ def named_pairs(results: Results) -> pd.DataFrame:
     return pairs.assign(estimator=pairs.estimator + " − " + pairs.baseline) if len(pairs) else pairs
 
 
+def sharpest(rows: pd.DataFrame, measure: str) -> Estimate:
+    """The refined value of a measure where there is one, and otherwise the plain one."""
+    plain, refined = (
+        rows.reindex(columns=[name, f"{name}_mcse"]).to_numpy(float).T
+        for name in (measure, f"{measure}_refined")
+    )
+    return Estimate(*np.where(np.isnan(refined[0]), plain, refined))
+
+
 def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
     """Works on dense theory rows too, which have no simulated value."""
     nothing = pd.Series(np.nan, frame.index)
-    base = (
-        "bias"
-        if measure in ("bias_refined", "abs_bias", "abs_bias_refined", "bias_scaled")
-        else measure
-    )
+    base = re.sub("^abs_|_(refined|scaled|step)$", "", measure)
+    if measure not in DERIVED and not measure.endswith("_refined"):
+        base = measure
+    simulated = base if measure in DERIVED else measure
     columns = {
-        "value": frame.get(base, nothing),
-        "mcse": frame.get(f"{base}_mcse", nothing),
-        "leading": frame.get(f"{base}_leading", nothing),
-        "population": frame.get(f"{base}_population", nothing),
+        "value": frame.get(simulated, nothing),
+        "mcse": frame.get(f"{simulated}_mcse", nothing),
+        **{kind: frame.get(f"{base}_{kind}", nothing) for kind in THEORY},
     }
     if measure == "failure_rate" and "failures" in frame:
         rate = share_of_count(frame.failures.to_numpy(), frame.replications.to_numpy())
         columns |= {key: pd.Series(part, frame.index) for key, part in rate._asdict().items()}
     if measure == "rmse":
-        columns |= {kind: frame[f"mse_{kind}"] ** 0.5 for kind in ("leading", "population")}
-    if measure in ("bias_refined", "abs_bias_refined", "bias_scaled") and "bias_refined" in frame:
-        columns["value"], columns["mcse"] = frame.bias_refined, frame.bias_refined_mcse
-        if measure != "bias_refined":
-            columns["value"] = frame.bias_refined.fillna(frame.bias)
-            columns["mcse"] = frame.bias_refined_mcse.fillna(frame.bias_mcse)
+        columns |= {kind: frame[f"mse_{kind}"] ** 0.5 for kind in THEORY}
+    if measure in ("abs_bias_refined", "bias_scaled", "bias_step", "mse_step"):
+        columns |= {
+            k: pd.Series(v, frame.index) for k, v in sharpest(frame, base)._asdict().items()
+        }
     if measure == "bias_scaled":
         columns = {k: v / frame.h ** frame.bias_order.fillna(2) for k, v in columns.items()}
     elif measure in ("abs_bias", "abs_bias_refined"):
         columns = {k: v.abs() for k, v in columns.items()}
+    elif measure in ("bias_step", "mse_step"):
+        population = columns["population"].where(columns["finite"].notna())
+        columns |= {key: columns[key] - population for key in ("value", "finite")}
+        columns |= {"leading": nothing, "population": nothing}
     if columns["value"].dtype.kind == "O":
         raise StudyError(f"{measure} is text, not a measure")
     if "own_flags" in frame and measure in _PAIRS:
@@ -115,6 +128,19 @@ def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
     elif "own_flags" in frame:
         columns["flags"] = frame.own_flags
     return frame.assign(**columns)
+
+
+def beside_published(results: Results) -> pd.DataFrame:
+    """A row for each figure that the study lists as published, with ours as `simulated`."""
+    parts = []
+    listed = results.configs[0].get("published", {}) if len(results.configs) == 1 else {}
+    for estimator, measures in listed.get("values", {}).items():
+        for measure, figures in measures.items():
+            rows = with_measure(results.summary[results.summary.estimator == estimator], measure)
+            ours = {"simulated": rows.value, "simulated_mcse": rows.mcse}
+            published = np.resize(np.array(figures, dtype=float), len(rows))
+            parts.append(rows.assign(measure=measure, **ours, published=published))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
 def filtered(frame: pd.DataFrame, where: Mapping[str, Any], strict: bool = True) -> pd.DataFrame:
@@ -194,16 +220,23 @@ def excerpt(frame: pd.DataFrame, factors: Sequence[str], most: int) -> pd.DataFr
     return kept
 
 
+def _paired_name(measure: str) -> str:
+    """`bias` gives `bias_difference`, and `bias_refined` gives `bias_difference_refined`."""
+    base, _, kind = measure.rpartition("_")
+    return f"{base}_difference_{kind}" if kind in (*THEORY, "refined") else f"{measure}_difference"
+
+
 def _differences(results: Results, measure: str, pair: Sequence[str]) -> pd.DataFrame:
     """The first of the pair less the second, whichever of them was the baseline."""
-    frame = results.integrated if measure == "mise" else results.differences
-    if f"{measure}_difference" not in frame or len(pair) != 2:
+    name = _paired_name(measure).partition("_difference")[0] + "_difference"
+    frame = results.integrated if name == "mise_difference" else results.differences
+    if name not in frame or len(pair) != 2:
         raise StudyError("difference: names two estimators, for bias, mse or (on a grid of x) mise")
     first, second = pair
     forward = frame[(frame.estimator == first) & (frame.baseline == second)]
     backward = frame[(frame.estimator == second) & (frame.baseline == first)].copy()
-    for column in (f"{measure}_difference{end}" for end in ("", "_leading", "_population")):
-        if column in backward:
+    for column in backward.columns:
+        if "_difference" in column and not column.endswith("_mcse"):
             backward[column] *= -1
     if forward.empty and backward.empty:
         raise StudyError(

@@ -15,7 +15,7 @@ SUMMARY = (
 )
 """The first columns of summary.csv. Any other measures follow, and then the flags."""
 
-DERIVED = ("abs_bias", "abs_bias_refined", "bias_scaled", "failure_rate")
+DERIVED = ("abs_bias", "abs_bias_refined", "bias_scaled", "failure_rate", "bias_step", "mse_step")
 """What tables and figures work out from those."""
 
 _ELSEWHERE = (
@@ -25,7 +25,17 @@ _ELSEWHERE = (
     # Swept settings, and the names that tables and figures use as they work.
     *("experiment", "design", "regression", "noise", "generator", "kernel", "estimators", "seed"),
     *("trim", "measures", "integration_weight", "stated_truth", "precision", "folder"),
-    *("value", "exact_value", "mcse", "leading", "population", "position", "lowest", "highest"),
+    *(
+        "value",
+        "exact_value",
+        "mcse",
+        "leading",
+        "population",
+        "finite",
+        "position",
+        "lowest",
+        "highest",
+    ),
     *("model", "terms", "bias_terms", "heatmap", "rates", "along"),
 )
 

@@ -57,20 +57,19 @@ def with_error(value: float, error: float) -> tuple[str, str]:
     return first, second
 
 
-def concise(value: float, error: float) -> str:
-    """The error in brackets, in units of the last digit.
-
+def plus_minus(value: float, error: float) -> str:
+    """
     Examples
     --------
-    >>> concise(0.0055381, 0.000058), concise(6.6712e-5, 1.2e-7)
-    ('0.00554(6)', '6.671(12)e-5')
+    >>> plus_minus(0.0055381, 0.000058), plus_minus(6.6712e-5, 1.2e-7)
+    ('0.00554 ± 0.00006', '(6.671 ± 0.012)e-5')
     """
     if 0 < max(abs(value), error) < 1e-4 and error > 1e-12 * abs(value):
         exponent = math.floor(math.log10(max(abs(value), error)))
-        return concise(value / 10.0**exponent, error / 10.0**exponent) + f"e{exponent}"
+        scaled = plus_minus(value / 10.0**exponent, error / 10.0**exponent)
+        return f"{scaled}e{exponent}" if scaled.startswith("0 ") else f"({scaled})e{exponent}"
     text, spread = with_error(value, error)
     if spread in ("", "0"):
         return text
-    mantissa, e, exponent_text = text.partition("e")
-    units = spread.partition("e")[0].replace(".", "").lstrip("0")
-    return f"{mantissa}({units}){e}{exponent_text}"
+    (mantissa, e, power), (spread, _, _) = text.partition("e"), spread.partition("e")
+    return f"({mantissa} ± {spread})e{power}" if e else f"{text} ± {spread}"

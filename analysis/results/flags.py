@@ -20,22 +20,55 @@ SHORT = "precision not reached"
 class Mark(NamedTuple):
     """How a flag is shown."""
 
-    letter: str
-    """On the console."""
     symbol: str
     """In a table. Failures have none, as their share is shown."""
     note: str
+    """Under a table."""
+    meaning: str
+    """Among the findings. `share` is the largest share of samples in which it came about."""
 
 
 MARKS = {
-    BOUNDARY: Mark("b", "‡", "The window crosses an end of the support."),
-    FAILURES: Mark("f", "", "The share of replications without a fit is in square brackets."),
-    INTERVAL_FAILURES: Mark("i", "¶", "Some intervals did not exist, and are left out."),
-    INFINITE: Mark("u", "◊", "Some intervals were infinite."),
-    HEAVY_TAILS: Mark("!", "†", "Heavy tails: the value and its error may not settle."),
-    AT_LIMIT: Mark("e", "‖", "The chosen h lay at an end of its search in over 5% of samples."),
-    NO_THEORY: Mark("t", "°", "The model is not smooth enough there for theory to apply."),
-    SHORT: Mark("p", "§", "The target precision was not reached."),
+    BOUNDARY: Mark(
+        "‡",
+        "The window crosses an end of the support.",
+        "the window crosses an end of the support",
+    ),
+    FAILURES: Mark(
+        "",
+        "The share of replications without a fit is in square brackets.",
+        "up to {share} of samples gave no fit; the results describe the other samples",
+    ),
+    INTERVAL_FAILURES: Mark(
+        "¶",
+        "Some intervals did not exist, and are left out.",
+        "up to {share} of fits had no interval; the coverage describes the others",
+    ),
+    INFINITE: Mark(
+        "◊",
+        "Some intervals were infinite.",
+        "some intervals were infinite, and so is the mean length",
+    ),
+    HEAVY_TAILS: Mark(
+        "†",
+        "Heavy tails: the value and its error may not settle.",
+        "errors have heavy tails: rare samples can dominate a mean, so no finding rests on one",
+    ),
+    AT_LIMIT: Mark(
+        "‖",
+        "The chosen h lay at an end of its search in over 5% of samples.",
+        "the chosen h lay at an end of its search in up to {share} of samples",
+    ),
+    NO_THEORY: Mark(
+        "°",
+        "The model is not smooth enough there for theory to apply.",
+        "the model is not smooth enough for the leading terms to apply",
+    ),
+    SHORT: Mark(
+        "§",
+        "The target precision was not reached.",
+        "the target precision was not reached",
+    ),
 }
 
 
@@ -53,10 +86,6 @@ def words(raised: Mapping[str, Booleans]) -> list[str]:
 def joined(*texts: str) -> str:
     """The flags that any of the rows has."""
     return "; ".join(name for name in MARKS if any(name in text for text in texts))
-
-
-def letters(text: str) -> str:
-    return "".join(mark.letter for name, mark in MARKS.items() if name in text)
 
 
 def symbols(text: str) -> str:

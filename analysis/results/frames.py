@@ -58,6 +58,11 @@ class Results:
         return rate_table(self.summary, self.factors)
 
     @property
+    def focus(self) -> dict[str, Any]:
+        """The slice that the study asked to have summed up."""
+        return self.provenance.get("focus", {})
+
+    @property
     def chosen_rules(self) -> list[str]:
         """The values of `h_rule` under which h comes from each sample."""
         return [text for text, rule in self.h_rules.items() if rule["chosen"]]

@@ -7,6 +7,9 @@ import numpy as np
 from analysis.results.tally import Comoments, CurveGroups, Moments
 from estimators.compiled import Booleans, Floats
 
+LEAST_TO_JUDGE = 100
+"""Fewer values than this say too little about their own error."""
+
 
 class Estimate(NamedTuple):
     value: Floats
@@ -120,7 +123,7 @@ def controlled_mean(fitted: Comoments, failed: Moments) -> Estimate:
     c = c_fitted + gap * failed.number / total
     Mcc = Mcc + failed.M2 + gap**2 * number * failed.number / total
     # A control that is not plainly centred at 0 is all rounding, and few draws cannot weigh one.
-    useful = (number >= 100) & (Mcc > 0) & (np.abs(c) * total < 8 * np.sqrt(Mcc))
+    useful = (number >= LEAST_TO_JUDGE) & (Mcc > 0) & (np.abs(c) * total < 8 * np.sqrt(Mcc))
     slope = np.where(useful, Mgc, 0) / np.where(useful, Mcc, 1)
     residual = np.maximum(Mgg - slope * Mgc, np.finfo(float).eps * Mgg)
     freedom = _with_at_least(1, number - 1 - useful)

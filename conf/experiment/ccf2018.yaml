@@ -13,6 +13,7 @@ x: [-2/3, -1/3, 0, 1/3, 2/3]
 replications: 5000
 published:
   source: Calonico, Cattaneo and Farrell (2018), JASA, supplement
+  replications: 5000
   values:
     conventional:
       coverage: [0.561, 0.049, 0.527, 0.921, 0.588]

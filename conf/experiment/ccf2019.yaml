@@ -16,6 +16,7 @@ x: [0, 0.25, 0.5, 0.75, 1]
 replications: 5000
 published:
   source: Calonico, Cattaneo and Farrell (2019), Journal of Statistical Software 91(8)
+  replications: 5000
   values:
     level:
       abs_bias: [0.164, 0.116, 0.178, 0.095, 0.238]

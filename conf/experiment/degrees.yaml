@@ -7,3 +7,4 @@ estimators: [local_constant, local_linear, local_quadratic, local_cubic]
 n: 1000
 h: {start: 0.04, stop: 0.32, count: 7, scale: log}
 x: [0, 0.35]
+focus: {x: 0.35}

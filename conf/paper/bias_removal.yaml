@@ -3,6 +3,11 @@ title: Local linear regression and first-order bias removal
 
 studies:
   main: {experiment: density_tilt, replications: 50000}
+  step:
+    experiment: density_tilt
+    n: {start: 125, stop: 4000, count: 6, scale: log}
+    h: 0.2
+    replications: 50000
   tilt:
     experiment: density_tilt
     n: 1000
@@ -52,6 +57,14 @@ figures:
     y: mse
     labels: *names
     caption: Mean squared error at x = 0.5, with the asymptotically optimal bandwidths.
+  step:
+    study: step
+    x: n
+    y: [bias_step, mse_step]
+    labels: *names
+    caption: >-
+      What a finite sample adds to the population fit at h = 0.2, simulated and in theory. The step
+      is of order 1/n in the bias. With the uniform kernel the local constant fit has none.
   tilt:
     study: tilt
     x: design.params.tilt

@@ -61,6 +61,8 @@ class Composer:
                 raise StudyError(f"{key}: the key {unknown(top, KEYS)}")
             if top in STUDY_KEYS and top not in ("seed", "measures") and "published" not in values:
                 config.pop("published", None)  # They were published for the study as it stood.
+            if isinstance(config.get("focus"), dict) and not any("focus" in k for k in values):
+                config["focus"].pop(top, None)  # The experiment's may no longer be on that axis.
             if path:
                 _set_within(config, top, path, _copy(values[key]), key)
             else:

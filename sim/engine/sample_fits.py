@@ -168,8 +168,12 @@ class _SampleFits:
                 for key, values in self._call(function, at[k : k + 1], float(h[k])).items():
                     result[key][k] = values[0]
         self.calling = None
-        if not (self.complaint or np.isfinite(result["value"]).all()):
-            self.complaint = f"{function.name} returned NaN or infinity"
+        if not self.complaint and (failed := ~np.isfinite(result["value"])).any():
+            # Where no X lies within h, a built-in fit fails too, and there is nothing to look into.
+            reach, x = np.inf if h is None else h, self.sample.sorted.x
+            empty = np.searchsorted(x, at - reach, "right") >= np.searchsorted(x, at + reach)
+            if (failed & ~empty).any():
+                self.complaint = f"{function.name} returned NaN or infinity"
         if len(result) == 1:
             return result
         if "lower" in result or "upper" in result:

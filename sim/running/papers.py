@@ -6,6 +6,7 @@ from typing import Any
 
 from analysis.errors import StudyError, blaming, mapping
 from analysis.report import presentation
+from analysis.report.findings.focus import check_focus
 from analysis.results.files import write_files
 from analysis.results.folder import PROVENANCE, claimed, provenance_file
 from analysis.results.frames import Results
@@ -22,6 +23,7 @@ from sim.running.sweeps import Sweep, plan_sweep, run_sweep
 from sim.study.axes import entries
 from sim.study.control import CONTROL_KEYS, Control, build_control
 from sim.study.settings import Study, build_study, digest_of
+from sim.summary.outline import outline
 
 
 @dataclass
@@ -95,7 +97,7 @@ def _jobs(
     return composer.jobs([*overrides, *more], multirun=True)
 
 
-def run_paper(paper: Paper, command: str) -> Path:
+def run_paper(paper: Paper, command: str) -> tuple[Path, presentation.Presentation]:
     planned = {}
     for study, jobs in paper.jobs.items():
         with blaming(f"studies.{study}"):
@@ -111,7 +113,7 @@ def run_paper(paper: Paper, command: str) -> Path:
         for study, plan in planned.items():
             with blaming(f"studies.{study}"):
                 results = _run(study, paper.jobs[study][0], plan, folder / folders[study], command)
-            contents.append(results.provenance["files"])
+            contents.append([results.provenance["files"], results.focus])
             missing += [f"studies.{study}: {line}" for line in results.missing]
         if missing:
             raise StudyError("\n".join(missing))
@@ -122,12 +124,14 @@ def run_paper(paper: Paper, command: str) -> Path:
             ledger.retire(ledger.exhibits())
         made.complete(folder, paper.control.figures, paper.control.svg)
         write_files(provenance_file(folder, record))
-    return folder
+    return folder, made
 
 
 def _plan(jobs: list[Job]) -> Study | Sweep:
     if not jobs[0].swept:
-        return build_study(jobs[0].config)
+        study = build_study(jobs[0].config)
+        check_focus(build_control(jobs[0].config).focus, outline(study))
+        return study
     sweep = plan_sweep(jobs)
     for job in jobs:
         if job.error:

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from analysis.errors import StudyError
 from analysis.report import presentation
+from analysis.report.findings.focus import check_focus
 from analysis.results.files import write_files
 from analysis.results.folder import claimed, load, provenance_file, store
 from analysis.results.frames import Results
@@ -22,6 +23,7 @@ from sim.running.provenance import provenance
 from sim.running.simulation import Simulation
 from sim.study.control import Control
 from sim.study.settings import Study, digest_of
+from sim.summary.outline import outline
 
 OUTPUTS = Path("outputs")
 log = logging.getLogger("smoothsim")
@@ -51,19 +53,23 @@ def run_study(
     advance: Callable[[float], None] = lambda _: None,
     present: bool = True,
 ) -> Results:
-    """With no folder, nothing is read or written."""
+    """With no folder, nothing is read or written. A part of a sweep or paper is not presented."""
+    if present and control.focus:
+        check_focus(control.focus, outline(study))
     if folder and (folder / ESTIMATES).exists():
         control = replace(control, keep_estimates=True)  # Or they would part from the summary.
     simulation = Simulation(study, control)
     record = provenance(
         "study", command, experiment=experiment, study=study.digest, cells=describe_cells(study)
     )
+    record["focus"] = control.focus
     with threadpool_limits(1):
         if folder is None:
             results = simulation.results(None, record, advance)
         else:
             record |= {"run": run_digest(study), "key": simulation.key}
             with claimed(folder, lambda old: old.get("study") == study.digest) as old:
+                presentation.retire_report(folder, old, control.focus)
                 results = _in_folder(simulation, folder, record, old, advance)
                 if present:
                     presentation.of_results(results).complete(folder, control.figures, control.svg)
@@ -88,6 +94,9 @@ def _in_folder(
     ):
         with suppress(StudyError):  # Results that are unfinished or damaged are made again.
             results = load(folder)
+            if results.focus != record["focus"]:
+                results.provenance["focus"] = record["focus"]
+                write_files(provenance_file(folder, results.provenance))
             advance(1.0)
             return results
     results = simulation.results(folder, record | {"estimates_kept": keep}, advance)

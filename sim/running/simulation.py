@@ -10,6 +10,7 @@ from analysis.errors import StudyError
 from analysis.results import flags
 from analysis.results.frames import Results
 from analysis.results.measures import ERRORS, Measure
+from analysis.results.monte_carlo import LEAST_TO_JUDGE
 from analysis.results.tally import Tally
 from estimators.compiled import Booleans
 from sim.data.streams import chunk_length
@@ -24,7 +25,7 @@ from sim.study.cells import Cells
 from sim.study.control import Control
 from sim.study.settings import Study, digest_of
 from sim.summary import frames
-from sim.summary.flagging import LEAST_FOR_PRECISION, falls_short, raised_flags
+from sim.summary.flagging import falls_short, raised_flags
 from sim.summary.frames import Columns
 from sim.summary.illustration import illustration
 from sim.summary.integrated import integrated
@@ -188,7 +189,7 @@ class _Run:
         yield from run_chunks(self.engine, wanted, self.control, lambda: self._precise)
 
     def _check_precision(self) -> None:
-        if (precision := self.study.precision) and self.count >= LEAST_FOR_PRECISION:
+        if (precision := self.study.precision) and self.count >= LEAST_TO_JUDGE:
             needed = {name: self.study.measures[name] for name in (precision.measure, "length")}
             self._precise = not self._measured(needed)[1][flags.SHORT].any()
 

@@ -10,15 +10,17 @@ from typing import Any
 
 from analysis.errors import StudyError, interruption
 from analysis.report import presentation
+from analysis.report.findings.focus import check_focus
 from analysis.results.files import write_files
 from analysis.results.folder import claimed, load_jobs, provenance_file, store
-from analysis.results.frames import Results
+from analysis.results.frames import Results, combine
 from sim.config.composition import Job
 from sim.running.progress import progress
 from sim.running.provenance import provenance
 from sim.running.runs import describe_cells, run_digest, run_study
 from sim.study.control import build_control
 from sim.study.settings import Study, build_study, digest_of
+from sim.summary.outline import outline
 
 Launcher = Callable[[Callable[[int], str | None], int, Path], Sequence[str | None]]
 """Calls a function with each index elsewhere, keeping its own files in the folder."""
@@ -57,6 +59,10 @@ class Sweep:
                 }
         return listed
 
+    def outline(self) -> Results:
+        parts = [(self.jobs[k].swept, outline(study)) for k, study in self.studies.items()]
+        return combine(parts, {}, [])
+
     def may_replace(self, old: dict[str, Any]) -> bool:
         """A sweep may grow, but not drop or change a job that has run."""
         if old["kind"] != "sweep":
@@ -82,6 +88,8 @@ def plan_sweep(jobs: list[Job]) -> Sweep:
     folder, times = Counter(sweep.folders).most_common(1)[0]
     if times > 1:
         raise StudyError(f"the sweep holds {jobs[sweep.folders.index(folder)].label} twice")
+    if focus := build_control(jobs[next(iter(studies))].config).focus:
+        check_focus(focus, sweep.outline())
     return sweep
 
 
@@ -93,7 +101,10 @@ def run_sweep(
     folders = [folder / sweep.folders[k] for k in sweep.studies]
     experiment = "sweep" if "experiment" in jobs[0].swept else jobs[0].experiment
     record = provenance("sweep", command, experiment=experiment, jobs=sweep.entries())
-    with claimed(folder, sweep.may_replace):
+    control = build_control(jobs[0].config)
+    record["focus"] = control.focus
+    with claimed(folder, sweep.may_replace) as old:
+        presentation.retire_report(folder, old, control.focus)
         write_files(provenance_file(folder, record))
         done = {}
         if launcher:
@@ -110,7 +121,6 @@ def run_sweep(
         results = load_jobs(folder, record, done)
         store(results, folder)
         if present:
-            control = build_control(jobs[0].config)
             presentation.of_results(results).complete(folder, control.figures, control.svg)
     return results
 

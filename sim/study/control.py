@@ -20,6 +20,7 @@ class Control:
     figures: bool
     svg: bool
     keep_estimates: bool
+    focus: dict[str, Any]
 
 
 CONTROL_KEYS = tuple(field.name for field in fields(Control))
@@ -38,4 +39,19 @@ def build_control(config: dict[str, Any]) -> Control:
         raise StudyError("backend=dask and scheduler=ADDRESS go together; give both or neither")
     output = None if get("output") is None else Path(str(get("output"))).expanduser()
     flags = get("figures", True), get("svg", False), get("keep_estimates", False)
-    return Control(output, n_jobs, backend, scheduler and str(scheduler), *flags)
+    return Control(
+        output, n_jobs, backend, scheduler and str(scheduler), *flags, _focus(get("focus", {}))
+    )
+
+
+def _focus(value: Any, prefix: str = "") -> dict[str, Any]:
+    """A dotted key is the same whether it is written whole or as mappings within mappings."""
+    focus: dict[str, Any] = {}
+    for key, entry in mapping("focus", value).items():
+        if isinstance(entry, dict):
+            focus |= _focus(entry, f"{prefix}{key}.")
+        elif isinstance(entry, int | float | str):
+            focus[prefix + key] = entry
+        else:
+            raise StudyError(f"focus.{prefix}{key}: must be one value, not {str(entry)[:60]}")
+    return focus

@@ -14,7 +14,7 @@ from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
 from estimators.compiled import Floats
 from estimators.inputs import one_of, unknown
-from sim.formulas.parser import number
+from sim.formulas.parser import count, number
 from sim.study.axes import entries
 from sim.study.cells import Cells
 from sim.user.functions import UserFunction, as_target, load_function, short_name
@@ -156,7 +156,11 @@ def read_published(value: Any, names: list[str], points: int) -> dict[str, Any] 
     """Figures from a paper, to print beside ours: by estimator and measure, one for each x."""
     if value is None:
         return None
-    published = mapping("published", value, ("source", "values"))
+    published = mapping("published", value, ("source", "replications", "values"))
+    if "replications" in published:
+        published["replications"] = count(
+            "published.replications", published["replications"], 1, 10**12
+        )
     for name, measures in mapping("published.values", published.get("values"), names).items():
         for measure, listed in mapping(f"published.values.{name}", measures, PUBLISHED).items():
             with blaming(f"published.values.{name}.{measure}"):

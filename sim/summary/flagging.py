@@ -13,9 +13,6 @@ from sim.study.measures import Precision
 from sim.summary.frames import Columns
 from sim.summary.predictions import Predictions
 
-LEAST_FOR_PRECISION = 100
-"""Fewer values than this say too little about their own error."""
-
 
 def raised_flags(
     cells: Cells, predictions: Predictions, tally: Tally, columns: Columns
@@ -63,4 +60,4 @@ def falls_short(
     if getattr(measure, "formula", None) is monte_carlo.share:
         # The plain error of a share is too small just when, by chance, it lies near 0 or 1.
         error = np.maximum(error, monte_carlo.agresti_coull_error(columns[name], count))
-    return has_it & (heavy | (count < LEAST_FOR_PRECISION) | ~(error < precision.target))
+    return has_it & (heavy | (count < monte_carlo.LEAST_TO_JUDGE) | ~(error < precision.target))

@@ -21,6 +21,7 @@ from analysis.report.figures.canvas import (
 from analysis.report.figures.charts import Chart, panel_keys, rows_of, split
 from analysis.report.rows import RULES, filtered, measure_rows, same_source, with_measure
 from analysis.results.frames import Results
+from analysis.results.measures import MEASURES
 
 _SYMBOLS = {
     "n": "$n$",
@@ -44,6 +45,7 @@ _KEPT = (
     "mcse",
     "leading",
     "population",
+    "finite",
     "flags",
 )
 
@@ -164,7 +166,8 @@ def _y_label(chart: Chart, rows: pd.DataFrame) -> str:
     if measure == "bias_scaled":
         orders = rows.bias_order.fillna(2).unique()
         return f"Bias / $h^{{{int(orders[0]) if len(orders) == 1 else 'r'}}}$"
-    label = _axis_label(chart, "bias" if measure == "bias_refined" else measure)
+    plain = measure.removesuffix("_refined")
+    label = _axis_label(chart, plain if plain in MEASURES else measure)
     return f"{label} difference" if chart.difference else label
 
 

@@ -21,8 +21,13 @@ Legend = dict[str, Any]
 
 _GREY = "0.35"
 _DASHES = (0, (4, 2))
-_THEORY = {"leading": ("Leading term", _DASHES, "x"), "population": ("Population fit", "-", "_")}
+_THEORY = {
+    "leading": ("Leading term", _DASHES, "x"),
+    "population": ("Population fit", "-", "_"),
+    "finite": ("Finite-sample theory", (0, (5, 1.5, 1, 1.5)), "+"),
+}
 _HOLLOW = {flags.HEAVY_TAILS: {"mfc": "white"}, flags.AT_LIMIT: {"fillstyle": "left"}}
+_HAVE_OPTIMUM = ("mse", "mise", "mse_refined", "mise_refined")
 _TERMS = {
     "bias_curvature_term": ("Curvature term", "#c6dbef", ""),
     "bias_density_term": ("Density term", "#fdd0a2", "////"),
@@ -52,13 +57,13 @@ def points(
         look, series = looks[name], series.sort_values("position")
         curve = dense[dense.estimator == name]
         curve = curve.assign(position=curve[chart.x]) if len(curve) else series
-        has_theory = chart.theory and curve.population.notna().any()
+        has_theory = chart.theory and curve[["population", "finite"]].notna().any(axis=None)
         if has_theory:
             joined = rows[chart.x].dtype.kind != "O" and len(curve) > 1
-            legend |= _theory(ax, curve, look["color"], joined)
+            legend |= _theory(ax, _uncluttered(ax, curve, values), look["color"], joined)
         if not has_theory and rows[chart.x].dtype.kind != "O":
             ax.plot(series.position, series.value, color=look["color"], lw=0.6, ls=":")
-        if chart.x == "h" and measure in ("mse", "mise") and not chart.difference and chart.theory:
+        if chart.x == "h" and measure in _HAVE_OPTIMUM and not chart.difference and chart.theory:
             best = series.h_optimal.dropna().unique()
             if len(best) == 1 and series.h.min() <= best[0] <= series.h.max():
                 ax.axvline(best[0], color=look["color"], ls=":", lw=0.9)
@@ -203,6 +208,18 @@ def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False)
     return pd.Series(codes + offsets, rows.index)
 
 
+def _uncluttered(ax: Axes, curve: pd.DataFrame, simulated: pd.Series) -> pd.DataFrame:
+    """Without finite-sample theory, if it would lie within a fiftieth of the panel of the
+    population fit."""
+    scaled = ax.yaxis.get_transform().transform
+    with np.errstate(all="ignore"):
+        gap = np.abs(scaled(curve.finite.to_numpy()) - scaled(curve.population.to_numpy()))
+    from_zero = [0.0] if curve.measure.iloc[0] == "bias_scaled" else []
+    span = np.ptp([*scaled(simulated.to_numpy()), *from_zero]) if len(simulated) else 0
+    shows = curve.population.isna().all() or np.any(gap > span / 50)
+    return curve if shows else curve.assign(finite=np.nan)
+
+
 def _theory(ax: Axes, curve: pd.DataFrame, colour: str, joined: bool) -> Legend:
     legend = {}
     for column, (label, line, marker) in _THEORY.items():
@@ -269,7 +286,7 @@ def _fit_view(ax: Axes, rows: pd.DataFrame) -> None:
     log = ax.get_yscale() == "log"
     margin = (1.96 * rows.mcse).fillna(0).mask(rows["flags"].str.contains(flags.HEAVY_TAILS), 0)
     lower = np.maximum(rows.value - margin, rows.value / 3) if log else rows.value - margin
-    framed = pd.concat([lower, rows.value + margin, rows.population]).dropna()
+    framed = pd.concat([lower, rows.value + margin, rows.population.fillna(rows.finite)]).dropna()
     if rows.measure.iloc[0] == "bias_scaled":
         framed = pd.concat([framed, pd.Series([0.0])])
     framed = np.log(framed[framed > 0]) if log else framed

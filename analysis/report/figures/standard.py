@@ -39,6 +39,8 @@ def standard_figures(results: Results) -> dict[str, Chart]:
         add("bias_scaled", "bias_scaled", "h", where={"estimator": _having(summary, "bias_order")})
     if main in ("h", "x") and _having(summary, "bias_density_term"):
         add("bias_terms", "terms", main)
+    if summary.bias_finite.notna().any() and summary.n.nunique() > 2:
+        add("step", ["bias_step", "mse_step"], "n")
     if len(results.rates):
         add("rates", ["abs_bias_refined", "variance", "mse"], "n")
     if len(swept := [key for key in axes if key in results.factors]) > 1:

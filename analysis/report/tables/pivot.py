@@ -117,15 +117,10 @@ def entry(row: Any, scale: float = 1.0, as_fraction: bool = False) -> Entry:
 
 def pivot(results: Results, spec: Pivot) -> Table:
     """Keys that vary and are not placed join the rows, so that no number is dropped or averaged."""
-    frames = {}
-    for value in spec.values:
-        base, _, theory = value.rpartition("_")
-        paired_theory = bool(spec.difference) and theory in ("leading", "population")
-        measure = base if paired_theory else value
-        frame = measure_rows(results, measure, spec.difference, spec.where, spec.values)
-        frames[value] = (
-            frame.assign(value=frame[theory], mcse=float("nan")) if paired_theory else frame
-        )
+    frames = {
+        value: measure_rows(results, value, spec.difference, spec.where, spec.values)
+        for value in spec.values
+    }
     same_source(list(frames.values()), spec.values)
     first = frames[spec.values[0]]
     rows, columns = ([RULES.get(key, key) for key in keys] for keys in (spec.rows, spec.columns))

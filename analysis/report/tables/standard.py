@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from analysis.report.rows import excerpt, named_pairs, varying, with_measure
+from analysis.report.rows import beside_published, excerpt, named_pairs, sharpest, varying
 from analysis.report.tables.pivot import Pivot, Table, pivot
 from analysis.results import flags
 from analysis.results.columns import further_measures
@@ -16,10 +16,10 @@ PUBLISHED = ("bias", "abs_bias", "variance", "mse", "coverage", "length")
 """The measures for which an experiment may list a paper's figures."""
 
 _MOST_ROWS = 40
-_THEORY = {
-    f"{m}_{kind}": kind.capitalize()
-    for m in ("bias", "variance", "mse")
-    for kind in ("leading", "population")
+_LADDER = ("refined", "finite", "population", "leading")
+_TITLES = {
+    **{f"{m}_{k}": k.capitalize() for m in ("bias", "variance", "mse") for k in _LADDER[1:]},
+    **{"coverage_population": "Predicted"},
 }
 
 
@@ -41,7 +41,7 @@ def standard_tables(
             *frame.columns.intersection(["measure"]),
         ]
         values = [values[0], *(value for value in values[1:] if shown[value].notna().any())]
-        spec = Pivot(values, rows, labels=_THEORY, caption=caption)
+        spec = Pivot(values, rows, labels=_TITLES, caption=caption)
         tables[name] = pivot(replace(results, summary=shown), spec)
     return tables
 
@@ -50,8 +50,7 @@ def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], 
     """Each table's name, rows, measures and caption."""
     summary = results.summary
     for measure, name in ("bias", "Bias"), ("variance", "Variance"), ("mse", "Mean squared error"):
-        simulated = ["bias", "bias_refined"] if measure == "bias" else [measure]
-        values = [*simulated, f"{measure}_leading", f"{measure}_population"]
+        values = [measure, *(f"{measure}_{kind}" for kind in _LADDER)]
         yield measure, summary, values, f"{name}: simulated, and in theory."
 
     values = ["bias_difference", "bias_difference_leading", "mse_difference"]
@@ -64,7 +63,7 @@ def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], 
     values = ["mise", "mise_relative", *further, "integrated_squared_bias", "integrated_variance"]
     yield "integrated", results.integrated, values, "Errors integrated over x."
 
-    values = ["coverage", "length", "mean_se", "se_ratio"]
+    values = ["coverage", "coverage_population", "length", "mean_se", "se_ratio"]
     yield "intervals", summary[summary.length.notna()], values, "Confidence intervals."
 
     chosen = summary[summary.h_sd.notna()]
@@ -82,51 +81,29 @@ def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], 
     values = ["slope", "exponent", "population_slope"]
     yield "rates", results.rates, values, "Log-log slopes against n."
 
-    values = ["simulated", "leading_term", "higher_orders", "finite_sample"]
+    values = ["simulated", "leading_term", "higher_orders", "step_in_n", "remainder"]
     caption = (
-        "The simulated bias, as the leading term plus higher orders in h (population less "
-        "leading) plus the finite sample (simulated less population)."
+        "The simulated bias as a sum: the leading term, the higher orders in h (population less "
+        "leading), the step in 1/n (finite less population), and what theory leaves unexplained."
     )
     yield "gaps", _gaps(summary), values, caption
 
-    if len(results.configs) == 1 and (published := results.configs[0].get("published")):
-        caption = f"Our figures beside those of {published.get('source', 'the paper')}."
-        rows = _beside_published(summary, published["values"])
-        yield "published", rows, ["simulated", "published"], caption
+    source = results.configs[0].get("published", {}).get("source", "the paper")
+    caption = f"Our figures beside those of {source}."
+    yield "published", beside_published(results), ["simulated", "published"], caption
 
 
 def _gaps(summary: pd.DataFrame) -> pd.DataFrame:
     rows = summary[summary.bias_population.notna()]
-    value, error = (
-        rows.bias_refined.fillna(rows.bias),
-        rows.bias_refined_mcse.fillna(rows.bias_mcse),
-    )
-    higher = rows.bias_population - rows.bias_leading
+    value, error = sharpest(rows, "bias")
     rounding = 1e-13 * (rows.truth.abs() + rows.bias_leading.abs())
+    higher, step = rows.bias_population - rows.bias_leading, rows.bias_finite - rows.bias_population
     return rows.assign(
         simulated=value,
         simulated_mcse=error,
         leading_term=rows.bias_leading,
         higher_orders=higher.mask(higher.abs() < rounding, 0.0),
-        finite_sample=value - rows.bias_population,
-        finite_sample_mcse=error,
+        step_in_n=step.mask(step.abs() < rounding, 0.0),
+        remainder=value - rows.bias_finite.fillna(rows.bias_population),
+        remainder_mcse=error,
     )
-
-
-def _beside_published(
-    summary: pd.DataFrame, values: dict[str, dict[str, list[float]]]
-) -> pd.DataFrame:
-    parts = []
-    for estimator, measures in values.items():
-        for measure, figures in measures.items():
-            rows = with_measure(summary[summary.estimator == estimator], measure)
-            published = np.resize(np.array(figures, dtype=float), len(rows))
-            parts.append(
-                rows.assign(
-                    measure=measure,
-                    simulated=rows.value,
-                    simulated_mcse=rows.mcse,
-                    published=published,
-                )
-            )
-    return pd.concat(parts, ignore_index=True)

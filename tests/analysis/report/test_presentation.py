@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-from fractions import Fraction
 from itertools import combinations
 
 import matplotlib
@@ -162,13 +161,21 @@ def test_a_console_that_lacks_a_character_gets_an_escape(awkward, monkeypatch):
     assert sys.stdout.buffer.getvalue().count(rb"\u0394 \u2265") > 1
 
 
-def test_the_console_puts_each_number_under_its_heading():
-    results = sim.run("density_tilt", n=1000, h=0.3, estimators="local_linear", replications=2000)
-    line = next(line for line in repr(results).splitlines() if "local_linear" in line)
-    shown = [float(Fraction(re.sub(r"\(\d+\)", "", text))) for text in line.split()[1:]]
-    names = ["bias", "bias_refined", "bias_leading", "bias_population"]
-    row = results.summary.iloc[0][[*names, "mse", "mse_leading", "mse_population"]]
-    assert shown == pytest.approx(row.tolist(), rel=0.002)
+def test_the_step_is_the_simulation_less_the_population_fit():
+    results = sim.run("density_tilt", h=0.2, estimators="local_linear", replications=500)
+    drawn, rows = draw(results, standard_figures(results)["step"]).data, results.summary
+    for measure in "bias", "mse":
+        step = drawn[drawn.measure == f"{measure}_step"][["value", "finite"]].to_numpy()
+        expected = rows[[f"{measure}_refined", f"{measure}_finite"]].to_numpy()
+        assert step == pytest.approx(expected - rows[[f"{measure}_population"]].to_numpy())
+
+
+def test_a_paired_refined_measure_changes_sign_with_the_order():
+    results = sim.run("density_tilt", n=1000, h=0.1, replications=500)
+    spec = Pivot(["bias_refined", "bias_finite"], difference=["local_constant", "local_linear"])
+    expected = -results.differences[["bias_difference_refined", "bias_difference_finite"]].iloc[0]
+    found = [float(entry.value) for entry in pivot(results, spec).rows[0][1]]
+    assert found == pytest.approx(expected.tolist(), rel=0.01)
 
 
 def test_published_figures_stand_beside_their_own_cells():
@@ -184,9 +191,10 @@ def test_published_figures_stand_beside_their_own_cells():
 def test_the_gap_is_split_into_parts_that_add_up():
     results = sim.run("density_tilt", n=1000, h=0.1, estimators="local_linear", replications=2000)
     row, (_, entries) = results.summary.iloc[0], standard_tables(results)["gaps"].rows[0]
-    expected = [row.bias_refined, 1 / 300, 561 / 168500 - 1 / 300, row.bias_refined - 561 / 168500]
+    expected = [row.bias_refined, 1 / 300, 561 / 168500 - 1 / 300]
+    expected += [row.bias_finite - 561 / 168500, row.bias_refined - row.bias_finite]
     assert [float(entry.value) for entry in entries] == pytest.approx(expected, abs=5e-7)
-    assert max(expected[2:]) < -3e-6
+    assert max(expected[2:4]) < -3e-6
 
 
 def test_the_methods_paragraph_states_the_study():

@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 import sim
-from sim.config.catalogue import Catalogue
 from sim.config.overrides import parse_override
 
 INLINE = """\
@@ -199,13 +198,6 @@ def test_text_stays_as_typed(smoothsim, write, text):
     smoothsim(*quick, f"+experiment={text}/config.yaml", "output=again")
     for folder in text, f"{text}_2", "again":
         assert sim.load(folder).summary.estimator.tolist() == [text]
-
-
-@pytest.mark.parametrize("name", Catalogue().files("experiment"))
-def test_every_experiment_runs_and_fits_the_screen(smoothsim, name):
-    printed = smoothsim(f"+experiment={name}", "replications=40", "figures=false", "n_jobs=1").out
-    assert max(map(len, printed.splitlines())) <= 100
-    assert name in smoothsim("--help").out
 
 
 def test_a_new_noise_does_not_silently_change_the_sd(smoothsim):

@@ -204,4 +204,4 @@ def test_precision_stops_at_the_first_chunk_that_meets_it(n_jobs):
 def test_a_heavy_tailed_cell_always_falls_short():
     results = sim.run(n=50, h=0.05, precision=1e6, replications=1000)
     assert results.summary["flags"].str.contains("precision not reached").tolist() == [False, True]
-    assert "1 cell(s) fell short of the precision:\n  local_linear: n = 50" in repr(results)
+    assert "In the one cell of local_linear, the target precision was not" in repr(results)

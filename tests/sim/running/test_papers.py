@@ -67,7 +67,7 @@ def test_mistakes_in_a_paper_are_named(smoothsim, write, old, new, words):
 
 
 @pytest.mark.slow
-def test_the_shipped_paper_is_made_once_and_the_same_each_time(smoothsim, monkeypatch):
+def test_the_shipped_paper_is_made_once_and_the_same_each_time(smoothsim, monkeypatch, caplog):
     def exhibits():
         return {
             path: path.read_bytes()
@@ -76,9 +76,13 @@ def test_the_shipped_paper_is_made_once_and_the_same_each_time(smoothsim, monkey
         }
 
     command = ["+paper=bias_removal", "replications=300", "n_jobs=1", "output=paper"]
-    smoothsim(*command)
+    printed = smoothsim(*command)
+    assert not printed.err + caplog.text
+    assert len(printed.out.splitlines()) <= 30
+    assert "main: At n = 1000, h = 0.1, local_linear has 40% less bias" in printed.out
+    assert sim.load("paper").findings[0].startswith("main: At n = 1000")
     first = exhibits()
-    assert len(first) == 3 * (12 + 5)
+    assert len(first) == 3 * (13 + 5)
     for path in first:
         path.unlink()
     monkeypatch.delattr("sim.running.simulation.Simulation.results")

@@ -25,7 +25,7 @@ def test_a_selector_at_the_end_of_its_search():
     assert has(results.integrated, "bandwidth at limit") == [False, True]
     for name in "bias", "mse", "integrated", "bandwidths":
         assert "end of its search" in standard_tables(results)[name].notes
-    assert "e: bandwidth at limit" in " ".join(repr(results).split())
+    assert "of tuned, the chosen h lay at an end of its search" in " ".join(repr(results).split())
     legend = results.plot("mse").legends[0]
     assert "Bandwidth at limit" in [text.get_text() for text in legend.get_texts()]
     settings["n"] = 400

@@ -1,0 +1,1 @@
+"""What a study found, in sentences that are computed from its results."""

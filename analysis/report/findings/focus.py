@@ -1,0 +1,133 @@
+"""The slice of a study that its table shows, and that its findings start from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError
+from analysis.report.labels import level_text
+from analysis.report.rows import RULES, sharpest, thinned
+from analysis.results import flags
+from analysis.results.frames import Results
+from estimators.inputs import unknown
+
+
+@dataclass(frozen=True)
+class Focus:
+    """One job, n, h and x. Each estimator has its fixed h, and every h that it chooses."""
+
+    place: dict[str, Any]
+    """The value of each swept key, of n, of any h that the fixed fits share, and of x."""
+    cells: pd.DataFrame
+    """Its rows of the summary."""
+    along_h: pd.DataFrame
+    """The rows of the summary at every h."""
+    curves: pd.DataFrame
+    """The integrated rows of that job and n, at every h."""
+    over_x: bool
+    """Whether the study is better summed up by its integrals, as one of selectors is."""
+    varying: list[str]
+    """The keys of `place` that take other values too."""
+
+    def named_place(self, *without: str) -> dict[str, Any]:
+        return {k: v for k, v in self.place.items() if k in self.varying and k not in without}
+
+
+def focus_of(results: Results, wanted: Mapping[str, Any] | None = None) -> Focus:
+    """Where the study names no focus: the middle job, n and h, and the most telling x."""
+    wanted = results.focus | dict(wanted or {})
+    rows, curves, place = results.summary, results.integrated, {}
+    for key in (*results.factors, "n"):
+        place[key] = _pick(rows, key, wanted)
+        rows = rows[rows[key] == place[key]]
+        curves = curves[curves[key] == place[key]] if len(curves) else curves
+
+    chosen = rows.h_rule.isin(results.chosen_rules)
+    fixed_rules = rows[~chosen].groupby("estimator", sort=False)
+    keep = chosen.copy()
+    for _, own in fixed_rules:
+        keep[own.index] = own.h_rule == _pick(own, "h", wanted)
+    cells = rows[keep]
+    shared = (cells if chosen.all() else rows[keep & ~chosen]).h_rule.unique()
+    if len(shared) == 1 and shared[0] != "per_x":
+        place["h_rule"] = shared[0]
+
+    x = _pick(cells, "x", wanted, _most_telling_x(cells))
+    place["x_rule"] = x
+    varying = [
+        key
+        for key in place
+        if (fixed_rules if key == "h_rule" else results.summary.groupby("estimator"))[key]
+        .nunique()
+        .max()
+        > 1
+        or (key in results.factors and results.summary[key].nunique() > 1)
+    ]
+    no_theory = cells.mse_population.isna().any()
+    over_x = bool(len(curves)) and "x" not in wanted and no_theory and rows.x_rule.nunique() > 3
+    return Focus(place, cells[cells.x_rule == x], rows[rows.x_rule == x], curves, over_x, varying)
+
+
+def best_curves(results: Results, curves: pd.DataFrame) -> pd.DataFrame:
+    """Each estimator at its fixed h of least MISE, and under every rule that chooses h."""
+    chosen = curves.h_rule.isin(results.chosen_rules)
+    mise = pd.Series(sharpest(curves, "mise").value, curves.index).fillna(np.inf)
+    best = mise[~chosen].groupby(curves.estimator).idxmin()
+    return curves[chosen | curves.index.isin(best)]
+
+
+def series_names(rows: pd.DataFrame) -> list[str]:
+    """Each row's estimator, with its h if the estimator has several rows."""
+    several = rows.estimator.duplicated(keep=False)
+    return [
+        f"{name} (h = {level_text(rule, 3)})" if repeated else name
+        for name, rule, repeated in zip(rows.estimator, rows.h_rule, several)
+    ]
+
+
+def check_focus(wanted: Mapping[str, Any], results: Results) -> None:
+    """Each key must be an axis or a swept key, and have one of the study's values."""
+    cells, factors = results.summary, results.factors
+    for key, value in wanted.items():
+        if key not in (keys := ["n", "h", "x", *factors]):
+            raise StudyError(f"focus: the key {unknown(key, keys)}")
+        if _match(cells, key, value) is None:
+            present = [level_text(level) for level in thinned(cells, RULES.get(key, key), 12)]
+            raise StudyError(f"focus.{key}: the study has {', '.join(present)}, not {value}")
+
+
+def _pick(rows: pd.DataFrame, key: str, wanted: Mapping[str, Any], default: Any = None) -> Any:
+    found = _match(rows, key, wanted[key]) if key in wanted else None
+    if found is None and default is None:
+        levels = rows[RULES.get(key, key)]
+        is_named = key not in RULES and levels.dtype.kind == "O"
+        return levels.iloc[0] if is_named else thinned(rows, RULES.get(key, key), 1)[0]
+    return default if found is None else found
+
+
+def _match(rows: pd.DataFrame, key: str, value: Any) -> Any:
+    """The level that a value names. A number may be given to the three digits that are printed."""
+    levels = pd.Series(rows[RULES.get(key, key)].unique())
+    if (same := levels.astype(str) == str(value)).any():
+        return levels[same].tolist()[0]
+    if isinstance(value, int | float):
+        distance = (pd.to_numeric(levels, errors="coerce") - value).abs()
+        if distance.min() <= (1e-9 if key == "n" else 5e-3) * abs(value):
+            return levels.tolist()[distance.idxmin()]
+    return None
+
+
+def _most_telling_x(cells: pd.DataFrame) -> Any:
+    """Where the estimators differ most in bias, or else where bias matters most."""
+    bias = cells.bias_population.fillna(cells.bias).abs()
+    share = bias / np.sqrt(cells.mse_population.fillna(cells.mse)).replace(0, np.nan)
+    rivals = bias.groupby([cells.x_rule, cells.derivative], sort=False)
+    spread = (rivals.max() - rivals.min()).groupby(level=0, sort=False).max()
+    if spread.max() > 1e-6 * bias.max():
+        return spread.idxmax()
+    inside = share[~cells["flags"].str.contains(flags.BOUNDARY)]
+    matters = (inside if len(inside) else share).fillna(0).round(9)
+    return matters.groupby(cells.x_rule, sort=False).mean().idxmax()

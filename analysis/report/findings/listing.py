@@ -1,0 +1,33 @@
+"""All the findings of a study, the most important first."""
+
+from typing import NamedTuple
+
+from analysis.report.findings import agreement, comparisons
+from analysis.report.findings.cautions import cautions
+from analysis.report.findings.focus import focus_of
+from analysis.results.frames import Results
+
+_KINDS = (
+    agreement.published,
+    agreement.coverage,
+    agreement.rates,
+    comparisons.at_the_focus,
+    agreement.unbiased,
+    comparisons.over_all_x,
+    comparisons.across_the_sweep,
+    agreement.finite_sample,
+    agreement.leading_term,
+    agreement.best_bandwidth,
+    comparisons.in_further_measures,
+)
+
+
+class Findings(NamedTuple):
+    claims: list[str]
+    cautions: list[str]
+
+
+def findings_of(results: Results) -> Findings:
+    focus = focus_of(results)
+    claims = [text for kind in _KINDS for text in kind(results, focus)]
+    return Findings(claims, list(cautions(results)))

@@ -1,0 +1,151 @@
+"""The model's formulas as MathML, which browsers typeset with no script, font or network."""
+
+import ast
+import math
+import re
+import unicodedata
+import warnings
+from typing import Any
+
+from markupsafe import Markup
+
+from analysis.results.frames import Results
+
+_MOST_FORMULAS = 8
+_OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(8)
+"""How tightly each kind of expression binds."""
+_OPERATORS: dict[type, tuple[str, int]] = {
+    **{ast.Or: ("∨", _OR), ast.And: ("∧", _AND), ast.Add: ("+", _SUM), ast.Sub: ("−", _SUM)},
+    **{ast.Lt: ("<", _COMPARISON), ast.LtE: ("≤", _COMPARISON), ast.Eq: ("=", _COMPARISON)},
+    **{ast.Gt: (">", _COMPARISON), ast.GtE: ("≥", _COMPARISON), ast.NotEq: ("≠", _COMPARISON)},
+}
+_FENCES = {"abs": "||", "floor": "⌊⌋", "ceil": "⌈⌉"}
+
+
+def model_formulas(results: Results) -> list[Markup]:
+    """m, the design density and the noise, for each different model among the results."""
+    found = []
+    for group, key, left, relation in (
+        ("regression", "formula", "m(x)", "="),
+        ("design", "density", "f(x)", "∝"),
+        ("noise", "sd", "sigma(x)", "="),
+    ):
+        for model in (config[group] for config in results.configs if group in config):
+            parts = [typeset(left), _tag("mo", relation), typeset(model[key])]
+            if key == "density":
+                parts += [_tag("mtext", "\u2003on\u2002"), _support(*model["support"])]
+            for name, value in model.get("params", {}).items():
+                if name in re.findall(r"\w+", str(model[key])) and (
+                    f"{group}.params.{name}" not in results.factors
+                ):
+                    parts += [
+                        _tag("mtext", ",\u2003"),
+                        typeset(name),
+                        _tag("mo", "="),
+                        typeset(value),
+                    ]
+            found.append(_tag("math", _row(*parts)))
+    return list(dict.fromkeys(found))[:_MOST_FORMULAS]
+
+
+def typeset(formula: Any) -> Markup:
+    """A formula that cannot be read stays text. Nothing is evaluated.
+
+    Examples
+    --------
+    >>> print(typeset("x^2"))
+    <msup><mi>x</mi><mn>2</mn></msup>
+    """
+    source = " ".join(str(formula).split()).replace("^", "**").replace("−", "-")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _expression(ast.parse(source, mode="eval").body)[0]
+    except (SyntaxError, ValueError, KeyError, RecursionError):
+        return _tag("mtext", str(formula))
+
+
+def _expression(node: ast.expr) -> tuple[Markup, int]:
+    """Its MathML, and how tightly it binds."""
+    match node:
+        case ast.Constant(int() | float() as value):
+            return _tag("mn", f"{value:.12g}"), _ATOM
+        case ast.Name(name):
+            return _tag("mi", _letter(name)), _ATOM
+        case ast.BinOp(left, ast.Div(), right):
+            return _tag("mfrac", _within(left, _OR), _within(right, _OR)), _POWER
+        case ast.BinOp(left, ast.Pow(), right):
+            return _tag("msup", _within(left, _ATOM), _within(right, _OR)), _POWER
+        case ast.BinOp(ast.UnaryOp(ast.USub(), left), ast.Mult(), right):
+            return _expression(ast.UnaryOp(ast.USub(), ast.BinOp(left, ast.Mult(), right)))
+        case ast.BinOp(left, ast.Mult(), right):
+            # 2x needs no sign between its factors, but 2·3 and tilt·x do.
+            plain = isinstance(left, ast.Constant) and not ast.unparse(right)[0].isdigit()
+            times = _tag("mtext", "\u2009") if plain else _tag("mo", "·")
+            return _row(_within(left, _PRODUCT), times, _within(right, _POWER)), _PRODUCT
+        case ast.BinOp(left, operator, right):
+            sign, level = _OPERATORS[type(operator)]
+            return _row(_within(left, level), _tag("mo", sign), _within(right, level + 1)), level
+        case ast.UnaryOp(ast.Not(), operand):
+            return _row(_tag("mo", "¬"), _within(operand, _ATOM)), _NOT
+        case ast.UnaryOp(operator, operand):
+            sign = "−" if isinstance(operator, ast.USub) else "+"
+            return _row(_tag("mo", sign), _within(operand, _PRODUCT)), _SUM
+        case ast.BoolOp(operator, values):
+            sign, level = _OPERATORS[type(operator)]
+            return _tag("mrow", _tag("mo", sign).join(_within(v, _NOT) for v in values)), level
+        case ast.Compare(left, operators, others):
+            parts = [_within(left, _SUM)]
+            for comparison, other in zip(operators, others):
+                parts += [_tag("mo", _OPERATORS[type(comparison)][0]), _within(other, _SUM)]
+            return _row(*parts), _COMPARISON
+        case ast.Call(ast.Name(name), arguments):
+            return _call(name, [_within(argument, _OR) for argument in arguments]), _ATOM
+    raise ValueError("not a formula")
+
+
+def _call(name: str, arguments: list[Markup]) -> Markup:
+    listed = _tag("mo", ",").join(arguments)
+    if name == "sqrt":
+        return _tag("msqrt", listed)
+    if name in _FENCES:
+        return _fenced(listed, _FENCES[name])
+    if name == "where":
+        test, if_true, if_false = arguments
+        cases = (
+            (if_true, _row(_tag("mtext", "if\u2002"), test)),
+            (if_false, _tag("mtext", "otherwise")),
+        )
+        rows = (_tag("mtr", *(_tag("mtd", part) for part in case)) for case in cases)
+        return _row(_tag("mo", "{"), _tag("mtable", *rows))
+    return _row(_tag("mi", "Γ" if name == "gamma" else _letter(name)), _fenced(listed, "()"))
+
+
+def _within(node: ast.expr, level: int) -> Markup:
+    """In brackets, unless it binds at least this tightly."""
+    text, binds = _expression(node)
+    return text if binds >= level else _fenced(text, "()")
+
+
+def _support(lower: float, upper: float) -> Markup:
+    ends = (_tag("mn", f"{end:g}".replace("inf", "∞").replace("-", "−")) for end in (lower, upper))
+    return _fenced(_tag("mo", ",").join(ends), "[("[math.isinf(lower)] + "])"[math.isinf(upper)])
+
+
+def _letter(name: str) -> str:
+    try:
+        return unicodedata.lookup(f"GREEK SMALL LETTER {name.upper()}") if name.islower() else name
+    except KeyError:
+        return name
+
+
+def _fenced(inner: Markup, fences: str) -> Markup:
+    return _row(_tag("mo", fences[0]), inner, _tag("mo", fences[1]))
+
+
+def _row(*parts: Markup) -> Markup:
+    return _tag("mrow", *parts)
+
+
+def _tag(name: str, *content: str) -> Markup:
+    """Content that is not Markup already is escaped."""
+    return Markup("<{0}>{1}</{0}>").format(name, Markup().join(content))

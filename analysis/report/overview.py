@@ -1,0 +1,130 @@
+"""The small table that sums a study up, at its focus."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from analysis.report.findings.focus import Focus, best_curves, focus_of, series_names
+from analysis.report.findings.wording import at
+from analysis.report.labels import level_text, title
+from analysis.report.rows import sharpest, thinned
+from analysis.results import flags
+from analysis.results.columns import further_measures
+from analysis.results.digits import fraction, plus_minus, significant
+from analysis.results.frames import Results
+
+MOST_ROWS = 8
+_LADDER = {"leading": "Leading term", "population": "Population", "finite": "Finite sample"}
+
+_LADDER_NOTE = (
+    "Theory: the leading term in h, the population fit (exact in h), and that plus a term in 1/n."
+)
+
+
+class Overview(NamedTuple):
+    caption: str
+    labels: dict[str, list[str]]
+    """The columns that name the rows."""
+    numbers: dict[str, list[str]]
+    """The other columns, the most needed first."""
+    cautioned: list[bool]
+    """For each row, whether it has a flag that bears on its numbers."""
+    note: str
+
+
+def overview(results: Results) -> Overview:
+    focus = focus_of(results)
+    rows, labels = _rows(results, focus)
+    place = {k: v for k, v in focus.place.items() if k not in labels}
+    if focus.over_x:
+        place = {k: v for k, v in place.items() if k not in ("h_rule", "x_rule")}
+        caption = f"Over x in {rows.x_range.iloc[0]}, at {at(place)}"
+    else:
+        caption = f"At {at(place)}"
+    if len(rows) > MOST_ROWS:
+        caption += f" (the first {MOST_ROWS} of {len(rows)} rows)"
+        rows, labels = rows[:MOST_ROWS], {k: texts[:MOST_ROWS] for k, texts in labels.items()}
+    raised = rows.get("own_flags", rows["flags"])
+    cautioned = [bool(text.replace(flags.BOUNDARY, "")) for text in raised]
+
+    note = ""
+    if _suits_ladder(rows, focus):
+        note = _LADDER_NOTE
+        numbers = {k: v + _ladder(rows, "mse")[k] for k, v in _ladder(rows, "bias").items()}
+        blank = [""] * (len(rows) - 1)
+        labels = {" ": ["Bias", *blank, "MSE", *blank]} | {k: v * 2 for k, v in labels.items()}
+        cautioned *= 2
+    else:
+        numbers = _of_curves(rows) if focus.over_x else _of_cells(rows)
+        if rows.h.nunique() > 1 or "h_rule" not in place:
+            labels["h"] = [significant(h, 3) or "-" for h in rows.h]
+    numbers = {k: [text or "-" for text in texts] for k, texts in numbers.items() if any(texts)}
+    return Overview(caption, labels, numbers, cautioned, note)
+
+
+def _rows(results: Results, focus: Focus) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """Those of the focus, and for a sweep those of other values of its first key too."""
+
+    def of(focus: Focus) -> pd.DataFrame:
+        return best_curves(results, focus.curves) if focus.over_x else focus.cells
+
+    swept = [key for key in results.factors if key in focus.varying]
+    if not swept or (count := MOST_ROWS // len(of(focus))) < 2:
+        return of(focus), {"": series_names(of(focus))}
+    held = {key.removesuffix("_rule"): value for key, value in focus.place.items()}
+    if focus.over_x:
+        del held["x"]
+    jobs = [
+        focus_of(results, held | {swept[0]: level})
+        for level in thinned(results.summary, swept[0], count)
+    ]
+    parts = [of(job) for job in jobs if (job.over_x, _axes(job)) == (focus.over_x, _axes(focus))]
+    rows = pd.concat(parts or [of(focus)])
+    levels = [level_text(level) for level in rows[swept[0]]]
+    return rows, {swept[0]: levels, "": [k for p in parts or [rows] for k in series_names(p)]}
+
+
+def _axes(focus: Focus) -> list[object]:
+    return [focus.place.get(key) for key in (("n",) if focus.over_x else ("n", "h_rule", "x_rule"))]
+
+
+def _suits_ladder(rows: pd.DataFrame, focus: Focus) -> bool:
+    """Whether there is room, and reason, to show each step from leading term to simulation."""
+    if focus.over_x or "h_rule" not in focus.place or 2 * len(rows) > MOST_ROWS:
+        return False
+    return rows.mse_population.notna().any() and rows.length.isna().all() and rows.h.nunique() == 1
+
+
+def _ladder(rows: pd.DataFrame, measure: str) -> dict[str, list[str]]:
+    columns = {"Simulated": _simulated(rows, measure)}
+    for kind, name in _LADDER.items():
+        columns[name] = _theory(
+            rows[f"{measure}_{kind}"], 5, kind == "leading" and measure == "bias"
+        )
+    return columns
+
+
+def _of_cells(rows: pd.DataFrame) -> dict[str, list[str]]:
+    columns = {"Bias": _simulated(rows, "bias"), "MSE": _simulated(rows, "mse")}
+    columns["Coverage %"] = _simulated(rows, "coverage", 100)
+    columns["Predicted %"] = [
+        "" if np.isnan(p) else f"{100 * p:.1f}" for p in rows.coverage_population
+    ]
+    columns["Length"] = _simulated(rows, "length")
+    columns |= {title(name): _simulated(rows, name) for name in further_measures(list(rows))}
+    columns["Leading bias"] = _theory(rows.bias_leading, 3, True)
+    return columns | {"Leading MSE": _theory(rows.mse_leading, 3)}
+
+
+def _of_curves(rows: pd.DataFrame) -> dict[str, list[str]]:
+    measures = ["mise", "mise_relative", *further_measures(list(rows)), "integrated_squared_bias"]
+    return {title(name): _simulated(rows, name) for name in measures}
+
+
+def _simulated(rows: pd.DataFrame, measure: str, scale: float = 1) -> list[str]:
+    return [plus_minus(scale * v, scale * error) for v, error in zip(*sharpest(rows, measure))]
+
+
+def _theory(values: pd.Series, digits: int, as_fraction: bool = False) -> list[str]:
+    return [(as_fraction and fraction(value)) or significant(value, digits) for value in values]
