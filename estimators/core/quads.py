@@ -6,6 +6,9 @@ that one instruction serves them all. numba does not find this by itself.
 
 ``quad(a, b, c, d)`` makes one; ``p + q``, ``p * 2.0`` and ``p[0]`` compute with it. A row of
 quads is indexed as ``row[k]``, without bounds checks, and ``row + k`` is the row from k on.
+
+numba does not know that a row points into an array. In a function that holds a closure, or an
+overload marked inline, it may drop a store to a row that is not read again. So use neither.
 """
 
 import math

@@ -10,7 +10,7 @@ from estimators.compiled import Floats, Indices, Size, compiled, inlined, size
 from estimators.core.locator import BLOCK, locate
 from estimators.core.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
 from estimators.core.segment_plan import SegmentPlan, plan_segments
-from estimators.core.solver import add_point, add_shifted, add_term, clear, empty_moments
+from estimators.core.solver import add_point, add_shifted, add_term, clear, copy_row, empty_moments
 from estimators.kernels import H, Kernel
 
 
@@ -154,9 +154,9 @@ def fill_table(plan: SegmentPlan, segments: Row, table: Row, M: int) -> None:
         for c in range(first, last):
             _run(running, segments + c * M, table + plan.slots[np.uint64(c), 0] * M, M)
             clear(segments + c * M, M)
-        _copy(table + plan.leaves[leaf, 0] * M, running, M)
+        copy_row(table + plan.leaves[leaf, 0] * M, running, M)
     for m in range(len(plan.merges)):
-        _copy(running, table + plan.merges[m, 0] * M, M)
+        copy_row(running, table + plan.merges[m, 0] * M, M)
         parent = table + plan.merges[m, 1] * M
         add_shifted(parent, running, M, plan.merge_maps[m, 0], plan.merge_maps[m, 1])
 
@@ -176,9 +176,3 @@ def _run(running: Row, segment: Row, record: Row, M: int) -> None:
     for k in range(M):
         running[k] += segment[k]
         record[k] = running[k]
-
-
-@inlined
-def _copy(target: Row, source: Row, M: int) -> None:
-    for k in range(M):
-        target[k] = source[k]

@@ -56,6 +56,12 @@ def clear(row: Row, count: int) -> None:
 
 
 @inlined
+def copy_row(target: Row, source: Row, count: int) -> None:
+    for k in range(count):
+        target[k] = source[k]
+
+
+@inlined
 def add_point(powers: Row, count: int, t: float, channels: Quad) -> None:
     """Add one observation to the power sums P_k = sum t^k * channels."""
     odd, power = channels * t, 1.0

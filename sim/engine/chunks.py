@@ -1,7 +1,11 @@
 """Turn a chunk of replications into its tally. This is all that a worker does."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,7 +36,8 @@ RETURNED = "returned "
 """In front of the names of the chosen h, and of whatever else fits return."""
 
 _BATCH_NUMBERS = 2**17
-"""Samples and estimates are handled in batches of about this size, which stay in the cache."""
+"""Samples are drawn in batches of about this size, which stay in the cache. Their estimates are
+gathered into blocks of about this size, and tallied a block at a time."""
 
 
 @dataclass
@@ -64,17 +69,19 @@ class Engine:
 
     def run(self, index: int, count: int) -> Chunk:
         """The first `count` replications of a chunk."""
-        chunk = Chunk(index, count, Tally(), {}, {})
-        most = max(min(_BATCH_NUMBERS // max(self.cells.n, len(self.cells)), count), 1)
-        buffers = np.full((3, most, len(self.cells)), np.nan)
+        chunk, first = Chunk(index, count, Tally(), {}, {}), index * chunk_length(self.cells.n)
+        most = max(min(_BATCH_NUMBERS // len(self.cells), count), 1)
+        per_batch = max(min(_BATCH_NUMBERS // self.cells.n, most), 1)
+        per_block = count if most == count else most // per_batch * per_batch
+        batches = self._streams.batches(index, count, per_batch)
+        buffers = np.full((3, per_block, len(self.cells)), np.nan)
         scratch = [fits.workspace() for fits in self._fixed_fits]
-        for batch in self._streams.batches(index, count, most):
-            out = Estimates(*buffers[:, : len(batch.x)])
-            given = self._fit_fixed(batch, scratch, out)
-            returned = self._fit_each_sample(batch, out.errors, chunk.problems)
-            self._add(chunk.tally, batch.first, out.errors, given, returned)
+        for start in range(0, count, per_block):
+            out = Estimates(*buffers[:, : count - start])
+            block = islice(batches, math.ceil(per_block / per_batch))
+            given, returned = self._fit_block(block, first + start, scratch, out, chunk.problems)
+            self._add(chunk.tally, first + start, out.errors, given, returned)
             if self.keep_estimates:
-                start = batch.first - index * chunk_length(self.cells.n)
                 for key, values in self._long_form(out.errors, returned).items():
                     if key not in chunk.estimates:
                         chunk.estimates[key] = np.empty((count, len(self.cells)))
@@ -182,21 +189,40 @@ class Engine:
             index
         ]
 
-    def _fit_fixed(self, batch: Batch, scratch: list[Any], out: Estimates) -> GivenX | None:
-        """Fill in the errors of the linear curves. Returns what X alone decides, if it is known."""
-        rows = rows_with_variance(batch.first, len(batch.x) if self.populations else 0)
-        moments = [
-            fits.fill(batch, space, out, rows) for fits, space in zip(self._fixed_fits, scratch)
-        ]
-        if not self.populations:
-            return None
+    def _fit_block(
+        self,
+        batches: Iterable[Batch],
+        first: int,
+        scratch: list[Any],
+        out: Estimates,
+        problems: Problems,
+    ) -> tuple[GivenX | None, dict[str, Floats]]:
+        """Fill in `out`. Returns what X alone decides, if it is known, and what else fits gave."""
+        rows = rows_with_variance(first, len(out.errors) if self.populations else 0)
         variance = Controlled(*np.full((2, len(rows), len(self.cells)), np.nan))
-        if len(rows):
-            x, exists = batch.x[rows], ~np.isnan(out.noise_free[rows])
-            for variances, of_K in zip(self._variances, moments):
-                variances.fill(x, of_K, exists, *variance)
+        shape = len(out.errors), len(self.layout.interval_cells)
+        returned: dict[str, Floats] = defaultdict(partial(np.full, shape, np.nan))
+        for batch in batches:
+            start, stop = batch.first - first, batch.first - first + len(batch.x)
+            own = Estimates(*(array[start:stop] for array in out))
+            among = slice(*rows.searchsorted((start, stop)))
+            self._fit_fixed(batch, scratch, own, rows[among] - start, *(a[among] for a in variance))
+            for key, values in self._fit_each_sample(batch, own.errors, problems).items():
+                returned[key][start:stop] = values
+        if not self.populations:
+            return None, returned
         mean, bias = Controlled(out.noise_free, out.controls), self.layout.population_bias
-        return refined.given_x(mean, rows, variance, bias, self._control_variance)
+        return refined.given_x(mean, rows, variance, bias, self._control_variance), returned
+
+    def _fit_fixed(
+        self, batch: Batch, scratch: list[Any], out: Estimates, rows: Integers, q: Floats, d: Floats
+    ) -> None:
+        """Fill in the errors of the linear curves, and for some rows their variances given X."""
+        for k, fits in enumerate(self._fixed_fits):
+            moments = fits.fill(batch, scratch[k], out, rows)
+            if len(rows):
+                exists = ~np.isnan(out.noise_free[rows])
+                self._variances[k].fill(batch.x[rows], moments, exists, q, d)
 
     def _fill_fixed_intervals(self, batch: Batch, returned: dict[str, Floats]) -> None:
         order = np.argsort(batch.x, axis=1) + self.cells.n * np.arange(len(batch.x))[:, None]

@@ -17,10 +17,10 @@ from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, size
 from estimators.core.direct import direct_fits
 from estimators.core.locator import BLOCK
-from estimators.core.quads import empty_quads, row_of, scratch_numbers, scratch_row
+from estimators.core.quads import row_of, scratch_numbers, scratch_row
 from estimators.core.segment_plan import SegmentPlan, plan_segments
 from estimators.core.segment_sums import sum_sample, window_moments, workspace
-from estimators.core.solver import MASS, S, T, is_trusted, solve, stray_mass
+from estimators.core.solver import MASS, S, T, copy_row, is_trusted, solve, stray_mass
 from estimators.kernels import AT, LOWER, UPPER, H, Shape, derivative_scale
 from sim.data.streams import Batch
 from sim.study.cells import Curve
@@ -106,14 +106,12 @@ class FixedFits:
         self, batch: Batch, scratch: tuple[Floats, Floats], out: Estimates, wanted: Integers
     ) -> Floats:
         """Write this kernel's columns of `out`. Returns the moments of the `wanted` rows."""
-        slots = np.full(len(batch.x), -1)
-        slots[wanted] = np.arange(len(wanted))
-        kept = empty_quads(len(wanted), len(self.windows), 2 * self.degree + 2)
+        kept = np.empty((len(wanted), len(self.windows), 2 * self.degree + 2, 4))
         data = batch.x, batch.signal - self.level if self.level else batch.signal, batch.noise
         doubtful = np.zeros((len(batch.x), len(self.readout.column)), dtype=bool)
         sizes = size(self.degree + 1), size(self.plan.series.shape[1])
         cells, stray = (self.starts, self.readout), stray_mass(self.kernel, self.n)
-        if _fit(self.plan, *cells, *data, *scratch, stray, out, doubtful, slots, kept, *sizes):
+        if _fit(self.plan, *cells, *data, *scratch, stray, out, doubtful, wanted, kept, *sizes):
             rows = np.flatnonzero(doubtful.any(axis=1))
             order = np.argsort(batch.x[rows], axis=1)
             _refit(*cells, self.windows, self.kernel.shape, *data, rows, order, out, doubtful)
@@ -133,7 +131,7 @@ def _fit(
     stray: float,
     out: Estimates,
     doubtful: Booleans,
-    slots: Integers,
+    wanted: Integers,
     kept: Floats,
     coefficient_count: Size,
     term_count: Size,
@@ -141,22 +139,21 @@ def _fit(
     """Fit from the moments, and mark the cells that need the direct fit. Returns if any do.
 
     x, signal and noise have a replication in each row, as `out` and `doubtful` have. The moments
-    of replication r are copied to kept[slots[r]], unless that slot is negative.
+    of the `wanted` rows, which rise, are copied to `kept`.
     """
     size, Q = len(coefficient_count), len(term_count)
     J = 2 * size - 1
     moments, b, condition = scratch_row(), scratch_row(), scratch_numbers()
-    found, any_doubt = np.empty(BLOCK, np.uint32), False
+    found, any_doubt, copied = np.empty(BLOCK, np.uint32), False, 0
     for r in range(len(x)):
         sum_sample(
             plan, x[r], signal[r], noise[r], found, row_of(segments), row_of(table), J + Q - 1
         )
-        slot = slots[r]
+        is_wanted = copied < len(wanted) and wanted[copied] == r
         for w in range(len(plan.starts) - 1):
             window_moments(plan, row_of(table), w, J, Q, moments)
-            if slot >= 0:
-                for j in range(J + 1):
-                    row_of(kept)[(slot * kept.shape[1] + w) * (J + 1) + j] = moments[j]
+            if is_wanted:
+                copy_row(row_of(kept) + (copied * kept.shape[1] + w) * (J + 1), moments, J + 1)
             solve(moments, size, stray, b, condition)
             for k in range(np.uint64(starts[w]), np.uint64(starts[w + 1])):
                 column, p, control = readout.column[k], readout.degree[k], 0.0
@@ -173,6 +170,7 @@ def _fit(
                 out.errors[r, column] = noise_free + fit[_NOISE]
                 out.noise_free[r, column] = noise_free
                 out.controls[r, column] = control
+        copied += is_wanted
     return any_doubt
 
 
