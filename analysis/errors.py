@@ -19,15 +19,27 @@ def interruption(error: BaseException | None) -> KeyboardInterrupt | None:
 
 
 @contextmanager
-def blaming(key: str) -> Iterator[None]:
-    """Put the key in front of any ValueError raised within."""
+def blaming(key: str, unless: Collection[str] = ()) -> Iterator[None]:
+    """Put the key in front of any ValueError raised within, unless it has one of some others."""
     try:
         yield
     except ValueError as error:
         message = str(error)
-        if not message.startswith((f"{key}:", f"{key}.")):
+        if not any(message.startswith((f"{k}:", f"{k}.")) for k in (key, *unless)):
             message = f"{key}: {message}"
-        raise StudyError(message) from None
+        raise (type(error) if isinstance(error, StudyError) else StudyError)(message) from None
+
+
+@contextmanager
+def blaming_part(key: str, parts: Collection[str]) -> Iterator[None]:
+    """As `blaming`. An error that names one of the key's parts gets the whole dotted key."""
+    with blaming(key):
+        try:
+            yield
+        except ValueError as error:
+            if str(error).partition(":")[0].partition(".")[0] in parts:
+                raise StudyError(f"{key}.{error}") from None
+            raise
 
 
 def check_name(key: str, name: str) -> str:

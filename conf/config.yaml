@@ -30,3 +30,4 @@ focus: null             # the n, h and x that the printed table and the findings
 figures: true
 svg: false
 keep_estimates: false
+recompute: false        # true ignores all stored work

@@ -1,6 +1,7 @@
 """Run studies from Python."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from analysis.report import console, presentation
 from analysis.report.figures.standard import chart_for
 from analysis.report.findings.listing import findings_of
 from analysis.report.rows import check_labels
+from analysis.report.tables.formats import ShownTable
+from analysis.report.tables.pivot import pivot, read_pivot
 from analysis.results import folder
 from analysis.results.frames import Results
 from sim.config.catalogue import Catalogue
@@ -25,7 +28,7 @@ from sim.engine.chunks import Engine
 from sim.engine.sample_fits import FURTHER
 from sim.formulas.parser import count
 from sim.running.progress import progress
-from sim.running.runs import run_study
+from sim.running.runs import Place, run_study
 from sim.study.axes import MAX_GRID
 from sim.study.control import build_control
 from sim.study.settings import MAX_REPLICATIONS, Study, build_study
@@ -51,13 +54,27 @@ class StudyResults(Results):
         claims, cautions = findings_of(self)
         return claims + cautions
 
-    def plot(self, y: str = "bias", **options: Any) -> "Figure":
-        """A figure of a measure, or of "model" or "terms". Options are as in a paper file."""
-        from analysis.report.figures.drawing import draw  # matplotlib is slow to load.
+    def plot(self, y: str | list[str] | None = None, style: Any = None, **options: Any) -> "Figure":
+        """A figure of a measure (the bias unless given), or of "model" or "terms".
 
-        chart = chart_for(self, y, options)
+        `style` and the other options are as in a paper file.
+        """
+        # matplotlib is slow to load.
+        from analysis.report.figures.drawing import draw
+        from analysis.report.figures.style import read_style
+
+        chart = chart_for(self, y, _plain(options, "figure"))
         check_labels(chart.labels, [self])
-        return draw(self, chart).figure
+        return draw(self, chart, style=read_style(style, Path())).figure
+
+    def table(self, values: str | Sequence[str] = ("bias", "mse"), **options: Any) -> ShownTable:
+        """A table of some measures. Options are as in a paper file.
+
+        It prints as Markdown, shows itself in a notebook, and has `to_latex` and `to_csv`.
+        """
+        spec = read_pivot(_plain({"values": values} | options, "table"), "table")
+        check_labels(spec.labels, [self])
+        return ShownTable(**vars(pivot(self, spec)))
 
     def sample(self, replication: int, n: int | None = None) -> Sample:
         """The (x, y) of a replication, counted from 0. `n` defaults to the study's first."""
@@ -127,7 +144,8 @@ def run(
         ["python", "-m", "sim", f"+experiment={stored}", f"output={stored.parent}"]
     )
     with progress(name) as advance:
-        results = _with_samples(run_study(study, control, control.output, name, command, advance))
+        place = Place(control.output, []) if control.output else None
+        results = _with_samples(run_study(study, control, place, name, command, advance))
     results._source = study.source
     return results
 

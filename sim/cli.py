@@ -24,10 +24,11 @@ from sim.config.catalogue import Catalogue
 from sim.config.composition import Composer, Job
 from sim.config.launchers import launch, read_hydra_settings
 from sim.config.overrides import Override, parse_override
-from sim.running.papers import read_paper, run_paper
+from sim.config.paper_file import read_paper
+from sim.running.papers import run_paper
 from sim.running.progress import progress
 from sim.running.provenance import package_versions
-from sim.running.runs import OUTPUTS, run_study
+from sim.running.runs import OUTPUTS, Place, run_study
 from sim.running.sweeps import plan_sweep, run_sweep
 from sim.study.bandwidths.registry import FORMS, WORDS
 from sim.study.control import build_control
@@ -52,7 +53,7 @@ settings:
   the methods estimators kernel h trim x
   the scoring truth baseline measures integration_weight
   how long    replications precision
-  the run     output n_jobs backend scheduler focus figures svg keep_estimates replay"""
+  the run     output n_jobs backend scheduler focus figures svg keep_estimates recompute replay"""
 
 
 def entry_point() -> NoReturn:
@@ -158,15 +159,19 @@ def _show(jobs: list[Job], replay: Override | None, *heading: str) -> None:
 def _run_jobs(jobs: list[Job], launcher: list[str], command: str) -> int:
     job = next((job for job in jobs if not job.error), jobs[0])
     control = build_control(job.config)
+    nearby = [] if control.output else [OUTPUTS / job.experiment]
     if launcher or any(job.swept for job in jobs):
         sweep = plan_sweep(jobs)
         folder = control.output or OUTPUTS / job.experiment / sweep.digest
-        results = run_sweep(sweep, folder, command, partial(launch, launcher) if launcher else None)
+        elsewhere = partial(launch, launcher) if launcher else None
+        results = run_sweep(sweep, Place(folder, nearby), command, elsewhere)
     else:
         study = build_study(job.config)
         folder = control.output or OUTPUTS / job.experiment / study.digest
         with progress(job.experiment) as advance:
-            results = run_study(study, control, folder, job.experiment, command, advance)
+            results = run_study(
+                study, control, Place(folder, nearby), job.experiment, command, advance
+            )
     print(printable(f"{console.of_results(replace(results, missing=[]))}\n\nResults: {folder}"))
     if results.missing:
         print(f"error: {len(results.missing)} of {len(jobs)} jobs did not finish:", file=sys.stderr)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -132,6 +133,24 @@ def write(tmp_path):
         (tmp_path / name).write_text(text, "utf-8")
 
     return save
+
+
+@pytest.fixture
+def pdflatex():
+    """Compile a file in its folder. It must give no error, and overflow nothing."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+
+    def run(path):
+        command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", path.name]
+        done = subprocess.run(command, cwd=path.parent, capture_output=True)
+        log = done.stdout.decode(errors="replace")
+        assert done.returncode == 0, log
+        assert "Overfull" not in log, log
+        assert "Float too large" not in log, log
+        return log
+
+    return run
 
 
 @pytest.fixture

@@ -14,11 +14,14 @@ _OTHER_COLUMNS = {
     "mse_step": Label("MSE less population MSE"),
     "step_in_n": Label("Step in 1/n"),
     "failure_rate": Label("Failure rate", in_units_of_y=False),
+    "mise_ratio": Label("MISE ratio", in_units_of_y=False),
+    "mise_relative": Label("MISE / best fixed h", in_units_of_y=False),
+    "coverage_population": Label("Coverage population", in_units_of_y=False, ideal="level"),
+    "ise": Label("Integrated squared error", spans_decades=True),
 }
 _PLAIN_NUMBERS = {
     **{"n": "n", "h": "h", "x": "x", "h_rule": "h", "x_rule": "x", "x_range": "Range of x"},
     **{"h_sd": "S.d. of h", "h_optimal": "Optimal h", "h_slope": "Slope of h"},
-    **{"mise_ratio": "MISE ratio", "mise_relative": "MISE / best fixed h"},
     **dict.fromkeys(["replications", "failures", "pairs", "best_fixed_pairs", "intervals"], ""),
     **dict.fromkeys(["edge_hits", "capped", "level", "derivative", "bias_order"], ""),
     **dict.fromkeys(["slope", "exponent", "population_slope"], ""),
@@ -34,12 +37,12 @@ def label_of(column: str) -> Label:
     title = column.replace("_", " ").capitalize().replace("Mse", "MSE").replace("Mise", "MISE")
     if "." in column and not column.startswith("error_q"):
         title = column.split(".")[-1] if ".params." in column else column.replace(".", " ")
-    if column.endswith("_mcse") or column == "coverage_population":
+    if column.endswith("_mcse"):
         return Label(title, label_of(column.rpartition("_")[0]).in_units_of_y)
     # The units of what a user's estimator returns besides are not known.
     if column in _PLAIN_NUMBERS or column.startswith("mean_"):
         return Label(_PLAIN_NUMBERS.get(column) or title, in_units_of_y=False, ideal=None)
-    return Label(title)
+    return Label(title, ideal=None if column == "truth" else 0.0)
 
 
 def title(column: str) -> str:

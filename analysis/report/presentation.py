@@ -1,32 +1,32 @@
 """Write a folder's tables, figures and report, from stored results alone."""
 
 import base64
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from analysis.errors import StudyError, blaming, mapping
+from analysis.errors import StudyError
 from analysis.report.description import methods_paragraph
-from analysis.report.figures.charts import Chart, read_chart
+from analysis.report.exhibits import naming, read_exhibits
+from analysis.report.figures.charts import Chart
 from analysis.report.figures.standard import standard_figures
 from analysis.report.findings.listing import findings_of
 from analysis.report.mathml import model_formulas
 from analysis.report.overview import overview
-from analysis.report.rows import check_labels
-from analysis.report.tables.formats import to_latex, to_markdown, to_table_csv
-from analysis.report.tables.pivot import Pivot, Table, pivot, read_pivot
+from analysis.report.tables.formats import templates, to_markdown, to_table_csv
+from analysis.report.tables.latex import to_latex
+from analysis.report.tables.numbers import to_macros
 from analysis.report.tables.standard import standard_tables
+from analysis.report.tables.table import Table
 from analysis.results.files import to_csv
 from analysis.results.folder import load, read_provenance
 from analysis.results.frames import Results
 from analysis.results.ledger import Ledger
 from analysis.results.settings_file import from_yaml
-from estimators.inputs import unknown
 
-PAPER = "paper.yaml"
+PAPER, STYLE, NUMBERS = "paper.yaml", "style.mplstyle", "numbers.tex"
 _TABLE_FILES, _FIGURE_FILES = ("tex", "md", "csv"), ("pdf", "png", "csv", "svg")
 
 
@@ -37,11 +37,15 @@ class Presentation:
     studies: dict[str, Results]
     tables: dict[str, Table]
     figures: dict[str, tuple[Results, Chart]]
-    gaps: dict[str, Table]
+    gaps: dict[str, Table] = field(default_factory=dict)
     """For the report alone: each study's split of the gap between simulation and leading term."""
+    numbers: dict[str, str] = field(default_factory=dict)
+    style: Any = None
+    """As a paper file gives it."""
 
     def files(self, figures: bool = True, svg: bool = True) -> list[str]:
         names = [f"tables/{name}.{end}" for name in self.tables for end in _TABLE_FILES]
+        names += [NUMBERS] if self.numbers else []
         if figures:
             ends = _FIGURE_FILES if svg else _FIGURE_FILES[:-1]
             names += [f"figures/{name}.{end}" for name in self.figures for end in ends]
@@ -56,7 +60,7 @@ class Presentation:
 
     def write(self, folder: Path, figures: bool, svg: bool) -> None:
         ledger = Ledger(folder)
-        files: dict[str, str] = {}
+        files = {NUMBERS: to_macros(self.numbers)} if self.numbers else {}
         for name, table in self.tables.items():
             texts = to_latex(table, name), to_markdown(table), to_table_csv(table)
             files |= {f"tables/{name}.{end}": text for end, text in zip(_TABLE_FILES, texts)}
@@ -70,14 +74,15 @@ class Presentation:
         # Imported here, since a run without figures should not wait for matplotlib.
         from analysis.report.figures.canvas import palette
         from analysis.report.figures.drawing import draw
+        from analysis.report.figures.style import read_style
 
-        looks = palette(
-            results.summary.estimator.unique().tolist() for results in self.studies.values()
-        )
+        style = read_style(self.style, ledger.folder)
+        names = (results.summary.estimator.unique().tolist() for results in self.studies.values())
+        looks = palette(names, style)
         shown = []
         for name, (results, chart) in self.figures.items():
-            with blaming(f"figures.{name}"):
-                drawing = draw(results, chart, looks)
+            with naming("figures", name):
+                drawing = draw(results, chart, looks, style)
                 images = {"png": drawing.figure.render("png")}
             drawing.figure.keep_layout()
             images |= {
@@ -90,12 +95,6 @@ class Presentation:
         return shown
 
     def _report(self, figures: list[dict[str, Any]]) -> str:
-        import jinja2
-
-        environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        template = environment.from_string(
-            Path(__file__).with_name("report.html").read_text("utf-8")
-        )
         studies = {
             name: {
                 "findings": findings_of(results),
@@ -107,8 +106,10 @@ class Presentation:
             for name, results in self.studies.items()
         }
         has_theory = any(r.summary.mse_population.notna().any() for r in self.studies.values())
-        return template.render(
-            vars(self) | {"figures": figures, "studies": studies, "has_theory": has_theory}
+        return (
+            templates()
+            .get_template("report.html")
+            .render(vars(self) | {"figures": figures, "studies": studies, "has_theory": has_theory})
         )
 
 
@@ -122,7 +123,7 @@ def of_results(results: Results) -> Presentation:
     title = results.provenance.get("experiment", "combined runs")
     figures = {name: (results, chart) for name, chart in standard_figures(results).items()}
     return Presentation(
-        title, results.provenance, {title: results}, standard_tables(results), figures, {}
+        title, results.provenance, {title: results}, standard_tables(results), figures
     )
 
 
@@ -135,53 +136,22 @@ def of_paper(folder: Path) -> Presentation:
         raise StudyError(
             f"{folder} is unfinished or damaged. To go on: {provenance.get('command')}"
         ) from None
-    pivots, charts = read_exhibits(paper)
-    for section, exhibits in ("tables", pivots), ("figures", charts):
-        for name, (_, exhibit) in exhibits.items():
-            with blaming(f"{section}.{name}"):
-                check_labels(exhibit.labels, studies.values())
-    tables = {}
-    for name, (study, spec) in pivots.items():
-        with blaming(f"tables.{name}"):
-            tables[name] = pivot(studies[study], spec)
-    figures = {name: (studies[study], chart) for name, (study, chart) in charts.items()}
+    exhibits = read_exhibits(paper)
+    exhibits.check_labels(studies)
     gaps = {
         name: table
         for name, results in studies.items()
         for table in standard_tables(results, 12, ["gaps"]).values()
     }
     return Presentation(
-        str(paper.get("title", provenance["paper"])), provenance, studies, tables, figures, gaps
+        title=str(paper.get("title", provenance["paper"])),
+        provenance=provenance,
+        studies=studies,
+        tables=exhibits.made_tables(studies),
+        figures={
+            name: (studies[study], chart) for name, (study, chart) in exhibits.figures.items()
+        },
+        gaps=gaps,
+        numbers=exhibits.made_numbers(studies),
+        style=paper.get("style"),
     )
-
-
-def read_exhibits(paper: Any) -> tuple[dict[str, tuple[str, Pivot]], dict[str, tuple[str, Chart]]]:
-    """A paper's tables and figures, each with the name of its study."""
-    paper = mapping("the paper", paper, ("title", "studies", "tables", "figures"))
-    studies = list(mapping("studies", paper.get("studies")))
-    if not studies:
-        raise StudyError("studies: a paper needs at least one")
-    exhibits: dict[str, dict[str, Any]] = {"studies": {}, "tables": {}, "figures": {}}
-    for section, found in exhibits.items():
-        entries = mapping(section, paper.get(section, {}))
-        for name, value in entries.items():
-            key = f"{section}.{name}"
-            if (
-                not re.fullmatch(r"\w[\w-]{0,59}", name)
-                or [n.lower() for n in entries].count(name.lower()) > 1
-            ):
-                raise StudyError(
-                    f"{key}: the name becomes a file's, so use letters, digits, _ and -, and "
-                    "keep it distinct"
-                )
-            if section != "studies":
-                settings = mapping(key, value)
-                study = str(settings.pop("study", studies[0] if len(studies) == 1 else ""))
-                if study not in studies:
-                    raise StudyError(f"{key}.study: {unknown(study, studies)}")
-                with blaming(key):
-                    found[name] = (
-                        study,
-                        (read_pivot if section == "tables" else read_chart)(settings, key),
-                    )
-    return exhibits["tables"], exhibits["figures"]

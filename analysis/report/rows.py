@@ -11,6 +11,7 @@ import pandas as pd
 from analysis.errors import StudyError
 from analysis.results.columns import DERIVED
 from analysis.results.frames import Results
+from analysis.results.measures import MEASURES
 from analysis.results.monte_carlo import Estimate, share_of_count
 from estimators.inputs import unknown
 
@@ -22,6 +23,10 @@ THEORY = ("leading", "population", "finite")
 _LABELLED = ("estimator", "n", "h_rule", "x_rule", "x_range", "derivative", "measure")
 _PAIRS = {"mise_difference": "pairs", "mise_ratio": "pairs", "mise_relative": "best_fixed_pairs"}
 """The paired measures of integrated.csv, and the columns that count their pairs."""
+
+
+class TooManyRowsError(StudyError):
+    """An exhibit that a narrower `where` would put right."""
 
 
 def check_labels(labels: Mapping[str, str], studies: Iterable[Results]) -> None:
@@ -36,7 +41,7 @@ def check_labels(labels: Mapping[str, str], studies: Iterable[Results]) -> None:
             for key in frame.columns.intersection([*results.factors, *_LABELLED]):
                 known |= dict.fromkeys(map(str, frame[key].unique().tolist()))
     for key in labels:
-        if key not in known and key != "measure":
+        if key not in known and key not in ("measure", "error", "ise"):
             close = difflib.get_close_matches(key, list(known), n=1)
             hint = f" (did you mean {close[0]}?)" if close else ""
             raise StudyError(f"labels: {key!r} names no column, measure or value{hint}")
@@ -72,7 +77,11 @@ def measure_rows(
             *results.summary.select_dtypes("number"),
             *results.integrated.select_dtypes("number"),
         ]
-        hint = " (integrated measures need a grid of x)" if "mise" in measure else ""
+        hint = ""
+        if "mise" in measure and results.integrated.empty:
+            hint = " (integrated measures need a grid of x)"
+        elif measure in MEASURES or measure.startswith("error_q"):
+            hint = " (the study must list it under `measures`)"
         raise StudyError(f"the measure{hint} {unknown(measure, list(dict.fromkeys(known)))}")
     return with_measure(filtered(frame, where or {}), measure)
 

@@ -1,38 +1,80 @@
-"""Check the description of a figure or a table, as a paper file or `Results.plot` gives it."""
+"""Check the description of a figure, a table or a number, as a paper file or Python gives it."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
 from analysis.errors import StudyError, mapping
+from analysis.report.labels import title
+from analysis.report.text import read_text
+from analysis.results.columns import is_taken
 from estimators.inputs import one_of
 
-_LISTS = ("y", "values", "rows", "columns", "panels", "difference")
-_KINDS = ("points", "terms", "model", "heatmap")
-_WORDS = {"kind": _KINDS, "xscale": ("linear", "log"), "yscale": ("linear", "log")}
+Reader = Callable[[str, Any], Any]
+"""Takes a key and its value, and gives the checked value."""
 
 
-def read_fields(key: str, value: Any, kind: type) -> dict[str, Any]:
-    """Checked values for the fields of a `Chart` or a `Pivot`."""
+def read_fields(key: str, value: Any, kind: type, own: dict[str, Reader]) -> dict[str, Any]:
+    """Checked values for the fields of a dataclass. One that has no reader is text."""
+    readers = _SHARED | own
     settings = mapping(key, value, [field.name for field in fields(kind)])
-    for name, entry in settings.items():
-        where = f"{key}.{name}"
-        if name in _LISTS:
-            settings[name] = [
-                str(item) for item in (entry if isinstance(entry, list | tuple) else [entry])
-            ]
-        elif name in _WORDS:
-            settings[name] = one_of(where, entry, _WORDS[name])
-        elif name == "where":
-            settings[name] = mapping(where, entry)
-        elif name == "labels":
-            settings[name] = {old: str(new) for old, new in mapping(where, entry).items()}
-        elif name == "width" and isinstance(entry, str):
-            settings[name] = one_of(where, entry, ("single", "double"))
-        elif name in ("width", "height", "scale"):
-            least, most = (1e-300, 1e300) if name == "scale" else (1, 40)
-            if not isinstance(entry, int | float) or not least <= entry <= most:
-                wanted = "a positive number" if name == "scale" else "from 1 to 40 inches"
-                raise StudyError(f"{where}: must be {wanted}, not {entry!r}")
-        elif name != "theory":
-            settings[name] = str(entry)
-    return settings
+    return {
+        name: readers.get(name, read_word)(f"{key}.{name}", entry)
+        for name, entry in settings.items()
+    }
+
+
+def read_word(key: str, value: Any) -> str:
+    if isinstance(value, dict | list | tuple):
+        raise StudyError(f"{key}: must be one name or text, not {str(value)[:60]}")
+    return str(value)
+
+
+def read_names(key: str, value: Any) -> list[str]:
+    listed = value if isinstance(value, list | tuple) else [value]
+    return list(dict.fromkeys(read_word(key, entry) for entry in listed))
+
+
+def choice(*words: str) -> Reader:
+    return lambda key, value: one_of(key, value, words)
+
+
+def number_within(least: float, most: float, wanted: str) -> Reader:
+    def read(key: str, value: Any) -> float:
+        if not isinstance(value, int | float) or not least <= value <= most:
+            raise StudyError(f"{key}: must be {wanted}, not {value!r}")
+        return value
+
+    return read
+
+
+read_scale = number_within(1e-300, 1e300, "a positive number")
+
+
+def _read_labels(key: str, value: Any) -> dict[str, str]:
+    return {
+        name: read_text(f"{key}.{name}", text, title(name) if is_taken(name) else name)
+        for name, text in mapping(key, value).items()
+    }
+
+
+def _read_where(key: str, value: Any) -> dict[str, Any]:
+    """A dotted key is the same whether it is written whole or as mappings within mappings."""
+    where: dict[str, Any] = {}
+    for name, entry in mapping(key, value).items():
+        if isinstance(entry, dict):
+            where |= {f"{name}.{k}": v for k, v in _read_where(f"{key}.{name}", entry).items()}
+        elif isinstance(entry, list) and not entry:
+            raise StudyError(f"{key}.{name}: lists no value")
+        else:
+            where[name] = entry
+    return where
+
+
+_SHARED: dict[str, Reader] = {
+    "where": _read_where,
+    "labels": _read_labels,
+    "caption": read_text,
+    "difference": read_names,
+    "panels": read_names,
+}

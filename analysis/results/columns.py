@@ -36,12 +36,19 @@ _ELSEWHERE = (
         "lowest",
         "highest",
     ),
-    *("model", "terms", "bias_terms", "heatmap", "rates", "along"),
+    *("along", "path", "ise", "error", "estimate", "replication", "count", "centile"),
 )
+_FIGURES = ("model", "terms", "bias_terms", "heatmap", "rates", "step")
+"""A further measure has a figure of its own name, and these figures are there already."""
 
 
 def is_taken(name: str) -> bool:
-    """Whether a column of a user's could be mistaken for one of smoothsim's under this name."""
+    """Whether a measure of a user's could be mistaken for something else under this name."""
+    return name in _FIGURES or is_column(name)
+
+
+def is_column(name: str) -> bool:
+    """Whether it is, or looks like, the name of one of smoothsim's own columns."""
     ours = name in MEASURES or name in (*SUMMARY, *DERIVED, *_ELSEWHERE)
     return ours or name.endswith(
         ("_mcse", "_leading", "_population", "_finite", "_difference", "_refined")

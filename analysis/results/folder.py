@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from filelock import FileLock, Timeout
 
 from analysis.errors import StudyError
@@ -98,6 +99,7 @@ def store(results: Results, folder: Path) -> None:
     }
     if is_study:
         files["config.yaml"] = to_yaml(results.configs[0])
+        results.kept = _kept(folder, results.provenance)
     digests = {name: content_digest(text) for name, text in files.items()}
     ledger = Ledger(folder)
     if not digests.items() <= ledger.digests.items():
@@ -164,4 +166,10 @@ def _load_study(folder: Path, provenance: dict[str, Any]) -> Results:
     }
     version, configs = provenance["smoothsim_format"], [from_yaml(contents["config.yaml"])]
     rules = provenance["h_rules"] if version > 1 else RULES_OF_FORMAT_1
-    return Results(provenance, configs, **migrated(frames, version), h_rules=rules, format=version)
+    frames = migrated(frames, version) | {"kept": _kept(folder, provenance)}
+    return Results(provenance, configs, **frames, h_rules=rules, format=version)
+
+
+def _kept(folder: Path, provenance: dict[str, Any]) -> pd.DataFrame:
+    paths = [str(folder.resolve())] if provenance.get("estimates_kept") else []
+    return pd.DataFrame({"path": paths})

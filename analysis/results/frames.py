@@ -26,6 +26,8 @@ class Results:
         One row for each cell, each pair of cells, each curve over x, and each slope against n.
     theory, model, example, example_fits : DataFrame
         What figures draw besides: dense theory curves, the model, one sample and its fits.
+    kept : DataFrame
+        The `path` of each study that kept every replication's estimates.
     configs : list of dict
         The resolved configuration of each study.
     factors : list of str
@@ -48,6 +50,7 @@ class Results:
     model: pd.DataFrame = field(default_factory=pd.DataFrame)
     example: pd.DataFrame = field(default_factory=pd.DataFrame)
     example_fits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    kept: pd.DataFrame = field(default_factory=pd.DataFrame)
     factors: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     h_rules: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -77,7 +80,7 @@ def combine(
     keys = list(dict.fromkeys(key for labels, part in parts for key in [*labels, *part.factors]))
     factors = [key for key in keys if key not in _AXES]
     frames = {}
-    for name in FRAMES:
+    for name in (*FRAMES, "kept"):
         present = [
             (labels, _clear_of(factors, part, name))
             for labels, part in parts

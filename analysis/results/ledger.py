@@ -34,8 +34,9 @@ class Ledger:
             self.digests = dict(json.loads((folder / LEDGER).read_bytes()))
 
     def exhibits(self) -> list[str]:
-        """The tables, the figures and the report."""
-        return [n for n in self.digests if n.startswith(("tables/", "figures/", "report.html"))]
+        """The tables, the figures, a paper's numbers and the report."""
+        starts = "tables/", "figures/", "numbers.tex", "report.html"
+        return [name for name in self.digests if name.startswith(starts)]
 
     def write(self, files: Mapping[str, bytes | str], last: Mapping[Path, str] = {}) -> None:
         """Write the files, and with them any `last` ones that are not listed."""

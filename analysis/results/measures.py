@@ -149,7 +149,8 @@ class Quantile(Measure):
         tally.keep(self.scope.name, values, draws.first)
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
-        return monte_carlo.quantile(self.of(tally.values(self.scope.name)), self.level)
+        values = tally.values(self.scope.name, layout.size(self.scope))
+        return monte_carlo.quantile(self.of(values), self.level)
 
 
 @dataclass(frozen=True)
@@ -233,8 +234,8 @@ class PartOfMise(Measure):
     scope = Scope.CURVES
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
-        assert tally.groups
-        squared_bias, variance = monte_carlo.integrated_parts(tally.groups, layout.weights)
+        groups = tally.curves(layout.weights)
+        squared_bias, variance = monte_carlo.integrated_parts(groups, layout.weights)
         return squared_bias if self.needs_truth else variance
 
 

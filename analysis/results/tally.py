@@ -80,7 +80,7 @@ class Tally:
 
         `weights` holds each curve's rule of integration, and `first` numbers the first row.
         """
-        self.groups = self.groups or _no_groups(weights)
+        self.groups = self.curves(weights)
         return _add_curves(self.groups, errors, weights, first)
 
     def keep(self, name: str, values: Floats, first: int) -> None:
@@ -93,8 +93,13 @@ class Tally:
     def comoments(self, name: str, columns: int) -> Comoments:
         return Comoments(*self._comoments.get(name, np.zeros((6, columns))))
 
-    def values(self, name: str) -> Floats:
+    def values(self, name: str, columns: int = 0) -> Floats:
+        if name not in self._values:
+            return np.full((1, columns), np.nan)
         return np.concatenate(list(self._values[name].values()))
+
+    def curves(self, weights: Floats) -> CurveGroups:
+        return self.groups or _no_groups(weights)
 
     def names(self) -> list[str]:
         """Of the moments, in the order in which they were first added."""
@@ -108,7 +113,7 @@ class Tally:
         for name, blocks in later._values.items():
             self._values.setdefault(name, {}).update(blocks)
         if later.groups:
-            self.groups = self.groups or _no_groups(weights)
+            self.groups = self.curves(weights)
             _merge_groups(self.groups, later.groups, weights)
 
     def copy(self) -> "Tally":

@@ -9,8 +9,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf._utils import get_yaml_loader
 
 import conf
 from analysis.errors import StudyError
@@ -19,9 +18,10 @@ from estimators.inputs import unknown
 SHIPPED = Path(conf.__file__).parent
 TEXT_KEYS = (
     *("name", "baseline", "output", "scheduler", "experiment", "paper", "dir", "source"),
-    *("title", "study", "caption", "xlabel", "ylabel", "estimator", "difference"),
+    *("title", "study", "caption", "xlabel", "ylabel", "estimator", "difference", "tex"),
 )
 """The keys whose values stay as they were typed, even if they look like numbers."""
+_HOLD_NAMES = ("studies", "tables", "figures", "numbers", "values", "bundles")
 _SUFFIXES = (".yaml", ".yml")
 _MAX_BYTES, _MAX_VALUES = 2**20, 50_000
 
@@ -102,11 +102,12 @@ def read(path: Path) -> dict[str, Any]:
                 raise StudyError(f"{path}: holds more than the limit of {_MAX_VALUES:,} values")
             file.seek(0)
             source = io.StringIO(yaml.serialize(tree)) if _quote_texts(tree) else file
-            content: Any = OmegaConf.to_container(OmegaConf.load(source))
-    except (yaml.YAMLError, OmegaConfBaseException, OSError, RecursionError) as error:
+            # Hydra's dialect, with interpolations left for later: ${ is also common in TeX.
+            content = yaml.load(source, get_yaml_loader()) or {}
+    except (yaml.YAMLError, OSError, RecursionError) as error:
         raise StudyError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
-        raise StudyError(f"{path}: must hold keys and their values, not a list")
+        raise StudyError(f"{path}: must hold keys and their values, not {str(content)[:60]!r}")
     if not content:
         raise StudyError(f"{path}: is empty")
     return content
@@ -124,9 +125,11 @@ def _quote_texts(node: yaml.Node | None, key: str = "") -> int:
         return sum(_quote_texts(entry, key) for entry in node.value)
     count = 0
     for name, value in node.value if isinstance(node, yaml.MappingNode) and key != "params" else ():
-        if key in ("studies", "tables", "figures", "values") and name.value != "<<":
+        if key in _HOLD_NAMES and name.value != "<<":
             count += _quote_texts(name, "name")
-        count += _quote_texts(value, "name" if key == "labels" else str(name.value))
+        is_bundles = key == "sweep" and isinstance(value, yaml.MappingNode)
+        inner = "name" if key == "labels" else "bundles" if is_bundles else str(name.value)
+        count += _quote_texts(value, inner)
     return count
 
 

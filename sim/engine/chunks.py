@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,10 @@ from estimators.intervals import Interval
 from sim.data.source import Rounding
 from sim.data.streams import Batch, Streams, chunk_length
 from sim.engine.conditional import ConditionalVariances, rows_with_variance
+from sim.engine.curve_fits import CurveFits
 from sim.engine.fixed_fits import Estimates, FixedFits
 from sim.engine.fixed_intervals import FixedIntervals
-from sim.engine.sample_fits import FURTHER, OF_INTERVAL, Problems, fit_each_sample
+from sim.engine.sample_fits import FURTHER, OF_INTERVAL, Problems, SlowFits
 from sim.study.cells import Cells, Curve
 from sim.user.functions import UserFunction
 
@@ -40,6 +41,15 @@ _BATCH_NUMBERS = 2**17
 gathered into blocks of about this size, and tallied a block at a time."""
 
 
+class Order(NamedTuple):
+    """What a worker is asked for: the first `length` replications of a chunk."""
+
+    chunk: int
+    length: int
+    known: dict[int, CurveFits]
+    """Slow fits that need not be made again, by the first cell of their curve."""
+
+
 @dataclass
 class Chunk:
     """What a worker sends back."""
@@ -50,6 +60,8 @@ class Chunk:
     problems: Problems
     estimates: dict[str, Floats]
     """If they are kept: each replication's estimate in each cell, and the like."""
+    fits: dict[int, CurveFits]
+    """If they are kept: those of each slow curve, by its first cell."""
 
 
 @dataclass(eq=False)
@@ -62,14 +74,16 @@ class Engine:
     measures: dict[str, Measure]
     functions: list[UserFunction]
     keep_estimates: bool = False
+    keep_fits: bool = False
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Leave the plans behind: a worker builds them faster than they travel."""
         return Engine, tuple(getattr(self, field.name) for field in fields(self))
 
-    def run(self, index: int, count: int) -> Chunk:
-        """The first `count` replications of a chunk."""
-        chunk, first = Chunk(index, count, Tally(), {}, {}), index * chunk_length(self.cells.n)
+    def run(self, order: Order) -> Chunk:
+        index, count, known = order
+        first, tally, estimates = index * chunk_length(self.cells.n), Tally(), {}
+        slow = SlowFits(self.detailed, self._streams, self.level, known, self.keep_fits)
         most = max(min(_BATCH_NUMBERS // len(self.cells), count), 1)
         per_batch = max(min(_BATCH_NUMBERS // self.cells.n, most), 1)
         per_block = count if most == count else most // per_batch * per_batch
@@ -79,14 +93,17 @@ class Engine:
         for start in range(0, count, per_block):
             out = Estimates(*buffers[:, : count - start])
             block = islice(batches, math.ceil(per_block / per_batch))
-            given, returned = self._fit_block(block, first + start, scratch, out, chunk.problems)
-            self._add(chunk.tally, first + start, out.errors, given, returned)
+            given, returned = self._fit_block(block, first + start, scratch, out, slow)
+            ise = self._add(tally, first + start, out.errors, given, returned)
             if self.keep_estimates:
-                for key, values in self._long_form(out.errors, returned).items():
-                    if key not in chunk.estimates:
-                        chunk.estimates[key] = np.empty((count, len(self.cells)))
-                    chunk.estimates[key][start : start + len(values)] = values
-        return chunk
+                columns = self._long_form(out.errors, returned)
+                if ise.size:
+                    columns["ise"] = np.repeat(ise, len(self.cells.x_rules), axis=1)
+                for key, values in columns.items():
+                    if key not in estimates:
+                        estimates[key] = np.empty((count, len(self.cells)))
+                    estimates[key][start : start + len(values)] = values
+        return Chunk(index, count, tally, slow.problems(), estimates, slow.kept())
 
     def replay(self, replication: int) -> dict[str, Floats]:
         """One replication's estimates. An exception in a user's function is not caught."""
@@ -94,7 +111,8 @@ class Engine:
         out = Estimates(*np.full((3, 1, len(self.cells)), np.nan))
         for fits in self._fixed_fits:
             fits.fill(batch, fits.workspace(), out, np.empty(0, int))
-        returned = self._fit_each_sample(batch, out.errors, None)
+        slow = SlowFits(self.detailed, self._streams, self.level, {}, forgive=False)
+        returned = self._fit_each_sample(batch, out.errors, slow)
         further = [key for key in returned if key.startswith(FURTHER)]
         return self._long_form(out.errors, returned, *further)
 
@@ -112,7 +130,7 @@ class Engine:
         linear, plans = [curve for curve in self.cells.curves if curve.linear], []
         for kernel in dict.fromkeys(curve.estimator.smoother.kernel for curve in linear):
             curves = [curve for curve in linear if curve.estimator.smoother.kernel == kernel]
-            plans.append(FixedFits(curves, self.populations, self.cells.n, self._span, self._level))
+            plans.append(FixedFits(curves, self.populations, self.cells.n, self._span, self.level))
         return plans
 
     @cached_property
@@ -131,7 +149,7 @@ class Engine:
         linear = [curve for curve in self.detailed if curve.linear]
         return [
             FixedIntervals(
-                [c for c in linear if c.estimator is one], self.cells.n, self._span, self._level
+                [c for c in linear if c.estimator is one], self.cells.n, self._span, self.level
             )
             for one in dict.fromkeys(curve.estimator for curve in linear)
         ]
@@ -159,7 +177,8 @@ class Engine:
         return values
 
     @cached_property
-    def _level(self) -> float:
+    def level(self) -> float:
+        """A constant that fits take from Y, so as to keep its variation."""
         return common_level(self.cells.source.typical_y)
 
     @cached_property
@@ -195,7 +214,7 @@ class Engine:
         first: int,
         scratch: list[Any],
         out: Estimates,
-        problems: Problems,
+        slow: SlowFits,
     ) -> tuple[GivenX | None, dict[str, Floats]]:
         """Fill in `out`. Returns what X alone decides, if it is known, and what else fits gave."""
         rows = rows_with_variance(first, len(out.errors) if self.populations else 0)
@@ -207,7 +226,7 @@ class Engine:
             own = Estimates(*(array[start:stop] for array in out))
             among = slice(*rows.searchsorted((start, stop)))
             self._fit_fixed(batch, scratch, own, rows[among] - start, *(a[among] for a in variance))
-            for key, values in self._fit_each_sample(batch, own.errors, problems).items():
+            for key, values in self._fit_each_sample(batch, own.errors, slow).items():
                 returned[key][start:stop] = values
         if not self.populations:
             return None, returned
@@ -226,23 +245,21 @@ class Engine:
 
     def _fill_fixed_intervals(self, batch: Batch, returned: dict[str, Floats]) -> None:
         order = np.argsort(batch.x, axis=1) + self.cells.n * np.arange(len(batch.x))[:, None]
-        signal = batch.signal - self._level if self._level else batch.signal
+        signal = batch.signal - self.level if self.level else batch.signal
         x, y = np.take(batch.x, order), np.take(signal + batch.noise, order)
         for intervals in self._fixed_intervals:
             places = [self.detailed.index(curve) for curve in intervals.curves]
             for key, values in vars(intervals(x, y)).items():
                 returned[key][:, places] = values.reshape(len(x), len(places), -1)
 
-    def _fit_each_sample(
-        self, batch: Batch, errors: Floats, problems: Problems | None
-    ) -> dict[str, Floats]:
+    def _fit_each_sample(self, batch: Batch, errors: Floats, slow: SlowFits) -> dict[str, Floats]:
         """Fill in the errors of the curves that are not linear.
 
         Returns what else the fits gave, for each detailed cell in which the estimate exists.
         """
         if not self.detailed:
             return {}
-        returned = fit_each_sample(self.detailed, batch, self._streams, self._level, problems)
+        returned = slow.fit(batch)
         for key in returned:
             if key.startswith(FURTHER) and (is_taken(key) or key in self.measures):
                 raise StudyError(
@@ -265,7 +282,8 @@ class Engine:
         errors: Floats,
         given: GivenX | None,
         returned: dict[str, Floats],
-    ) -> None:
+    ) -> Floats:
+        """Returns each curve's integrated squared error, if there are several x."""
         layout, nothing, pairs = self.layout, errors[:, :0], self.cells.pairs
         tally.add(ERRORS, errors)
         tally.add_differences(DIFFERENCES, errors, pairs)
@@ -284,12 +302,13 @@ class Engine:
             h = np.fmax(returned["h"], fixed_h)
             rounding = self._rounding(layout.truth[layout.interval_cells], derivative, h)
             for key in returned:
-                if key not in OF_INTERVAL:
+                if key not in OF_INTERVAL and not np.isnan(returned[key]).all():
                     tally.add(RETURNED + key, returned[key])
         intervals = Interval(*(returned.get(key, nothing) for key in OF_INTERVAL))
         draws = Draws(layout, first, errors, ise, given, intervals, rounding)
         for name, measure in self._active_measures.items():
             measure.add(name, tally, draws)
+        return ise
 
     def _long_form(
         self, errors: Floats, returned: dict[str, Floats], *more: str

@@ -16,6 +16,7 @@ from estimators.core.sliding_sums import SlidingSums
 from estimators.intervals import IntervalRequest, estimate_and_se, normal_interval
 from estimators.kernels import derivative_scale
 from sim.data.streams import Batch, Purpose, Streams
+from sim.engine.curve_fits import CurveFits, Failure
 from sim.study.bandwidths.rule import Choice, Occasion, Replication
 from sim.study.cells import Curve
 from sim.study.measures import MAX_MEASURES
@@ -26,7 +27,7 @@ _OF_CHOICE = ("h", "edge_hits", "capped")
 FURTHER = "mean_"
 """In front of the names of whatever else a user's estimator returns."""
 
-Problems = dict[str, tuple[int, str]]
+Problems = dict[str, Failure]
 """For each `culprit` that failed: the first such replication, and why."""
 
 
@@ -36,35 +37,91 @@ def culprit(curve: Curve) -> str:
     return curve.estimator.name + rule
 
 
-def fit_each_sample(
-    curves: list[Curve], batch: Batch, streams: Streams, level: float, problems: Problems | None
-) -> dict[str, Floats]:
-    """The value and all else that the fits give, each of shape (replications, curves, points).
+class SlowFits:
+    """Fits the curves that are not linear, on the consecutive batches of one chunk.
 
-    Linear curves are left blank. A user's failure leaves NaN, and the first goes into `problems`.
-    With none, it is raised.
+    Parameters
+    ----------
+    known : dict
+        By a curve's first cell, its fits at the start of the chunk, from an earlier run.
+    keep : bool
+        Whether to hold on to the fits, for a later run.
+    forgive : bool
+        Whether a user's failure leaves NaN. If not, it is raised.
     """
-    blank = partial(np.full, (len(batch.x), len(curves), len(curves[0].x)), np.nan)
-    returned = defaultdict(blank, {key: blank() for key in ("value", *OF_INTERVAL, *_OF_CHOICE)})
-    to_fit = [(k, curve) for k, curve in enumerate(curves) if not curve.linear]
-    for r, (x, y) in enumerate(zip(batch.x, batch.signal + batch.noise) if to_fit else ()):
-        columns = batch.columns[r] if batch.columns else {}
-        fits = _SampleFits(Replication(x, y, columns, partial(streams.rng, batch.first + r), level))
-        for k, curve in to_fit:
-            try:
-                for key, values in fits.fit(curve).items():
-                    returned[key][r, k] = values
-            except Exception as error:
-                if problems is None or not fits.calling or _is_no_failure(error):
-                    raise
-                fits.complaint = fits.calling.failure(error)
-                if isinstance(error, ImportError):
-                    # That is no property of the sample, and may differ from worker to worker.
-                    raise StudyError(f"estimators.{culprit(curve)}: {fits.complaint}") from None
-            if fits.complaint and problems is not None:
-                problems.setdefault(culprit(curve), (batch.first + r, fits.complaint))
-    returned["value"][np.isinf(returned["value"])] = np.nan
-    return dict(returned)
+
+    def __init__(
+        self,
+        curves: list[Curve],
+        streams: Streams,
+        level: float,
+        known: dict[int, CurveFits],
+        keep: bool = False,
+        forgive: bool = True,
+    ) -> None:
+        self.curves, self.streams, self.level = curves, streams, level
+        self.known, self.keep, self.forgive = known, keep, forgive
+        self._slow = [(k, curve) for k, curve in enumerate(curves) if not curve.linear]
+        self._failures: dict[Curve, Failure] = {}
+        self._parts: dict[int, list[CurveFits]] = defaultdict(list)
+
+    def fit(self, batch: Batch) -> dict[str, Floats]:
+        """The value and all else that the fits give, each of shape (replications, curves, points).
+
+        Linear curves are left blank.
+        """
+        shape = len(batch.x), len(self.curves), len(self.curves[0].x)
+        blank = partial(np.full, shape, np.nan)
+        returned = defaultdict(blank, {k: blank() for k in ("value", *OF_INTERVAL, *_OF_CHOICE)})
+        recalled = [self._recall(k, curve, batch, returned) for k, curve in self._slow]
+        for r in range(min(recalled, default=len(batch.x)), len(batch.x)):
+            replication, columns = batch.first + r, batch.columns[r] if batch.columns else {}
+            y, rng = batch.signal[r] + batch.noise[r], partial(self.streams.rng, replication)
+            fits = _SampleFits(Replication(batch.x[r], y, columns, rng, self.level))
+            for (k, curve), rows in zip(self._slow, recalled):
+                if r >= rows:
+                    for key, values in self._attempt(fits, curve, replication).items():
+                        returned[key][r, k] = values
+        returned["value"][np.isinf(returned["value"])] = np.nan
+        for k, curve in self._slow if self.keep else ():
+            own = {key: values[:, k] for key, values in returned.items()}
+            failure = self._failures.get(curve)
+            self._parts[curve.first].append(CurveFits.packed(batch.first, own, failure))
+        return dict(returned)
+
+    def kept(self) -> dict[int, CurveFits]:
+        return {first: CurveFits.joined(parts) for first, parts in self._parts.items()}
+
+    def problems(self) -> Problems:
+        problems: Problems = {}
+        for curve in sorted(self._failures, key=lambda c: (self._failures[c][0], c.first)):
+            problems.setdefault(culprit(curve), self._failures[curve])
+        return problems
+
+    def _recall(self, k: int, curve: Curve, batch: Batch, returned: dict[str, Floats]) -> int:
+        """Fill in what is known of curve k. Returns how many of the batch's rows that is."""
+        if curve.first not in self.known:
+            return 0
+        part = self.known[curve.first].between(batch.first, batch.first + len(batch.x))
+        for key, values in part.values.items():
+            returned[key][: len(values), k] = values
+        if part.failure:
+            self._failures.setdefault(curve, part.failure)
+        return part.stop - part.first
+
+    def _attempt(self, fits: "_SampleFits", curve: Curve, replication: int) -> dict[str, Any]:
+        try:
+            result = fits.fit(curve)
+        except Exception as error:
+            if not (self.forgive and fits.calling) or _is_no_failure(error):
+                raise
+            result, fits.complaint = {}, fits.calling.failure(error)
+            if isinstance(error, ImportError):
+                # That is no property of the sample, and may differ from worker to worker.
+                raise StudyError(f"estimators.{culprit(curve)}: {fits.complaint}") from None
+        if fits.complaint:
+            self._failures.setdefault(curve, (replication, fits.complaint))
+        return result
 
 
 def _is_no_failure(error: Exception) -> bool:

@@ -12,6 +12,7 @@ _COMPUTING = (
     *("estimators", "analysis/theory", "analysis/results"),
     *("sim/formulas", "sim/user", "sim/data", "sim/study", "sim/engine", "sim/summary"),
     *("sim/running/simulation.py", "sim/running/checkpoint.py", "sim/running/estimates.py"),
+    *("sim/running/fit_store.py", "sim/running/reuse.py"),
 )
 
 ENGINE = "-".join(

@@ -15,6 +15,8 @@ import numpy as np
 from analysis.results.files import write_files
 from analysis.results.tally import Tally
 from sim.engine.sample_fits import Problems
+from sim.engine.version import ENGINE
+from sim.study.identity import digest_of
 from sim.study.measures import Precision
 
 CHECKPOINT = "checkpoint.npz"
@@ -39,10 +41,14 @@ class State:
 class Checkpoint:
     """With no folder, it keeps nothing."""
 
-    def __init__(self, folder: Path | None, key: str) -> None:
-        self.path, self.key = folder and folder / CHECKPOINT, key
+    def __init__(self, folder: Path | None, study: str, afresh: bool = False) -> None:
+        """`study` is the study's digest."""
+        self.path, self.study = folder and folder / CHECKPOINT, study
+        self.key = digest_of([study, ENGINE])
         self.states: dict[int, State] = {}
         self._saved_at, self._seconds_to_save, self._changed = time.monotonic(), 0.0, False
+        if self.path and afresh:
+            self.path.unlink(missing_ok=True)
         if self.path and self.path.exists():
             try:
                 self._read(self.path)
@@ -99,7 +105,8 @@ class Checkpoint:
                 for name, array in state.tally.to_arrays().items()
             }
             buffer = io.BytesIO()
-            np.savez(buffer, index=json.dumps({"key": self.key, "states": index}), **arrays)
+            header = {"key": self.key, "study": self.study, "states": index}
+            np.savez(buffer, index=json.dumps(header), **arrays)
             write_files({self.path: buffer.getvalue()}, durable=True)
             self._seconds_to_save = time.monotonic() - start
         self._saved_at, self._changed = time.monotonic(), False
@@ -107,6 +114,8 @@ class Checkpoint:
     def _read(self, path: Path) -> None:
         with np.load(path, allow_pickle=False) as stored:
             index = json.loads(str(stored["index"]))
+            if index.get("study", self.study) != self.study:
+                return  # The study has grown, and its tallies are made again.
             if index["key"] != self.key:
                 _warn_once("smoothsim, numpy or numba has changed, so stored work is not reused.")
                 return

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from analysis.results.estimates import ESTIMATES, file_name
 from analysis.results.files import write_files
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk
 from sim.study.cells import Cells
 from sim.summary.frames import labels
 
-ESTIMATES = "estimates.parquet"
 _GROUP_ROWS = 500_000
 
 
@@ -29,8 +29,8 @@ class KeptEstimates:
     def __init__(self, folder: Path, cells: Cells, key: str) -> None:
         self.folder, self.cells, self.key = folder / ESTIMATES, cells, key.encode()
         self._counts: dict[int, int] = {}
-        for path in self.folder.glob("*.parquet"):
-            if name := re.fullmatch(rf"n{cells.n:09d}-(\d{{9,}})", path.stem):
+        for path in self.folder.glob(file_name(cells.n, None)):
+            if name := re.fullmatch(r"n\d+-(\d{9,})", path.stem):
                 with suppress(OSError, ValueError):
                     stored = pq.read_metadata(path)
                     if (stored.metadata or {}).get(b"smoothsim") == self.key:
@@ -53,7 +53,7 @@ class KeptEstimates:
             self._counts[chunk.index] = chunk.count
 
     def _path(self, index: int) -> Path:
-        return self.folder / f"n{self.cells.n:09d}-{index:09d}.parquet"
+        return self.folder / file_name(self.cells.n, index)
 
     def _agrees(self, chunk: Chunk) -> bool:
         with suppress(OSError, ValueError), pq.ParquetFile(self._path(chunk.index)) as file:

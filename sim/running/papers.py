@@ -1,125 +1,64 @@
-"""Run the studies of a paper file, and make its figures and tables."""
+"""Check a whole paper, run its studies, and make its figures, tables and numbers."""
 
-from dataclasses import dataclass
+import re
 from pathlib import Path
-from typing import Any
 
-from analysis.errors import StudyError, blaming, mapping
+from analysis.errors import StudyError, blaming
 from analysis.report import presentation
 from analysis.report.findings.focus import check_focus
 from analysis.results.files import write_files
 from analysis.results.folder import PROVENANCE, claimed, provenance_file
 from analysis.results.frames import Results
-from analysis.results.ledger import Ledger
+from analysis.results.ledger import Ledger, content_digest
 from analysis.results.settings_file import to_yaml
-from sim.config.catalogue import read
-from sim.config.composition import Composer, Job
-from sim.config.overrides import DELETE, Override
+from sim.config.composition import Job
+from sim.config.paper_file import Paper
+from sim.engine.chunks import RETURNED, Engine, Order
+from sim.engine.sample_fits import FURTHER
 from sim.engine.version import REPORT
+from sim.running.memory import check_memory
 from sim.running.progress import progress
 from sim.running.provenance import provenance
-from sim.running.runs import OUTPUTS, run_study
+from sim.running.reuse import CHECKED_SAMPLES
+from sim.running.runs import OUTPUTS, Place, run_study
 from sim.running.sweeps import Sweep, plan_sweep, run_sweep
-from sim.study.axes import entries
-from sim.study.control import CONTROL_KEYS, Control, build_control
-from sim.study.settings import Study, build_study, digest_of
+from sim.study.control import build_control
+from sim.study.identity import digest_of
+from sim.study.settings import Study, build_study
 from sim.summary.outline import outline
 
-
-@dataclass
-class Paper:
-    name: str
-    content: dict[str, Any]
-    """The paper file, with the overrides written into its studies."""
-    control: Control
-    jobs: dict[str, list[Job]]
-    """For each study."""
-
-
-def read_paper(composer: Composer, name: str, overrides: list[Override]) -> Paper:
-    """An override applies to every study, or as `studies.NAME.KEY=VALUE` to one, which wins."""
-    path = composer.catalogue.find("paper", name)
-    content = read(path)
-    presentation.read_exhibits(content)
-    studies = {str(k): mapping(f"studies.{k}", v or {}) for k, v in content["studies"].items()}
-    for override in overrides:
-        if override.swept:
-            raise StudyError(f"{override.key}: a paper's sweeps belong in its file")
-    controls = [override for override in overrides if override.key in CONTROL_KEYS]
-    for override in sorted(overrides, key=lambda override: override.key.startswith("studies.")):
-        key, chosen = override.key, list(studies)
-        if key.startswith("studies."):
-            _, study, key = [*key.split(".", 2), ""][:3]
-            if study not in studies or not key:
-                raise StudyError(
-                    f"{override.key}: write studies.NAME.KEY, with a NAME from {', '.join(studies)}"
-                )
-            chosen = [study]
-        for study in chosen if override not in controls else ():
-            _override(studies[study], key, override.values[0])
-    jobs = {}
-    for study, settings in studies.items():
-        with blaming(f"studies.{study}"):
-            jobs[study] = _jobs(composer, f"studies.{study}", settings, controls)
-    stored = {
-        study: {key: None if value is DELETE else value for key, value in settings.items()}
-        for study, settings in studies.items()
-    }
-    control = build_control(composer.config(None, {o.key: o.values[0] for o in controls}))
-    return Paper(path.stem, content | {"studies": stored}, control, jobs)
-
-
-def _override(settings: dict[str, Any], key: str, value: Any) -> None:
-    """Set a key of a study. A swept key is swept over this one value, so that its column stays."""
-    sweep = settings.get("sweep")
-    if isinstance(sweep, dict) and key in sweep:
-        settings["sweep"] = {k: [value] if k == key else v for k, v in sweep.items()}
-        if value is not DELETE:
-            return
-        del settings["sweep"][key]
-    settings[key] = value
-    # noise={sd: 1} must also win over an earlier noise.sd, which would be applied after it.
-    earlier = [*settings, *(sweep if isinstance(sweep, dict) else ())]
-    for dotted in [name for name in earlier if str(name).startswith(f"{key}.")]:
-        part = value
-        for step in dotted.removeprefix(f"{key}.").split("."):
-            part = part.get(step) if isinstance(part, dict) else None
-        if part is not None:
-            _override(settings, dotted, part)
-
-
-def _jobs(
-    composer: Composer, key: str, settings: dict[str, Any], more: list[Override]
-) -> list[Job]:
-    swept = mapping(f"{key}.sweep", settings.get("sweep") or {})
-    overrides = [Override(name, [value]) for name, value in settings.items() if name != "sweep"]
-    overrides += [Override(k, entries(f"{key}.sweep.{k}", v), True) for k, v in swept.items()]
-    return composer.jobs([*overrides, *more], multirun=True)
+MANUSCRIPT = "manuscript.tex"
+MAX_KEPT_ESTIMATES = 200_000_000
+Plan = Study | Sweep
 
 
 def run_paper(paper: Paper, command: str) -> tuple[Path, presentation.Presentation]:
-    planned = {}
-    for study, jobs in paper.jobs.items():
-        with blaming(f"studies.{study}"):
-            planned[study] = _plan(jobs)
-    folder = paper.control.output or OUTPUTS / "papers" / paper.name
+    name, planned, sources = paper.path.stem, _checked_plans(paper), _source_files(paper)
+    folder = paper.control.output or OUTPUTS / "papers" / name
     folders = {study: f"studies/{study}/{plan.digest}" for study, plan in planned.items()}
-    record = provenance("paper", command, paper=paper.name, studies=folders)
-    with claimed(folder, lambda old: old.get("paper") == paper.name) as old:
+    record = provenance("paper", command, paper=name, studies=folders)
+    with claimed(folder, lambda old: old.get("paper") == name) as old:
         write_files(provenance_file(folder, record))
-        Ledger(folder).write({presentation.PAPER: to_yaml(paper.content)})
+        Ledger(folder).retire({presentation.STYLE, MANUSCRIPT} - sources.keys())
+        Ledger(folder).write(sources)
         _shelve_other_versions(folder, [folder / path for path in folders.values()])
         contents, missing = [], []
         for study, plan in planned.items():
+            job, nearby = (
+                paper.jobs[study][0],
+                [*folder.glob("studies/*"), *folder.glob("earlier/*")],
+            )
+            nearby += [] if paper.control.output else [OUTPUTS / job.experiment]
             with blaming(f"studies.{study}"):
-                results = _run(study, paper.jobs[study][0], plan, folder / folders[study], command)
+                results = _run(study, job, plan, Place(folder / folders[study], nearby), command)
             contents.append([results.provenance["files"], results.focus])
             missing += [f"studies.{study}: {line}" for line in results.missing]
         if missing:
             raise StudyError("\n".join(missing))
         made = presentation.of_paper(folder)
-        record["contents"] = digest_of([paper.content, contents, REPORT])
-        if not old or old.get("contents") != record["contents"]:
+        inputs = {key: content_digest(text) for key, text in sources.items() if key != MANUSCRIPT}
+        record["contents"] = digest_of([inputs, contents, REPORT])
+        if not old or old.get("contents") != record["contents"] or paper.control.recompute:
             ledger = Ledger(folder)
             ledger.retire(ledger.exhibits())
         made.complete(folder, paper.control.figures, paper.control.svg)
@@ -127,11 +66,34 @@ def run_paper(paper: Paper, command: str) -> tuple[Path, presentation.Presentati
     return folder, made
 
 
-def _plan(jobs: list[Job]) -> Study | Sweep:
+def _checked_plans(paper: Paper) -> dict[str, Plan]:
+    """Each study, once all of them and every exhibit have been found in order."""
+    planned, outlines, of_draws = {}, {}, paper.exhibits.of_draws()
+    names_returned = re.search(rf"\b{FURTHER}(?!se\b|se_mcse\b)", repr(paper.exhibits))
+    for name, jobs in paper.jobs.items():
+        with blaming(f"studies.{name}"):
+            plan = planned[name] = _plan(jobs)
+            studies = list(plan.studies.values()) if isinstance(plan, Sweep) else [plan]
+            for study in studies:
+                check_memory(study, name in of_draws)
+            returned = {k for one in studies for k in _returned(one)} if names_returned else set()
+            outlines[name] = (
+                plan.outline(returned) if isinstance(plan, Sweep) else outline(plan, returned)
+            )
+            check_focus(build_control(jobs[0].config).focus, outlines[name])
+        kept = sum(one.replications * sum(map(len, one.cells)) for one in studies)
+        if name in of_draws and kept > MAX_KEPT_ESTIMATES:
+            raise StudyError(
+                f"figures.{of_draws[name]}: its study would keep {kept:,} estimates, past the "
+                f"limit of {MAX_KEPT_ESTIMATES:,}; give the figure a smaller study of its own"
+            )
+    paper.exhibits.check(outlines)
+    return planned
+
+
+def _plan(jobs: list[Job]) -> Plan:
     if not jobs[0].swept:
-        study = build_study(jobs[0].config)
-        check_focus(build_control(jobs[0].config).focus, outline(study))
-        return study
+        return build_study(jobs[0].config)
     sweep = plan_sweep(jobs)
     for job in jobs:
         if job.error:
@@ -139,12 +101,37 @@ def _plan(jobs: list[Job]) -> Study | Sweep:
     return sweep
 
 
-def _run(name: str, job: Job, plan: Study | Sweep, folder: Path, command: str) -> Results:
+def _returned(study: Study) -> list[str]:
+    """The further columns that the user's estimators give, as their first samples show."""
+    if not any(estimator.function for estimator in study.estimators):
+        return []
+    engine = Engine(study.seed, study.cells[0], {}, {}, study.functions)
+    names = engine.run(Order(0, CHECKED_SAMPLES, {})).tally.names()
+    return [name.removeprefix(RETURNED) for name in names if name.startswith(RETURNED + FURTHER)]
+
+
+def _source_files(paper: Paper) -> dict[str, bytes | str]:
+    """The paper file, its style file and its manuscript, as the folder holds them."""
+    content, files = paper.content, {}
+    if content.get("style") is not None:
+        # Imported here, since a paper without figures should not wait for matplotlib.
+        from analysis.report.figures.style import check_fonts, read_style, style_file
+
+        check_fonts(read_style(content["style"], paper.path.parent))
+        if path := style_file(content["style"], paper.path.parent):
+            files[presentation.STYLE] = path.read_bytes()
+            content = content | {"style": presentation.STYLE}
+    if (manuscript := paper.path.with_suffix(".tex")).is_file():
+        files[MANUSCRIPT] = manuscript.read_bytes()
+    return {presentation.PAPER: to_yaml(content), **files}
+
+
+def _run(name: str, job: Job, plan: Plan, place: Place, command: str) -> Results:
     if isinstance(plan, Sweep):
-        return run_sweep(plan, folder, command, present=False)
+        return run_sweep(plan, place, command, present=False)
     with progress(name) as advance:
         control = build_control(job.config)
-        return run_study(plan, control, folder, job.experiment, command, advance, present=False)
+        return run_study(plan, control, place, job.experiment, command, advance, present=False)
 
 
 def _shelve_other_versions(folder: Path, wanted: list[Path]) -> None:

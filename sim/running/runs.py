@@ -5,28 +5,38 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from analysis.errors import StudyError
 from analysis.report import presentation
 from analysis.report.findings.focus import check_focus
+from analysis.results.estimates import ESTIMATES
 from analysis.results.files import write_files
 from analysis.results.folder import claimed, load, provenance_file, store
 from analysis.results.frames import Results
 from analysis.results.ledger import Ledger
 from analysis.results.settings_file import to_yaml
 from sim.engine.version import ENGINE
-from sim.running.estimates import ESTIMATES
+from sim.running.fit_store import FitStore
 from sim.running.provenance import provenance
 from sim.running.simulation import Simulation
 from sim.study.control import Control
-from sim.study.settings import Study, digest_of
+from sim.study.identity import digest_of
+from sim.study.settings import Study
 from sim.summary.outline import outline
 
 OUTPUTS = Path("outputs")
 log = logging.getLogger("smoothsim")
+
+
+class Place(NamedTuple):
+    """Where work is stored."""
+
+    folder: Path
+    nearby: list[Path]
+    """Folders of other runs and sweeps, whose kept fits may serve."""
 
 
 def run_digest(study: Study) -> str:
@@ -47,18 +57,19 @@ def describe_cells(study: Study) -> str:
 def run_study(
     study: Study,
     control: Control,
-    folder: Path | None,
+    place: Place | None,
     experiment: str,
     command: str,
     advance: Callable[[float], None] = lambda _: None,
     present: bool = True,
 ) -> Results:
-    """With no folder, nothing is read or written. A part of a sweep or paper is not presented."""
+    """With no place, nothing is read or written. A part of a sweep or paper is not presented."""
     if present and control.focus:
         check_focus(control.focus, outline(study))
+    folder = place and place.folder
     if folder and (folder / ESTIMATES).exists():
         control = replace(control, keep_estimates=True)  # Or they would part from the summary.
-    simulation = Simulation(study, control)
+    simulation = Simulation(study, control, place and FitStore(*place))
     record = provenance(
         "study", command, experiment=experiment, study=study.digest, cells=describe_cells(study)
     )
@@ -67,8 +78,9 @@ def run_study(
         if folder is None:
             results = simulation.results(None, record, advance)
         else:
-            record |= {"run": run_digest(study), "key": simulation.key}
-            with claimed(folder, lambda old: old.get("study") == study.digest) as old:
+            record |= {"run": run_digest(study), "parts": study.parts}
+            simulation.try_functions()
+            with claimed(folder, study.may_replace) as old:
                 presentation.retire_report(folder, old, control.focus)
                 results = _in_folder(simulation, folder, record, old, advance)
                 if present:
@@ -86,11 +98,14 @@ def _in_folder(
     advance: Callable[[float], None],
 ) -> Results:
     keep = simulation.control.keep_estimates
-    if old is None:
+    if old is None or "files" not in old:
         write_files(provenance_file(folder, record))
         Ledger(folder).write({"config.yaml": to_yaml(simulation.study.settings)})
-    elif all(old.get(key) == record[key] for key in ("run", "key")) and (
-        not keep or (old.get("estimates_kept") and (folder / ESTIMATES).exists())
+    elif (
+        old.get("run") == record["run"]
+        and not simulation.control.recompute
+        and (not keep or (old.get("estimates_kept") and (folder / ESTIMATES).exists()))
+        and old.get("key") == simulation.key
     ):
         with suppress(StudyError):  # Results that are unfinished or damaged are made again.
             results = load(folder)
@@ -99,6 +114,10 @@ def _in_folder(
                 write_files(provenance_file(folder, results.provenance))
             advance(1.0)
             return results
+    if old and old.get("estimates_kept"):
+        # From here until the new results are stored, the estimates may not be the summary's.
+        write_files(provenance_file(folder, old | {"estimates_kept": False}))
     results = simulation.results(folder, record | {"estimates_kept": keep}, advance)
+    results.provenance["key"] = simulation.key
     store(results, folder)
     return results

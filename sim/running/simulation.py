@@ -1,6 +1,5 @@
 """Run a study's replications: chunk by chunk, in order, from wherever the checkpoint got to."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -14,16 +13,19 @@ from analysis.results.monte_carlo import LEAST_TO_JUDGE
 from analysis.results.tally import Tally
 from estimators.compiled import Booleans
 from sim.data.streams import chunk_length
-from sim.engine.chunks import Chunk, Engine
+from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.sample_fits import culprit
 from sim.engine.version import ENGINE
 from sim.running.checkpoint import Checkpoint, State
 from sim.running.estimates import KeptEstimates
+from sim.running.fit_store import FitStore
 from sim.running.memory import check_memory
+from sim.running.reuse import Reuse, keeps_fits
 from sim.running.workers import run_chunks
 from sim.study.cells import Cells
 from sim.study.control import Control
-from sim.study.settings import Study, digest_of
+from sim.study.identity import digest_of, digest_of_arrays
+from sim.study.settings import Study
 from sim.summary import frames
 from sim.summary.flagging import falls_short, raised_flags
 from sim.summary.frames import Columns
@@ -33,10 +35,16 @@ from sim.summary.predictions import Predictions, dense_theory, predict
 
 
 class Simulation:
-    def __init__(self, study: Study, control: Control) -> None:
+    def __init__(self, study: Study, control: Control, store: FitStore | None = None) -> None:
         check_memory(study, control.keep_estimates)
-        self.study, self.control = study, control
-        self._runs = [_Run(study, control, cells) for cells in study.cells]
+        self.study, self.control, self.store = study, control, store
+        self._runs = [_Run(study, control, cells, store) for cells in study.cells]
+
+    def try_functions(self) -> None:
+        """Raise now, before a folder is made, if a user's function cannot serve at all."""
+        for run in self._runs if self.study.functions else ():
+            if not run.reuse or run.reuse.checked.problems:
+                _ = run.first_chunk
 
     @cached_property
     def key(self) -> str:
@@ -47,7 +55,15 @@ class Simulation:
         self, folder: Path | None, provenance: dict[str, Any], advance: Callable[[float], None]
     ) -> Results:
         """Simulate what is missing. `advance` is told of each share of the work that is done."""
-        study, checkpoint = self.study, Checkpoint(folder, digest_of([self.study.digest, ENGINE]))
+        study, checkpoint = (
+            self.study,
+            Checkpoint(folder, self.study.digest, self.control.recompute),
+        )
+        if self.store:
+            keys = {key for run in self._runs if run.reuse for key in run.reuse.keys.values()}
+            self.store.keep_only(keys)
+            for key in keys if self.control.recompute else ():
+                self.store.forget(key)
         work = study.replications * sum(cells.n + len(cells) for cells in study.cells)
         tables = []
         try:
@@ -56,17 +72,27 @@ class Simulation:
                 run.complete(folder, checkpoint, lambda count, cost=cost: advance(count * cost))
                 tables.append(run.tabulate())
         finally:
-            checkpoint.save()
-        rules = (rule for estimator in study.estimators for rule in estimator.h if rule.description)
-        described = {r.text: {"description": r.description, "chosen": r.chosen} for r in rules}
-        provenance["h_rules"] = described
+            _save(checkpoint, self.store)
+        provenance["h_rules"] = study.h_rules
         provenance["problems"] = [line for run in self._runs for line in run.problems()]
         provenance["replications_simulated"] = sum(run.drawn for run in self._runs)
         summary, differences, curves = (frames.stacked(parts) for parts in zip(*tables))
         drawn: dict[str, Any] = {"theory": dense_theory(study), **illustration(study, summary)}
         return Results(
-            provenance, [study.settings], summary, differences, curves, **drawn, h_rules=described
+            provenance,
+            [study.settings],
+            summary,
+            differences,
+            curves,
+            **drawn,
+            h_rules=study.h_rules,
         )
+
+
+def _save(checkpoint: Checkpoint, store: FitStore | None) -> None:
+    if store:
+        store.save()
+    checkpoint.save()
 
 
 class _Run:
@@ -74,8 +100,11 @@ class _Run:
 
     state: State
 
-    def __init__(self, study: Study, control: Control, cells: Cells) -> None:
+    def __init__(
+        self, study: Study, control: Control, cells: Cells, store: FitStore | None
+    ) -> None:
         self.study, self.control, self.cells = study, control, cells
+        self.store = store if keeps_fits(cells) else None
         self.length = chunk_length(cells.n)
         self.count = self.drawn = 0
         self._precise = False
@@ -86,17 +115,19 @@ class _Run:
 
     @cached_property
     def engine(self) -> Engine:
-        study, populations, keep = (
-            self.study,
-            self.predictions.populations,
-            self.control.keep_estimates,
-        )
-        return Engine(study.seed, self.cells, populations, study.measures, study.functions, keep)
+        study, populations = self.study, self.predictions.populations
+        kept = self.control.keep_estimates, self.store is not None
+        return Engine(study.seed, self.cells, populations, study.measures, study.functions, *kept)
+
+    @cached_property
+    def reuse(self) -> Reuse | None:
+        if self.store is None:
+            return None
+        return Reuse(self.engine, self.store, self._run_one, self.control.recompute)
 
     @cached_property
     def first_chunk(self) -> Chunk:
-        wanted = iter([(0, min(self.length, self.study.replications))])
-        (chunk,) = run_chunks(self.engine, wanted, self.control, lambda: False)
+        chunk = self._run_one(self._order(0))
         fits = chunk.tally.moments(ERRORS, len(self.cells)).number
         for name, (replication, cause) in chunk.problems.items():
             if not any(fits[c.cells].any() for c in self.cells.curves if culprit(c) == name):
@@ -111,9 +142,9 @@ class _Run:
         """A user's function can change in ways that no digest of its modules sees."""
         if not self.study.functions:
             return ""
-        arrays = self.first_chunk.tally.to_arrays().values()
-        tally = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
-        return digest_of([tally, [function.state for function in self.study.functions]])
+        tally = digest_of_arrays(self.first_chunk.tally.to_arrays())
+        keys = self.reuse.keys if self.reuse else {}
+        return digest_of([tally, keys, [function.state for function in self.study.functions]])
 
     def problems(self) -> list[str]:
         return [
@@ -140,7 +171,9 @@ class _Run:
             for chunk in self._chunks():
                 if kept:
                     kept.add(chunk)
-                    chunk.estimates = {}
+                if self.reuse:
+                    self.reuse.add(chunk)
+                chunk.estimates, chunk.fits = {}, {}
                 if chunk.count < self.length:
                     checkpoint.offer(n, self.state)
                 # An interrupt in the midst of a merge leaves a state that must not be saved.
@@ -152,9 +185,9 @@ class _Run:
                 self.count, self.drawn = self.count + chunk.count, self.drawn + chunk.count
                 self._check_precision()
                 advance(chunk.count)
-                if whole and checkpoint.due():
+                if whole and (checkpoint.due() or (self.store and self.store.is_due())):
                     checkpoint.offer(n, self.state)
-                    checkpoint.save()
+                    _save(checkpoint, self.store)
         finally:
             if whole:
                 checkpoint.offer(n, self.state)
@@ -181,12 +214,19 @@ class _Run:
         return columns, raised
 
     def _chunks(self) -> Iterator[Chunk]:
-        total = self.study.replications
         if self.study.functions and not self.count:
             yield self.first_chunk
-        starts = range(self.count, total, self.length)
-        wanted = ((start // self.length, min(self.length, total - start)) for start in starts)
-        yield from run_chunks(self.engine, wanted, self.control, lambda: self._precise)
+        starts = range(self.count, self.study.replications, self.length)
+        orders = map(self._order, starts)
+        yield from run_chunks(self.engine, orders, len(starts), self.control, lambda: self._precise)
+
+    def _order(self, start: int) -> Order:
+        chunk, length = start // self.length, min(self.length, self.study.replications - start)
+        return Order(chunk, length, self.reuse.known(chunk, length) if self.reuse else {})
+
+    def _run_one(self, order: Order) -> Chunk:
+        (chunk,) = run_chunks(self.engine, iter([order]), 1, self.control, lambda: False)
+        return chunk
 
     def _check_precision(self) -> None:
         if (precision := self.study.precision) and self.count >= LEAST_TO_JUDGE:

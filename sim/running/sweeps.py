@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,14 +12,22 @@ from analysis.errors import StudyError, interruption
 from analysis.report import presentation
 from analysis.report.findings.focus import check_focus
 from analysis.results.files import write_files
-from analysis.results.folder import claimed, load_jobs, provenance_file, store
+from analysis.results.folder import (
+    PROVENANCE,
+    claimed,
+    load_jobs,
+    provenance_file,
+    read_provenance,
+    store,
+)
 from analysis.results.frames import Results, combine
 from sim.config.composition import Job
 from sim.running.progress import progress
 from sim.running.provenance import provenance
-from sim.running.runs import describe_cells, run_digest, run_study
+from sim.running.runs import Place, describe_cells, run_digest, run_study
 from sim.study.control import build_control
-from sim.study.settings import Study, build_study, digest_of
+from sim.study.identity import digest_of
+from sim.study.settings import Study, build_study
 from sim.summary.outline import outline
 
 Launcher = Callable[[Callable[[int], str | None], int, Path], Sequence[str | None]]
@@ -59,15 +67,33 @@ class Sweep:
                 }
         return listed
 
-    def outline(self) -> Results:
-        parts = [(self.jobs[k].swept, outline(study)) for k, study in self.studies.items()]
+    def outline(self, returned: Collection[str] = ()) -> Results:
+        parts = [(self.jobs[k].swept, outline(one, returned)) for k, one in self.studies.items()]
         return combine(parts, {}, [])
 
-    def may_replace(self, old: dict[str, Any]) -> bool:
-        """A sweep may grow, but not drop or change a job that has run."""
+    def may_replace(self, folder: Path, old: dict[str, Any]) -> bool:
+        """A sweep may gain jobs, and they may grow, but no job that has run may go or change."""
         if old["kind"] != "sweep":
             return False
-        return {job["folder"] for job in old["jobs"] if "error" not in job} <= set(self.folders)
+        kept = {*self.folders, *self.grown(folder, old)}
+        return all(job["folder"] in kept for job in old["jobs"] if "error" not in job)
+
+    def grown(self, folder: Path, old: dict[str, Any]) -> dict[str, str]:
+        """The folders of the old jobs to which this sweep's only add, and their new names."""
+        position = {digest_of(self.jobs[k].swept): k for k in self.studies}
+        renamed = {}
+        for job in old["jobs"]:
+            k, path = position.get(digest_of(job["swept"])), folder / Path(job["folder"]).name
+            if (
+                k is not None
+                and job["folder"] != self.folders[k]
+                and (
+                    not (path / PROVENANCE).exists()
+                    or self.studies[k].may_replace(read_provenance(path))
+                )
+            ):
+                renamed[path.name] = self.folders[k]
+        return renamed
 
 
 def plan_sweep(jobs: list[Job]) -> Sweep:
@@ -94,28 +120,31 @@ def plan_sweep(jobs: list[Job]) -> Sweep:
 
 
 def run_sweep(
-    sweep: Sweep, folder: Path, command: str, launcher: Launcher | None = None, present: bool = True
+    sweep: Sweep, place: Place, command: str, launcher: Launcher | None = None, present: bool = True
 ) -> Results:
     """Run every job that can run. Those that fail are named in the results' `missing`."""
-    jobs = [sweep.jobs[k] for k in sweep.studies]
-    folders = [folder / sweep.folders[k] for k in sweep.studies]
+    jobs, folder = [sweep.jobs[k] for k in sweep.studies], place.folder
+    places = [Place(folder / sweep.folders[k], [folder, *place.nearby]) for k in sweep.studies]
     experiment = "sweep" if "experiment" in jobs[0].swept else jobs[0].experiment
     record = provenance("sweep", command, experiment=experiment, jobs=sweep.entries())
     control = build_control(jobs[0].config)
     record["focus"] = control.focus
-    with claimed(folder, sweep.may_replace) as old:
+    with claimed(folder, partial(sweep.may_replace, folder)) as old:
+        for before, after in sweep.grown(folder, old).items() if old else ():
+            if (folder / before).exists() and not (folder / after).exists():
+                (folder / before).rename(folder / after)
         presentation.retire_report(folder, old, control.focus)
         write_files(provenance_file(folder, record))
         done = {}
         if launcher:
-            errors = launcher(partial(_run_elsewhere, jobs, folders, command), len(jobs), folder)
+            errors = launcher(partial(_run_elsewhere, jobs, places, command), len(jobs), folder)
             for job, error in zip(jobs, errors):
                 job.error = error
         else:
             with progress(f"{experiment}: {len(jobs)} jobs", len(jobs)) as advance:
-                for job, study, path in zip(jobs, sweep.studies.values(), folders):
-                    if finished := _attempt(job, study, path, command, advance):
-                        done[path.name] = finished
+                for job, study, own in zip(jobs, sweep.studies.values(), places):
+                    if finished := _attempt(job, study, own, command, advance):
+                        done[own.folder.name] = finished
         record["jobs"] = sweep.entries()
         write_files(provenance_file(folder, record))
         results = load_jobs(folder, record, done)
@@ -126,12 +155,12 @@ def run_sweep(
 
 
 def _attempt(
-    job: Job, study: Study, folder: Path, command: str, advance: Callable[[float], None]
+    job: Job, study: Study, place: Place, command: str, advance: Callable[[float], None]
 ) -> Results | None:
     """The job's results. If it fails, it gets its `error` instead."""
     try:
         control = build_control(job.config)
-        return run_study(study, control, folder, job.experiment, command, advance, present=False)
+        return run_study(study, control, place, job.experiment, command, advance, present=False)
     except Exception as error:
         if interruption(error):
             raise
@@ -139,7 +168,7 @@ def _attempt(
         return None
 
 
-def _run_elsewhere(jobs: list[Job], folders: list[Path], command: str, index: int) -> str | None:
+def _run_elsewhere(jobs: list[Job], places: list[Place], command: str, index: int) -> str | None:
     job = jobs[index]
-    _attempt(job, build_study(job.config), folders[index], command, lambda _: None)
+    _attempt(job, build_study(job.config), places[index], command, lambda _: None)
     return job.error

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 
@@ -19,15 +20,14 @@ from threadpoolctl import threadpool_limits
 
 from analysis.errors import StudyError
 from sim.data.streams import chunk_length
-from sim.engine.chunks import Chunk, Engine
+from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.version import ENGINE
 from sim.running import memory
 from sim.running.cluster import Cluster, WorkerDiedError
 from sim.study.control import Control
 from sim.user.code import pack
 
-Task = list[tuple[int, int]]
-"""Chunks as (index, count)."""
+Task = list[Order]
 Done = tuple[list[Chunk], float]
 """A task's chunks, and the seconds that they took."""
 
@@ -35,14 +35,36 @@ _TASK_SECONDS = {"threading": 0.02, "loky": 0.1, "dask": 0.3}
 _WAVE_BYTES = 2**24
 """For each worker. Tasks go out in waves, since joblib would let unread results pile up."""
 _MOST_THREADS = 4
+_START_SECONDS = 2.5
+"""About what it costs to start processes."""
 _received: dict[str, Engine] = {}
 
 
+@dataclass
+class _Alone:
+    """The work that this process has done by itself, which processes could have shared."""
+
+    seconds: float = 0.0
+
+    def should_go_on(self, remaining_seconds: float, workers: int) -> bool:
+        """Whether processes would save less than they cost, on that work and on what remains."""
+        return (self.seconds + remaining_seconds) * (1 - 1 / workers) < _START_SECONDS
+
+
+_alone = _Alone()
+
+
 def run_chunks(
-    engine: Engine, chunks: Iterator[tuple[int, int]], control: Control, enough: Callable[[], bool]
+    engine: Engine,
+    chunks: Iterator[Order],
+    count: int,
+    control: Control,
+    enough: Callable[[], bool],
 ) -> Iterator[Chunk]:
-    """Yield the chunks in order, until they run out or there are `enough`."""
+    """Yield the `count` chunks in order, or until there are `enough`."""
     size = memory.tally_bytes(engine.cells)
+    if engine.keep_fits:
+        size += memory.kept_bytes(engine.cells, chunk_length(engine.cells.n))
     if engine.keep_estimates or any(measure.keeps_values for measure in engine.measures.values()):
         size += memory.kept_bytes(engine.cells, chunk_length(engine.cells.n))
     backend, workers = _choose(engine, control, size)
@@ -51,13 +73,19 @@ def run_chunks(
     apart = backend == "dask" or (
         backend == "loky" and engine.functions and (control.n_jobs or 1) > 1
     )
-    seconds, done = float("inf"), 0
-    while not (apart or enough()) and (workers == 1 or not done):
+    by_choice = backend == "loky" and not (control.backend or control.n_jobs)
+    seconds, done, alone = float("inf"), 0, not apart
+    while alone and not enough():
         if not (task := list(islice(chunks, 1))):
             return
         results, seconds = _run(engine, task)
         done += 1
         yield results.pop()
+        alone = workers == 1
+        if by_choice and not alone:
+            # The first chunk loads compiled code, so its time says little about the others'.
+            _alone.seconds += seconds
+            alone = _alone.should_go_on(seconds * (count - done) * (done > 1), workers)
 
     with ExitStack() as stack:
         run_tasks = None
@@ -139,7 +167,7 @@ def _pool(
 
 def _run(engine: Engine, task: Task) -> Done:
     start = time.perf_counter()
-    return [engine.run(*chunk) for chunk in task], time.perf_counter() - start
+    return [engine.run(order) for order in task], time.perf_counter() - start
 
 
 def _version() -> str:

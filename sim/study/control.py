@@ -9,6 +9,7 @@ from estimators.inputs import one_of
 from sim.formulas.parser import count
 
 BACKENDS = ("threading", "loky", "dask")
+_SWITCHES = {"figures": True, "svg": False, "keep_estimates": False, "recompute": False}
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Control:
     figures: bool
     svg: bool
     keep_estimates: bool
+    recompute: bool
     focus: dict[str, Any]
 
 
@@ -28,9 +30,10 @@ CONTROL_KEYS = tuple(field.name for field in fields(Control))
 
 def build_control(config: dict[str, Any]) -> Control:
     get = mapping("the configuration", config).get
-    for key in ("figures", "svg", "keep_estimates"):
-        if not isinstance(get(key, False), bool):
-            raise StudyError(f"{key}: must be true or false, not {get(key)!r}")
+    switches = {key: get(key, default) for key, default in _SWITCHES.items()}
+    for key, value in switches.items():
+        if not isinstance(value, bool):
+            raise StudyError(f"{key}: must be true or false, not {value!r}")
     n_jobs, backend, scheduler = get("n_jobs"), get("backend"), get("scheduler")
     n_jobs = None if n_jobs in (None, -1) else count("n_jobs", n_jobs, 1, 4096)
     with blaming("backend"):
@@ -38,10 +41,8 @@ def build_control(config: dict[str, Any]) -> Control:
     if (backend == "dask") != (scheduler is not None):
         raise StudyError("backend=dask and scheduler=ADDRESS go together; give both or neither")
     output = None if get("output") is None else Path(str(get("output"))).expanduser()
-    flags = get("figures", True), get("svg", False), get("keep_estimates", False)
-    return Control(
-        output, n_jobs, backend, scheduler and str(scheduler), *flags, _focus(get("focus", {}))
-    )
+    focus = _focus(get("focus", {}))
+    return Control(output, n_jobs, backend, scheduler and str(scheduler), focus=focus, **switches)
 
 
 def _focus(value: Any, prefix: str = "") -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Validate a configuration, once, into a study."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +20,7 @@ from sim.study.cells import Cells, build_cells
 from sim.study.control import CONTROL_KEYS
 from sim.study.estimands import OfRegression, Stated
 from sim.study.estimators import Estimator, Shared, read_estimators, read_trim
+from sim.study.identity import code_of, digest_of, functions_of, settings_without
 from sim.study.integration import read_weight
 from sim.study.measures import Loss, Precision, read_measures, read_precision, read_published
 from sim.user.functions import UserFunction, storable
@@ -51,13 +51,10 @@ class Study:
     @cached_property
     def functions(self) -> list[UserFunction]:
         """All of the user's that it calls."""
-        parts: list[Any] = [
-            self.source,
-            *(m for m in self.measures.values() if isinstance(m, Loss)),
-        ]
+        parts: list[Any] = [self.source, *self._losses]
         for estimator in self.estimators:
             parts += [estimator, estimator.estimand, *estimator.h]
-        return list(dict.fromkeys(part.function for part in parts if part.function))
+        return functions_of(*parts)
 
     @cached_property
     def digest(self) -> str:
@@ -69,9 +66,36 @@ class Study:
         identity["code"] = [function.digest for function in self.functions]
         return digest_of(identity)
 
+    @cached_property
+    def parts(self) -> list[str]:
+        """A digest of what a study cannot add to, and then one for each n, curve and measure."""
+        growing = ("n", "h", "x", "estimators", "baseline", "measures")
+        fixed = {key: self.settings.get(key) for key in STUDY_KEYS if key not in growing}
+        parts: list[Any] = [[fixed, self.cells[0].x_rules, code_of(self.source)]]
+        parts += [cells.n for cells in self.cells]
+        for estimator in self.estimators:
+            own = [settings_without(estimator, ["h"]), code_of(estimator, estimator.estimand)]
+            parts += [[own, r.identity, r.description, code_of(r)] for r in estimator.h]
+        parts += [name for name, measure in self.measures.items() if measure.optional]
+        for loss in self._losses:
+            target = {"_target_": loss.function.name, "params": loss.function.params}
+            parts.append([loss.label.title, storable(target), code_of(loss)])
+        return [digest_of(part) for part in parts]
 
-def digest_of(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:12]
+    @property
+    def h_rules(self) -> dict[str, dict[str, Any]]:
+        """As `Results` has them."""
+        rules = (rule for estimator in self.estimators for rule in estimator.h if rule.description)
+        return {r.text: {"description": r.description, "chosen": r.chosen} for r in rules}
+
+    def may_replace(self, old: dict[str, Any]) -> bool:
+        """Whether it is the study of this provenance, or only adds to that."""
+        only_adds = "parts" in old and set(old["parts"]) < set(self.parts)
+        return only_adds or old.get("study") == self.digest
+
+    @property
+    def _losses(self) -> list[Loss]:
+        return [measure for measure in self.measures.values() if isinstance(measure, Loss)]
 
 
 @threadpool_limits.wrap(1)

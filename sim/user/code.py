@@ -1,6 +1,7 @@
 """The code and data behind a user's function: what to digest, and what to send to workers."""
 
 import ast
+import dis
 import hashlib
 import importlib.abc
 import importlib.util
@@ -54,7 +55,7 @@ def reached_modules(home: ModuleType | None, others: Iterable[str]) -> dict[str,
     home_package = getattr(home, "__name__", "").split(".")[0]
     if home and (path := Path(getattr(home, "__file__", None) or "")).is_file():
         found[home.__name__] = Module(str(path), path.read_bytes())
-        waiting += [home.__name__, *_imports(found[home.__name__].source, home.__package__ or "")]
+        waiting += [home.__name__, *_imports(found[home.__name__], home.__package__ or "")]
     while waiting:
         if (name := waiting.pop()) in seen or not name:
             continue
@@ -68,7 +69,7 @@ def reached_modules(home: ModuleType | None, others: Iterable[str]) -> dict[str,
         waiting.append(name.rpartition(".")[0])
         if name not in found and (spec := _find(name)) and (file := _path(spec)):
             found[name] = Module(file, Path(file).read_bytes() if Path(file).is_file() else b"")
-            waiting += _imports(found[name].source, spec.parent or "")
+            waiting += _imports(found[name], spec.parent or "")
     return found
 
 
@@ -96,10 +97,10 @@ def _find(name: str) -> ModuleSpec | None:
     return None
 
 
-def _imports(source: bytes, package: str) -> Iterator[str]:
-    """Every name that may be a module which the source imports."""
+def _imports(importer: Module, package: str) -> Iterator[str]:
+    """Every name that may be a module which it imports."""
     try:
-        nodes = ast.walk(ast.parse(source))
+        nodes = ast.walk(ast.parse(importer.source))
     except (SyntaxError, ValueError):  # A compiled extension, or a module that cannot run.
         return
     for node in nodes:
@@ -110,9 +111,21 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
                 case ast.ImportFrom(module=module, level=level, names=names):
                     base = importlib.util.resolve_name("." * level + (module or ""), package)
                     yield from (base, *(f"{base}.{alias.name}" for alias in names))
-                case ast.Call(func=function, args=[ast.Constant(value=str() as name), *_]):
-                    if ast.unparse(function).endswith(("import_module", "__import__")):
-                        yield importlib.util.resolve_name(name, package)
+                case ast.Call(func=function, args=[first, *_]):
+                    if not ast.unparse(function).endswith(("import_module", "__import__")):
+                        continue
+                    if isinstance(first, ast.Constant):
+                        yield importlib.util.resolve_name(str(first.value), package)
+                    else:  # The name is worked out as it runs, so any neighbour may be meant.
+                        yield from _neighbours(Path(importer.path), package)
+
+
+def _neighbours(path: Path, package: str) -> Iterator[str]:
+    """The modules in a file's folder, and in the folders just within that."""
+    for file in (*path.parent.glob("*.py"), *path.parent.glob("*/*.py")):
+        parts = file.relative_to(path.parent).with_suffix("").parts
+        if all(part.isidentifier() and not part.startswith("__") for part in parts):
+            yield ".".join(filter(None, [package, *parts]))
 
 
 class Content(NamedTuple):
@@ -120,6 +133,8 @@ class Content(NamedTuple):
     """None if the value cannot be pickled."""
     modules: set[str]
     """The user's modules that it refers to."""
+    is_sure: bool
+    """Whether it has a digest, and each of the user's functions in it has a source file."""
 
 
 def content_of(value: Any) -> Content:
@@ -129,8 +144,9 @@ def content_of(value: Any) -> Content:
     try:
         describer.dump(value)
     except Exception:  # Pickling runs the user's code, which may raise anything.
-        return Content(None, describer.modules)
-    return Content(hashlib.sha256(buffer.getbuffer()).hexdigest()[:16], describer.modules)
+        return Content(None, describer.modules, False)
+    digest = hashlib.sha256(buffer.getbuffer()).hexdigest()[:16]
+    return Content(digest, describer.modules, describer.all_have_files)
 
 
 class _Describer(pickle.Pickler):
@@ -140,6 +156,7 @@ class _Describer(pickle.Pickler):
         super().__init__(file, protocol=4)
         self.fast = True  # The bytes must not depend on which equal objects are the same object.
         self.modules: set[str] = set()
+        self.all_have_files = True
         self._entered: set[Any] = set()
 
     def persistent_id(self, value: Any) -> Any:
@@ -159,6 +176,8 @@ class _Describer(pickle.Pickler):
             return name
         self._entered.add(value)
         self.modules.add(str(value.__module__))
+        is_generated = str(value.__module__).startswith("namedtuple_")
+        self.all_have_files &= hasattr(module, "__file__") or is_generated
         if isinstance(value, type):
             return name, [entry for entry in vars(value).values() if inspect.isfunction(entry)]
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
@@ -168,9 +187,13 @@ class _Describer(pickle.Pickler):
 def _globals(function: FunctionType) -> list[Any]:
     """The global values that a function names, in its own module and in the user's others.
 
-    A module's lists and mappings are left to its source, since they often serve as caches.
+    A module's lists and mappings are left to its source, since they often serve as caches. So are
+    the values that the function itself assigns to, such as a count of its calls.
     """
     names = dict.fromkeys(_names(function.__code__))
+    for step in dis.get_instructions(function) if "__file__" in function.__globals__ else ():
+        if step.opname == "STORE_GLOBAL":
+            names.pop(step.argval, None)
     spaces = [function.__globals__]
     named = (function.__globals__.get(name) for name in names)
     spaces += [vars(m) for m in named if isinstance(m, ModuleType) and _is_users_module(m)]

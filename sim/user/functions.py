@@ -9,7 +9,7 @@ import re
 import sys
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,9 @@ class UserFunction:
     """The one that defines it, and the user's others that it or its params reach."""
     state: str | None
     """A digest of its code as it is loaded, and of the values that it has captured."""
+    identity: list[Any] | None = None
+    """All that is known to decide what it returns. None if it has no source file, or holds
+    something that cannot be digested, as then nothing vouches for its earlier results."""
 
     @property
     def digest(self) -> str:
@@ -137,8 +140,12 @@ def load_function(
     content = content_of(function)
     through = [] if callable(target) else [name.replace(":", ".").rpartition(".")[0]]
     home = inspect.getmodule(getattr(function, "func", function))
-    modules = reached_modules(home, [*through, *content.modules, *content_of(params).modules])
-    return UserFunction(function, params, name, takes, modules, content.digest)
+    of_params = content_of(params)
+    modules = reached_modules(home, [*through, *content.modules, *of_params.modules])
+    loaded = UserFunction(function, params, name, takes, modules, content.digest)
+    if home is None or home.__name__ not in modules or not (content.is_sure and of_params.is_sure):
+        return loaded
+    return replace(loaded, identity=[name, takes, loaded.digest, content.digest, of_params.digest])
 
 
 def storable(value: Any) -> Any:

@@ -1,7 +1,8 @@
-"""The look of every figure: fonts, sizes, each estimator's colour and marker, and the files."""
+"""What every figure shares: its size, each estimator's colour and marker, ticks and the files."""
 
 import io
 import itertools
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,38 +15,19 @@ from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 
+from analysis.errors import StudyError
+from analysis.report.figures.style import USUAL_SIZE, Style
+from analysis.report.text import has_tex, rendered
 from analysis.results.digits import significant
 from analysis.theory.model import DEGREES
 
 WIDTHS = {"single": 3.4, "double": 7.0}
 """Inches."""
 
-STYLE: dict[Any, Any] = {
-    "font.family": ["STIXGeneral", "DejaVu Sans"],
-    "mathtext.fontset": "stix",
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.titley": 1.0,
-    "axes.linewidth": 0.6,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "lines.linewidth": 1.0,
-    "lines.markersize": 3.8,
-    "lines.markeredgewidth": 0.7,
-    "legend.frameon": False,
-    "legend.columnspacing": 1.2,
-    "legend.handletextpad": 0.5,
-    "xtick.labelsize": 8,
-    "ytick.labelsize": 8,
-    "xtick.major.width": 0.6,
-    "ytick.major.width": 0.6,
-    "text.usetex": False,
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "smoothsim",
-    "savefig.dpi": 200,
-}
 # Okabe and Ito's colours, which stay apart for colour-blind readers; markers do so in greyscale.
 _COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#8C6D31")
 # The first are the largest, so that estimators which agree do not hide one another.
@@ -68,8 +50,10 @@ Palette = dict[str, dict[str, Any]]
 class PaperFigure(Figure):
     """Keeps its style when saved, and shows itself in a notebook."""
 
+    style: Style | None = None
+
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with mpl.rc_context(STYLE):
+        with mpl.rc_context(self.style):
             super().savefig(*args, **kwargs)
 
     def keep_layout(self) -> None:
@@ -94,9 +78,10 @@ class Drawing:
     caption: str
 
 
-def palette(groups: Iterable[Sequence[str]]) -> Palette:
+def palette(groups: Iterable[Sequence[str]], style: Style) -> Palette:
     """One look for each name, which differs from that of every name it shares a group with."""
-    groups = list(groups)
+    cycle = style["axes.prop_cycle"].by_key() if "axes.prop_cycle" in style else {}
+    groups, colours = list(groups), cycle.get("color", _COLOURS)
     index = dict(DEGREES)
     for name in itertools.chain(*groups):
         taken = {index.get(other) for group in groups if name in group for other in group}
@@ -105,7 +90,7 @@ def palette(groups: Iterable[Sequence[str]]) -> Palette:
         name: dict(
             zip(
                 ("color", "marker", "ms"),
-                (_COLOURS[k % len(_COLOURS)], *_MARKERS[k % len(_MARKERS)]),
+                (colours[k % len(colours)], *_MARKERS[k % len(_MARKERS)]),
             )
         )
         for name, k in index.items()
@@ -113,7 +98,9 @@ def palette(groups: Iterable[Sequence[str]]) -> Palette:
 
 
 def literal(text: str, width: int = 40) -> str:
-    """Text that is wrapped, and never read as mathematics."""
+    """Text that is wrapped, and is read as mathematics only where it is marked as TeX."""
+    if has_tex(text):
+        return rendered(text, lambda part: part.replace("$", r"\$"))
     return textwrap.fill(text, width).replace("$", r"\$")
 
 
@@ -134,7 +121,7 @@ def new_figure(
 def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]], grow: bool) -> None:
     """Above the panels, in as many columns as fit. The figure grows to hold it."""
     lines = [line for _, text in entries for line in text.split("\n")]
-    column_width = 0.5 + 0.066 * max(map(len, lines))
+    column_width = (0.5 + 0.066 * max(map(characters_in, lines))) * text_scale()
     most = max(int(figure.get_figwidth() / column_width), 1)
     rows = -(-len(entries) // most)
     handles = [handle for handle, _ in entries]
@@ -145,7 +132,44 @@ def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]], grow: bool
         label.set_text(text)
     if grow:
         tallest = max(text.count("\n") + 1 for _, text in entries)
-        figure.set_figheight(figure.get_figheight() + 0.1 + rows * (0.06 + 0.13 * tallest))
+        more = 0.1 + rows * (0.06 + 0.13 * tallest) * text_scale()
+        figure.set_figheight(figure.get_figheight() + more)
+
+
+def text_scale() -> float:
+    return mpl.rcParams["font.size"] / USUAL_SIZE
+
+
+def characters_in(text: str) -> int:
+    """About how many show, once any mathematics is set."""
+    return len(re.sub(r"\\[A-Za-z]+|[{}$^_]", "", text)) if "$" in text else len(text)
+
+
+def inches_across(ax: Axes) -> float:
+    """As they would be for text of the usual size."""
+    return ax.bbox.width / ax.figure.dpi / text_scale()
+
+
+def name_ticks(ax: Axes, texts: list[str], offset: float) -> None:
+    """Slanted if they would touch, and thinned if they still would."""
+    shown = range(0, len(texts), -(-len(texts) // int(5 * inches_across(ax) + 1)))
+    turn: dict[str, Any] = {}
+    longest = max(characters_in(literal(text, 100)) for text in texts)
+    if longest > 12 * inches_across(ax) / len(shown):
+        turn = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks([k + offset for k in shown], [literal(texts[k], 24) for k in shown], **turn)
+
+
+def check_mathematics(key: str, text: str) -> None:
+    """Raise unless matplotlib can set the text, which takes only a part of TeX."""
+    try:
+        if is_math_text(text):
+            MathTextParser("path").parse(text)
+    except ValueError as error:
+        cause = (
+            str(error).strip().splitlines()[-1].partition("Exception: ")[2].partition(", found")[0]
+        )
+        raise StudyError(f"{key}: a figure cannot set {text!r}: {cause}") from None
 
 
 def set_ticks(axis: Axis, most: int = 6) -> None:

@@ -1,19 +1,23 @@
-"""A figure as a paper file describes it, and the split of its rows into panels."""
+"""A figure as a paper file describes it."""
 
-import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
-import pandas as pd
-
 from analysis.errors import StudyError
 from analysis.report.labels import level_text, title
-from analysis.report.rows import RULES, require_columns, varying
-from analysis.report.specs import read_fields
-from analysis.results.frames import Results
+from analysis.report.specs import choice, number_within, read_fields, read_names
+from analysis.report.text import read_text
 from analysis.theory.model import DEGREES
+from estimators.inputs import unknown
 
-_MOST_PANELS = 24
+KINDS = ("points", "lines", "terms", "model", "heatmap", "box", "zip")
+OF_DRAWS = ("box", "zip")
+"""The kinds that show single replications, which their study must therefore keep."""
+_IN_BOXES = ("error", "ise", "h")
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "box": {"y": ["error"], "x": "estimator"},
+    "zip": {"y": ["coverage"]},
+}
 _STANDARD_NAMES = {name: name.replace("_", " ").capitalize() for name in DEGREES}
 
 
@@ -47,7 +51,27 @@ class Chart:
 
 
 def read_chart(value: Any, key: str = "figure") -> Chart:
-    chart = Chart(**read_fields(key, value, Chart))
+    inches = number_within(1, 40, "from 1 to 40 inches")
+    readers = {
+        "y": read_names,
+        "kind": choice(*KINDS),
+        "theory": _read_switch,
+        **dict.fromkeys(("xscale", "yscale"), choice("linear", "log")),
+        **dict.fromkeys(("xlabel", "ylabel"), _read_axis_label),
+        "width": lambda k, v: (choice("single", "double") if isinstance(v, str) else inches)(k, v),
+        "height": inches,
+    }
+    settings = read_fields(key, value, Chart, readers)
+    chart = Chart(**_DEFAULTS.get(settings.get("kind", ""), {}) | settings)
+    if not chart.y:
+        raise StudyError(f"{key}.y: name a measure")
+    if chart.kind in OF_DRAWS and chart.difference:
+        raise StudyError(f"{key}.difference: kind: {chart.kind} shows each estimator by itself")
+    for y in chart.y if chart.kind == "box" else ():
+        if y not in _IN_BOXES:
+            raise StudyError(f"{key}.y: in a box, {unknown(y, _IN_BOXES)}")
+    if chart.kind == "zip" and (chart.y != ["coverage"] or "x" in settings):
+        raise StudyError(f"{key}: kind: zip has a panel for each cell, and takes no x or y")
     if (chart.kind == "heatmap") != (chart.by is not None):
         raise StudyError(f"{key}: kind: heatmap and `by`, its second key, go together")
     if chart.kind == "terms" and (chart.difference or not set(chart.y) <= {"bias", "bias_refined"}):
@@ -55,42 +79,12 @@ def read_chart(value: Any, key: str = "figure") -> Chart:
     return chart
 
 
-def panel_keys(results: Results, chart: Chart, rows: pd.DataFrame, *more: str) -> list[str]:
-    """The keys named as panels, then every other that would put two numbers in one place."""
-    axes = [RULES.get(key, key) for key in (chart.x, chart.by) if key]
-    named = [RULES.get(key, key) for key in chart.panels]
-    require_columns(rows, [chart.x, *axes, *named])
-    others = [key for key in ("derivative", *more) if key in rows and rows[key].nunique() > 1]
-    return [
-        key
-        for key in dict.fromkeys([*named, *others, *varying(rows, results.factors, axes)])
-        if key not in axes
-    ]
+def _read_switch(key: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise StudyError(f"{key}: must be true or false, not {value!r}")
+    return bool(value)
 
 
-def split(rows: pd.DataFrame, keys: list[str]) -> list[dict[str, Any]]:
-    """The values of the keys in each panel. An estimator's only h is no reason for a panel."""
-    several = rows.groupby("estimator").h_rule.transform("nunique") > 1
-    levels = [
-        (rows[several] if key == "h_rule" and several.any() else rows)[key].unique().tolist()
-        for key in keys
-    ]
-    possible = (dict(zip(keys, values)) for values in itertools.product(*levels))
-    filled = (panel for panel in possible if len(rows_of(rows, panel)))
-    panels = list(itertools.islice(filled, _MOST_PANELS + 1))
-    if len(panels) > _MOST_PANELS:
-        raise StudyError(
-            f"{' and '.join(keys)} need over {_MOST_PANELS} panels; narrow them with `where`"
-        )
-    return panels
-
-
-def rows_of(rows: pd.DataFrame, panel: dict[str, Any]) -> pd.DataFrame:
-    keep = pd.Series(True, rows.index)
-    for key, value in panel.items():
-        match = rows[key] == value
-        if key == "h_rule":
-            counts = rows.groupby("estimator").h_rule.transform("nunique")
-            match |= (counts == 1) & (counts.max() > 1)
-        keep &= match
-    return rows[keep]
+def _read_axis_label(key: str, value: Any) -> str:
+    """It may hold mathematics whether or not it is marked as TeX."""
+    return str(read_text(key, value))

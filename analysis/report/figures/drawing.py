@@ -6,20 +6,24 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
-from analysis.errors import StudyError
-from analysis.report.figures import panel_plots
+from analysis.report.figures import draws, panel_plots
 from analysis.report.figures.canvas import (
-    STYLE,
     Drawing,
     Palette,
     add_legend,
+    characters_in,
+    check_mathematics,
     literal,
     new_figure,
     palette,
     set_ticks,
+    text_scale,
 )
-from analysis.report.figures.charts import Chart, panel_keys, rows_of, split
-from analysis.report.rows import RULES, filtered, measure_rows, same_source, with_measure
+from analysis.report.figures.charts import OF_DRAWS, Chart
+from analysis.report.figures.layout import lay_out, model_frames, rows_of
+from analysis.report.figures.style import Style, complete
+from analysis.report.rows import RULES, with_measure
+from analysis.report.text import has_tex, joined
 from analysis.results.frames import Results
 from analysis.results.measures import MEASURES
 
@@ -33,69 +37,69 @@ _SYMBOLS = {
     "abs_bias_refined": "Absolute bias",
 }
 _KEPT = (
-    "estimator",
-    "n",
-    "h",
-    "x",
-    "h_rule",
-    "x_rule",
-    "x_range",
-    "measure",
-    "value",
-    "mcse",
-    "leading",
-    "population",
-    "finite",
-    "flags",
+    *("estimator", "n", "h", "x", "h_rule", "x_rule", "x_range", "measure", "value", "mcse"),
+    *("leading", "population", "finite", "flags", "count", *draws.QUANTILES),
+    *("centile", "replication", "lower", "upper"),
 )
+_PLOTS = {
+    "points": panel_plots.points,
+    "lines": panel_plots.points,
+    "terms": panel_plots.terms,
+    "heatmap": panel_plots.heatmap,
+    "box": draws.box,
+    "zip": draws.zip_plot,
+}
 
 
-def draw(results: Results, chart: Chart, looks: Palette | None = None) -> Drawing:
-    with mpl.rc_context(STYLE):
+def draw(
+    results: Results, chart: Chart, looks: Palette | None = None, style: Style | None = None
+) -> Drawing:
+    """`looks` holds the colours and markers that other figures have given estimators."""
+    check_text(chart)
+    style = complete(style or {})
+    with mpl.rc_context(style):
         if chart.kind == "model":
-            return _draw_model(
-                results, chart, looks or palette([results.summary.estimator.unique()])
-            )
-        return _draw_measures(results, chart, looks)
+            looks = looks or palette([results.summary.estimator.unique()], style)
+            drawing = _draw_model(results, chart, looks)
+        else:
+            drawing = _draw_measures(results, chart, looks or {}, style)
+    drawing.figure.style = style
+    return drawing
 
 
-def _draw_measures(results: Results, chart: Chart, looks: Palette | None) -> Drawing:
-    frames = [
-        measure_rows(results, y, chart.difference, chart.where).assign(measure=y) for y in chart.y
-    ]
-    same_source(frames, chart.y)
-    rows = pd.concat(frames, ignore_index=True)
-    rows = rows.assign(value=rows.value.mask(np.isinf(rows.value)), exact_value=rows.value)
-    if chart.x == "h":
-        # Against h, a chosen bandwidth is a series of its own, at the mean of those chosen.
-        mixed = rows.groupby("estimator").h_rule.transform("nunique") > 1
-        apart = mixed & rows.h_rule.isin(results.chosen_rules)
-        rows.loc[apart, "estimator"] += " (" + rows.h_rule[apart] + ")"
-    by_measure = rows.groupby("measure").value
-    rows = rows.assign(lowest=by_measure.transform("min"), highest=by_measure.transform("max"))
-    names = rows.estimator.unique().tolist()
-    looks = palette([[*results.summary.estimator.unique(), *names]]) | (looks or {})
-    one_a_panel = ["measure"] if chart.kind == "points" else ["measure", "estimator"]
-    keys = panel_keys(results, chart, rows, *one_a_panel)
-    panels = split(rows, keys)
-    dense = _dense_theory(results, chart, rows)
+def check_text(chart: Chart) -> None:
+    for key, text in ("xlabel", chart.xlabel), ("ylabel", chart.ylabel):
+        check_mathematics(key, text or "")
+    for name, text in chart.labels.items():
+        check_mathematics(f"labels.{name}", literal(text))
+
+
+def _draw_measures(results: Results, chart: Chart, looks: Palette, style: Style) -> Drawing:
+    rows, keys, panels = lay_out(results, chart)
+    looks = (
+        palette([[*results.summary.estimator.unique(), *rows.estimator.unique()]], style) | looks
+    )
+    if chart.kind == "box":
+        rows = draws.with_quantiles(results, rows)
+    is_zip, dense = chart.kind == "zip", _dense_theory(results, chart, rows)
+    intervals = draws.ranked_intervals(results, rows) if is_zip else None
     last = len({panel[keys[-1]] for panel in panels}) if len(keys) > 1 else len(panels)
     columns = last if last <= 3 or (last == 4 and len(keys) > 1) else 2 if last == 4 else 3
     if chart.width == "single":
         columns = 1
     figure, axes = new_figure(len(panels), columns, chart.width, chart.height)
-    characters = int(14 * figure.get_figwidth() / columns) - 6
+    characters = max(int(14 * figure.get_figwidth() / columns / text_scale()) - 6, 4)
     legend: dict[str, Any] = {}
     for k, (ax, panel) in enumerate(zip(axes, panels)):
         here = rows_of(rows, panel)
-        plot = getattr(panel_plots, chart.kind)
-        legend |= plot(ax, chart, here, _matching(dense, here, results.factors, chart.x), looks)
+        more = intervals if is_zip else _matching(dense, here, results.factors, chart.x)
+        legend |= _PLOTS[chart.kind](ax, chart, here, more, looks)
         shown = {key: value for key, value in panel.items() if key != "measure"}
         if chart.kind == "heatmap":
             shown = panel | {"measure": chart.name(here.measure.iloc[0])}
         ax.set_title(_panel_title(chart, shown, characters))
         if k + columns >= len(panels):
-            ax.set_xlabel(chart.xlabel or _axis_label(chart, chart.x))
+            ax.set_xlabel(chart.xlabel or _x_label(chart))
         if k % columns == 0 or "measure" in keys or chart.y == ["bias_scaled"]:
             ax.set_ylabel(chart.ylabel or _y_label(chart, here))
     if chart.kind == "terms":
@@ -108,15 +112,16 @@ def _draw_measures(results: Results, chart: Chart, looks: Palette | None) -> Dra
         add_legend(figure, [(legend[text], text) for text in order], chart.height is None)
 
     terms = [column for column in rows if column.endswith("_term") and chart.kind == "terms"]
-    kept = list(dict.fromkeys(c for c in (*results.factors, *_KEPT, *terms) if c in rows))
     curves = _matching(dense, rows, results.factors, chart.x)
-    rows = rows.assign(value=rows.exact_value)
+    rows = rows.assign(value=rows.exact_value) if intervals is None else intervals
+    kept = list(dict.fromkeys(c for c in (*results.factors, *_KEPT, *terms) if c in rows))
     data = pd.concat([frame.reindex(columns=kept) for frame in (rows, curves) if len(frame)])
     caption = chart.caption or _caption(chart)
     if "x_range" in rows and len(ranges := rows.x_range.unique()) > 1:
-        caption += f" The integrals are over different ranges of x: {', '.join(ranges[:6])}."
+        listed = ", ".join(ranges[:6])
+        caption = joined(caption, f" The integrals are over different ranges of x: {listed}.")
     if np.isinf(rows.value).any():
-        caption += " Infinite values are not drawn."
+        caption = joined(caption, " Infinite values are not drawn.")
     return Drawing(figure, data, caption)
 
 
@@ -124,6 +129,7 @@ def _dense_theory(results: Results, chart: Chart, rows: pd.DataFrame) -> pd.Data
     theory = results.theory
     if (
         theory.empty
+        or chart.kind in OF_DRAWS
         or chart.difference
         or not chart.theory
         or not {"h_rule", "x_rule"} <= set(rows)
@@ -159,8 +165,16 @@ def _axis_label(chart: Chart, key: str) -> str:
     )
 
 
+def _x_label(chart: Chart) -> str:
+    if chart.kind == "zip":
+        return "Interval"
+    return "" if chart.kind == "box" and chart.x == "estimator" else _axis_label(chart, chart.x)
+
+
 def _y_label(chart: Chart, rows: pd.DataFrame) -> str:
     measure = rows.measure.iloc[0]
+    if chart.kind == "zip":
+        return "Centile of $|z|$"
     if chart.kind == "heatmap":
         return _axis_label(chart, chart.by or "")
     if measure == "bias_scaled":
@@ -175,7 +189,9 @@ def _panel_title(chart: Chart, panel: dict[str, Any], width: int) -> str:
     parts = []
     for key, value in panel.items():
         text = literal(chart.level(key, value), width)
-        if key == "derivative":
+        if has_tex(chart.level(key, value)):
+            parts.append(text)
+        elif key == "derivative":
             parts.append(
                 f"$m${('', '′', '″')[value]}$(x)$" if value < 3 else f"$m^{{({value})}}(x)$"
             )
@@ -183,7 +199,7 @@ def _panel_title(chart: Chart, panel: dict[str, Any], width: int) -> str:
             parts.append(text)
         else:
             parts.append(f"{_axis_label(chart, key)} = {text}")
-    return (", " if len(", ".join(parts).replace("$", "")) <= width else "\n").join(parts)
+    return (", " if characters_in(", ".join(parts)) <= width else "\n").join(parts)
 
 
 def _caption(chart: Chart) -> str:
@@ -196,20 +212,17 @@ def _caption(chart: Chart) -> str:
     at = f", at {', '.join(fixed)}" if fixed else ""
     if chart.kind == "heatmap":
         return f"{what} by {chart.name(chart.x)} and {chart.name(chart.by or '')}{at}."
+    if chart.kind == "box":
+        return f"{what} by {chart.name(chart.x)}{at}. {draws.BOX_CAPTION}"
+    if chart.kind == "zip":
+        return f"Confidence intervals{at}. {draws.ZIP_CAPTION}"
     what = "The leading bias and its parts" if chart.kind == "terms" else what
-    return f"{what} against {chart.name(chart.x)}{at}. Bars are 95% Monte Carlo intervals."
+    marks = "Bands" if chart.kind == "lines" else "Bars"
+    return f"{what} against {chart.name(chart.x)}{at}. {marks} are 95% Monte Carlo intervals."
 
 
 def _draw_model(results: Results, chart: Chart, looks: Palette) -> Drawing:
-    where = {
-        key: value for key, value in chart.where.items() if key in (*results.factors, "estimator")
-    }
-    model, sample, fits = (
-        filtered(frame, where, strict=False)
-        for frame in (results.model, results.example, results.example_fits)
-    )
-    if model.x.duplicated().any() or model.empty:
-        raise StudyError("a figure of the model shows one job of a sweep; pick it with `where`")
+    model, sample, fits = model_frames(results, chart)
     figure, (left, right) = new_figure(
         2, 1 if chart.width == "single" else 2, chart.width, chart.height
     )

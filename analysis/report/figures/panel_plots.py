@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator
 
 from analysis.errors import StudyError
-from analysis.report.figures.canvas import Palette, literal, set_ticks
+from analysis.report.figures.canvas import Palette, inches_across, literal, name_ticks, set_ticks
 from analysis.report.figures.charts import Chart
 from analysis.report.labels import label_of
 from analysis.report.rows import RULES
@@ -38,9 +38,10 @@ _TERMS = {
 def points(
     ax: Axes, chart: Chart, rows: pd.DataFrame, dense: pd.DataFrame, looks: Palette
 ) -> Legend:
-    """Simulated points with 95% Monte Carlo bars, and theory as lines."""
+    """Simulated points with 95% Monte Carlo bars, or a line with a band; and theory as lines."""
     measure = rows.measure.iloc[0]
     legend: Legend = {}
+    is_line = chart.kind == "lines"
     rows = rows.assign(position=_positions(ax, chart, rows))
     values = rows.value.dropna()
     label = label_of(measure)
@@ -60,17 +61,18 @@ def points(
         has_theory = chart.theory and curve[["population", "finite"]].notna().any(axis=None)
         if has_theory:
             joined = rows[chart.x].dtype.kind != "O" and len(curve) > 1
-            legend |= _theory(ax, _uncluttered(ax, curve, values), look["color"], joined)
-        if not has_theory and rows[chart.x].dtype.kind != "O":
+            shown = _uncluttered(ax, curve, values)
+            legend |= _theory(ax, shown, look["color"], joined, dotted=is_line)
+        if not (has_theory or is_line) and rows[chart.x].dtype.kind != "O":
             ax.plot(series.position, series.value, color=look["color"], lw=0.6, ls=":")
         if chart.x == "h" and measure in _HAVE_OPTIMUM and not chart.difference and chart.theory:
             best = series.h_optimal.dropna().unique()
             if len(best) == 1 and series.h.min() <= best[0] <= series.h.max():
                 ax.axvline(best[0], color=look["color"], ls=":", lw=0.9)
                 legend["Optimal $h$"] = Line2D([], [], ls=":", color=_GREY)
-        legend |= _simulated(ax, series, look)
+        legend |= (_banded if is_line and len(series) > 1 else _simulated)(ax, series, look)
         legend[literal(chart.level("estimator", name))] = Line2D(
-            [], [], ls="", gid="estimator", **look
+            [], [], ls="-" if is_line else "", gid="estimator", **look
         )
     if chart.x == "x":
         legend |= _shade_boundary(ax, dense if len(dense) else rows)
@@ -127,10 +129,10 @@ def heatmap(
     if low < 0 < high:
         scale = {"cmap": "RdBu_r", "vmin": min(low, -high), "vmax": max(-low, high)}
     mesh = ax.pcolormesh(np.ma.masked_invalid(grid), **scale)
-    _name_ticks(ax, [chart.level(across, level) for level in rights], 0.5)
+    name_ticks(ax, [chart.level(across, level) for level in rights], 0.5)
     shown = range(0, len(ups), -(-len(ups) // 8))
     ax.set_yticks([k + 0.5 for k in shown], [literal(chart.level(down, ups[k]), 14) for k in shown])
-    if 0.6 * len(rights) > _inches(ax) or len(ups) > 8:
+    if 0.6 * len(rights) > inches_across(ax) or len(ups) > 8:
         set_ticks(ax.figure.colorbar(mesh, ax=ax).ax.yaxis)
         return {}
     for row, column, cell in zip(i, j, rows.itertuples()):
@@ -179,19 +181,6 @@ def model(
     return legend
 
 
-def _name_ticks(ax: Axes, texts: list[str], offset: float) -> None:
-    """Slanted if they would touch, and thinned if they still would."""
-    shown = range(0, len(texts), -(-len(texts) // int(5 * _inches(ax) + 1)))
-    turn: dict[str, Any] = {}
-    if max(map(len, texts)) > 12 * _inches(ax) / len(shown):
-        turn = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks([k + offset for k in shown], [literal(texts[k], 24) for k in shown], **turn)
-
-
-def _inches(ax: Axes) -> float:
-    return ax.bbox.width / ax.figure.dpi
-
-
 def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False) -> pd.Series:
     """Where each row goes across. Names are spaced evenly, with the estimators side by side."""
     values = rows[chart.x]
@@ -202,7 +191,7 @@ def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False)
             ax.set_xticks(range(values.min(), values.max() + 1, np.ptp(values) // 7 + 1))
         return values
     (codes, levels), (which, names) = pd.factorize(values), pd.factorize(rows.estimator)
-    _name_ticks(ax, [chart.level(chart.x, level) for level in levels], 0)
+    name_ticks(ax, [chart.level(chart.x, level) for level in levels], 0)
     ax.set_xlim(-0.5, len(levels) - 0.5)
     offsets = 0.6 * ((which + 0.5) / len(names) - 0.5) * (chart.x != "estimator")
     return pd.Series(codes + offsets, rows.index)
@@ -220,14 +209,29 @@ def _uncluttered(ax: Axes, curve: pd.DataFrame, simulated: pd.Series) -> pd.Data
     return curve if shows else curve.assign(finite=np.nan)
 
 
-def _theory(ax: Axes, curve: pd.DataFrame, colour: str, joined: bool) -> Legend:
+def _theory(ax: Axes, curve: pd.DataFrame, colour: str, joined: bool, dotted: bool) -> Legend:
+    """The population fit is `dotted` where the simulation has the solid line."""
     legend = {}
     for column, (label, line, marker) in _THEORY.items():
-        style: dict[str, Any] = {"ls": line} if joined else {"ls": "", "marker": marker, "ms": 7}
+        style: dict[str, Any] = {"ls": ":" if dotted and line == "-" else line}
+        if not joined:
+            style = {"ls": "", "marker": marker, "ms": 7}
         if curve[column].notna().any():
             ax.plot(curve.position, curve[column], color=colour, lw=0.9, **style)
             legend[label] = Line2D([], [], color=_GREY, **style)
     return legend
+
+
+def _banded(ax: Axes, series: pd.DataFrame, look: dict[str, Any]) -> Legend:
+    """A few markers tell the lines apart in greyscale, and every point in doubt has one."""
+    margin, colour = 1.96 * series.mcse, look["color"]
+    ax.fill_between(
+        series.position, series.value - margin, series.value + margin, color=colour, alpha=0.2, lw=0
+    )
+    ax.plot(series.position, series.value, color=colour)
+    is_marked = np.arange(len(series)) % -(-len(series) // 6) == 0
+    marked = series[is_marked | (series["flags"].map(_doubts) != "")]
+    return _simulated(ax, marked.assign(mcse=np.nan), look | {"ms": 0.8 * look["ms"]})
 
 
 def _simulated(ax: Axes, series: pd.DataFrame, look: dict[str, Any]) -> Legend:

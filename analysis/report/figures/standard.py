@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.report.figures.charts import Chart, read_chart
+from analysis.report.figures.charts import OF_DRAWS, Chart, read_chart
 from analysis.report.rows import RULES, filtered, measure_rows, thinned, varying
 from analysis.results.columns import further_measures
 from analysis.results.frames import Results
@@ -48,11 +48,13 @@ def standard_figures(results: Results) -> dict[str, Chart]:
     return charts
 
 
-def chart_for(results: Results, y: str | list[str], options: dict[str, Any]) -> Chart:
+def chart_for(results: Results, y: str | list[str] | None, options: dict[str, Any]) -> Chart:
     """A chart on the run's main axis. Other keys give up to three panels each, or are held."""
     if y == "model":
         return read_chart({"kind": "model"} | options)
-    where = dict(options.get("where", {}))
+    if options.get("kind") in OF_DRAWS:
+        return read_chart({"y": y} | options)
+    y, where = y or "bias", dict(options.get("where", {}))
     if y == "terms":
         where.setdefault(
             "estimator",
@@ -64,7 +66,7 @@ def chart_for(results: Results, y: str | list[str], options: dict[str, Any]) -> 
     if measures == ["coverage"] and rows.value.notna().any():
         where.setdefault("estimator", rows.estimator[rows.value.notna()].unique().tolist())
     options = {"y": measures, "x": _axes(results, rows)[0]} | options
-    by_estimator = options.get("kind", "points") != "points" and rows.estimator.nunique() > 1
+    by_estimator = options.get("kind") in ("terms", "heatmap") and rows.estimator.nunique() > 1
     if by_estimator:
         where.setdefault("estimator", rows.estimator.unique().tolist()[:6])
     estimands = "derivative" in rows and rows.derivative.nunique() > 1

@@ -87,14 +87,20 @@ def over_all_x(results: Results, focus: Focus) -> Iterator[str]:
     curves, place = best_curves(results, focus.curves), focus.named_place("h_rule", "x_rule")
     for rivals in _rival_curves(curves):
         # Several selectors are ranked among themselves, and then set against the one fixed fit.
-        chosen = rivals.h_rule.isin(results.chosen_rules)
-        contest = rivals[chosen] if chosen.sum() > 1 and (~chosen).sum() == 1 else rivals
+        # The oracle wins by its definition, so it is left out of their contest too.
+        chosen = rivals.h_rule.isin(results.chosen_rules) & (rivals.h_rule != "oracle")
+        fixed = ~rivals.h_rule.isin(results.chosen_rules)
+        contest = rivals[chosen] if chosen.sum() > 1 and fixed.sum() <= 1 else rivals
         ranking = rank(results, contest, series_names(contest), "mise")
         if len(ranking.names) > 1 and not _same_estimates(contest, "mise"):
             several = focus.curves[~focus.curves.h_rule.isin(results.chosen_rules)].estimator
             is_tuned = contest.estimator.isin(several[several.duplicated()]).any()
             tuned = ", with each fixed h at its best" if is_tuned else ""
-            tuned += ", among the rules that choose h" if len(contest) < len(rivals) else ""
+            tuned += (
+                ", among the rules that choose h from the data"
+                if len(contest) < len(rivals)
+                else ""
+            )
             scope = f"Over all x{' at ' + at(place) if place else ''}{tuned}"
             elsewhere = _elsewhere(results, ranking, "mise")
             yield f"{scope}, {_verdict(ranking, 'mise')} {elsewhere}".strip()

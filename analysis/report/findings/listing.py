@@ -29,5 +29,8 @@ class Findings(NamedTuple):
 
 def findings_of(results: Results) -> Findings:
     focus = focus_of(results)
-    claims = [text for kind in _KINDS for text in kind(results, focus)]
+    # A study that is summed up by its integrals leads with them, and not with one of its x.
+    leading = (*_KINDS[:2], comparisons.over_all_x) if focus.over_x else ()
+    kinds = dict.fromkeys([*leading, *_KINDS])
+    claims = [text for kind in kinds for text in kind(results, focus)]
     return Findings(claims, list(cautions(results)))

@@ -1,58 +1,63 @@
-"""A table as LaTeX, Markdown and CSV. Text stays text in each."""
+"""A table as Markdown, HTML and CSV. Text stays text in each."""
 
 import re
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from analysis.report.tables.latex_text import latex
-from analysis.report.tables.pivot import Entry, Table
+from analysis.report.tables.entries import Entry
+from analysis.report.tables.latex import to_latex
+from analysis.report.tables.table import Table
+from analysis.report.text import as_html, joined, rendered
 from analysis.results.files import to_csv
 
-_LONG = 40
-"""Rows past which a LaTeX table may break across pages."""
+
+class ShownTable(Table):
+    """A table that prints as Markdown, and shows itself in a notebook."""
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
+
+    def _repr_html_(self) -> str:
+        return str(templates().get_template("table.html").module.alone(self))
+
+    def to_markdown(self) -> str:
+        return to_markdown(self)
+
+    def to_latex(self, name: str = "results") -> str:
+        """A float with the label tab:NAME."""
+        return to_latex(self, name)
+
+    def to_csv(self) -> str:
+        return to_table_csv(self)
 
 
-def to_latex(table: Table, name: str) -> str:
-    """A float to \\input. It needs booktabs, and longtable if it is long."""
-    stub, spans, width = len(table.stub), table.spans, len(table.stub) + len(table.columns)
-    head = []
-    for level in spans[:-1]:
-        cells = [rf"\multicolumn{{{count}}}{{c}}{{{_heading(text)}}}" for text, count in level]
-        starts = [stub + 1 + sum(count for _, count in level[:k]) for k in range(len(level))]
-        rules = [
-            rf"\cmidrule(lr){{{at}-{at + count - 1}}}" for at, (_, count) in zip(starts, level)
-        ]
-        head += [" & ".join([""] * stub + cells) + r" \\", " ".join(rules)]
-    titles = [*table.stub, *(column[-1] for column in table.columns)]
-    head = [r"\toprule", *head, " & ".join(map(_heading, titles)) + r" \\", r"\midrule"]
-    body = []
-    for labels, entries, new_block in table.body():
-        if new_block:
-            body.append(r"\addlinespace")
-        body.append(" & ".join([*map(latex, labels), *map(_latex_number, entries)]) + r" \\")
-    label = rf"\caption{{{_heading(f'{table.caption} {table.notes}'.strip())}}}\label{{tab:{name}}}"
-    alignment = "@{}" + "l" * stub + "r" * (width - stub) + "@{}"
-    if len(table.rows) > _LONG:
-        lines = [
-            "% Needs the booktabs and longtable packages.",
-            rf"{{\scriptsize\setlength{{\tabcolsep}}{{3pt}}\begin{{longtable}}{{{alignment}}}",
-            *(label + r" \\", *head, r"\endfirsthead", *head, r"\endhead", *body),
-            r"\bottomrule\end{longtable}}",
-        ]
-    else:
-        lines = [
-            "% Needs the booktabs package.",
-            rf"\begin{{table}}[tbp]\centering{label}\smallskip\{_font_size(table)}",
-            rf"\setlength{{\tabcolsep}}{{3.5pt}}\begin{{tabular}}{{{alignment}}}",
-            *(*head, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"),
-        ]
-    return "\n".join(lines) + "\n"
+@cache
+def templates() -> Any:
+    import jinja2  # A run without a report should not wait for it.
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parents[1])
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["typeset"] = as_html
+    return environment
 
 
 def to_markdown(table: Table) -> str:
-    lines = [[_markdown(text) for text in line] for line in _lines(table)]
+    stub, blank = len(table.stub), [""] * (len(table.stub) + len(table.columns))
+    titles = [*table.stub, *(joined(*column, between=", ") for column in table.columns)]
+    lines = [list(map(_markdown, titles))]
+    for labels, entries, _, heading in table.lines():
+        if heading:
+            lines.append([f"*{_markdown(heading)}*", *blank[1:]])
+        numbers = [e._replace(error="") for e in entries] if table.errors_below else entries
+        lines.append([*map(_markdown, labels), *map(_markdown_number, numbers)])
+        if table.errors_below:
+            lines.append([*blank[:stub], *(_markdown(e.error and f"({e.error})") for e in entries)])
     widths = [max(3, *map(len, column)) for column in zip(*lines)]
-    stub = len(table.stub)
     lines.insert(1, ["-" * (w - 1) + ("-" if k < stub else ":") for k, w in enumerate(widths)])
     rows = [
         [
@@ -62,57 +67,54 @@ def to_markdown(table: Table) -> str:
         for line in lines
     ]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return "\n\n".join(filter(None, [_markdown(table.caption), grid, table.notes])) + "\n"
+    return (
+        "\n\n".join(filter(None, [_markdown(table.caption), grid, _markdown(table.notes)])) + "\n"
+    )
 
 
 def to_table_csv(table: Table) -> str:
-    """Errors, marks and failures get columns of their own, so that numbers stay numbers."""
-    columns = [(text, [labels[k] for labels, _ in table.rows]) for k, text in enumerate(table.stub)]
+    """Errors, marks, failures and bold get columns of their own, so that numbers stay numbers."""
+    labels = [[*row.panel, *row.labels] for row in table.rows]
+    titles = [*table.panel_titles, *table.stub]
+    columns = [(title, [str(row[k]) for row in labels]) for k, title in enumerate(titles)]
+    marked = {
+        header[-1]
+        for row in table.rows
+        for header, e in zip(table.columns, row.entries)
+        if e.is_best
+    }
     for k, header in enumerate(table.columns):
-        for part, suffix in (
-            ("value", ""),
-            ("error", " mcse"),
-            ("marks", " flags"),
-            ("failed", " failed"),
-        ):
-            texts = [getattr(entries[k], part) for _, entries in table.rows]
+        entries = [row.entries[k] for row in table.rows]
+        parts = {
+            "": [entry.plain[0] for entry in entries],
+            " mcse": [entry.plain[1] for entry in entries] if table.errors != "none" else [],
+            " flags": [entry.marks for entry in entries],
+            " failed": [entry.failed for entry in entries],
+            " best": [str(int(entry.is_best)) for entry in entries] if header[-1] in marked else [],
+        }
+        for suffix, texts in parts.items():
             if any(texts) or not suffix:
                 columns.append((", ".join(header) + suffix, texts))
     frame = pd.DataFrame({str(k): texts for k, (_, texts) in enumerate(columns)})
-    return to_csv(frame, [name for name, _ in columns])
+    return to_csv(frame, [str(name) for name, _ in columns])
 
 
-def _lines(table: Table) -> list[list[str]]:
-    header = [*table.stub, *(", ".join(column) for column in table.columns)]
-    return [header, *([*labels, *map(str, entries)] for labels, entries, _ in table.body())]
-
-
-def _font_size(table: Table) -> str:
-    """The largest size at which the table should fit a text width of about 16 cm."""
-    lines = [[*table.stub, *(column[-1] for column in table.columns)], *_lines(table)[1:]]
-    characters = sum(max(map(len, column)) + 1.5 for column in zip(*lines))
-    return "small" if characters < 95 else "footnotesize" if characters < 105 else "scriptsize"
-
-
-def _heading(text: str) -> str:
-    """With n, h and x in italics where they stand as symbols."""
-    return re.sub(r"(?<!\S)([nhx])(?= = |[.,]?$)", r"$\1$", latex(text))
-
-
-def _latex_number(entry: Entry) -> str:
-    def number(text: str) -> str:
-        return "$" + re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", text).replace("inf", r"\infty") + "$"
-
-    value, e, exponent = (entry.fraction or entry.value).partition("e")
-    if not value:
-        text = "--"
-    elif entry.error:
-        text = number(rf"{value}\ ({entry.error.partition('e')[0]}){e}{exponent}")
-    else:
-        text = number(value + e + exponent)
-    return text + latex(entry.marks + (entry.failed and f" [{entry.failed}]"))
+def _markdown_number(entry: Entry) -> str:
+    text = _markdown(str(entry))
+    return f"**{entry.shown}**{text.removeprefix(entry.shown)}" if entry.is_best else text
 
 
 def _markdown(text: str) -> str:
+    """TeX stays as it is, for the viewers that set mathematics, but it cannot open an HTML tag."""
+
+    def mathematics(source: str) -> str:
+        for sign, command in (r"\|", r"\Vert "), ("|", r"\vert "), ("<", r"\lt "):
+            source = source.replace(sign, command)
+        return source
+
+    return rendered(text, _literal, mathematics)
+
+
+def _literal(text: str) -> str:
     """Escape what Markdown would read as markup. An underscore within a word is not."""
     return re.sub(r"[\\`*<>|$&~]|\](?=[(\[])|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)

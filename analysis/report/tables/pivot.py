@@ -1,195 +1,228 @@
 """Pivot results into a table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from analysis.errors import StudyError
+from analysis.errors import StudyError, blaming, mapping
 from analysis.report.labels import label_of, level_texts, title
-from analysis.report.rows import RULES, measure_rows, require_columns, same_source, varying
-from analysis.report.specs import read_fields
-from analysis.results import flags
-from analysis.results.digits import fraction, significant, with_error
+from analysis.report.rows import (
+    RULES,
+    TooManyRowsError,
+    measure_rows,
+    require_columns,
+    same_source,
+    varying,
+)
+from analysis.report.specs import choice, read_fields, read_names, read_scale
+from analysis.report.tables.best import best_rows, can_be_ranked
+from analysis.report.tables.entries import Entry, entry, read_format
+from analysis.report.tables.table import ERRORS, Row, Table
+from analysis.report.text import has_tex, joined
+from analysis.results.digits import significant
 from analysis.results.frames import Results
+from estimators.inputs import unknown
 
-_NOTES = {
-    "(": "Monte Carlo standard errors are in round brackets.",
-    **{m.symbol or "[": f"{m.symbol} {m.note}".strip() for m in flags.MARKS.values()},
-}
-
-
-class Entry(NamedTuple):
-    """One number of a table."""
-
-    value: str = ""
-    error: str = ""
-    marks: str = ""
-    failed: str = ""
-    fraction: str | None = None
-
-    def __str__(self) -> str:
-        error, failed = self.error and f" ({self.error})", self.failed and f" [{self.failed}]"
-        return f"{self.fraction or self.value or '–'}{error}{self.marks}{failed}"
-
-
-@dataclass
-class Table:
-    caption: str
-    stub: list[str]
-    """The titles of the columns that label the rows."""
-    columns: list[tuple[str, ...]]
-    """Each column's titles, from the top level down."""
-    rows: list[tuple[list[str], list[Entry]]]
-
-    @property
-    def notes(self) -> str:
-        text = "".join(str(entry) for _, entries in self.rows for entry in entries)
-        return " ".join(note for mark, note in _NOTES.items() if mark in text)
-
-    @property
-    def spans(self) -> list[list[tuple[str, int]]]:
-        """For each level of the header, its titles and how many columns each covers."""
-        depth = len(self.columns[0])
-        return [
-            [
-                (key[-1], len(list(run)))
-                for key, run in groupby(c[: level + 1] for c in self.columns)
-            ]
-            for level in range(depth)
-        ]
-
-    def body(self) -> Iterator[tuple[list[str], list[Entry], bool]]:
-        """Rows with repeated labels left blank, and whether each opens a new block."""
-        previous: list[str] = []
-        for labels, entries in self.rows:
-            same = next(
-                (k for k, pair in enumerate(zip(labels, previous)) if pair[0] != pair[1]), 0
-            )
-            yield (
-                [""] * same + labels[same:],
-                entries,
-                bool(previous) and not same and len(labels) > 1,
-            )
-            previous = labels
+Key = tuple[Any, ...]
+_MOST_ENTRIES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Pivot:
-    """A table as a paper file describes it."""
+    """A table as a paper file describes it. See docs/papers.md."""
 
     values: list[str]
     rows: list[str] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)
+    panels: list[str] = field(default_factory=list)
     where: dict[str, Any] = field(default_factory=dict)
     difference: list[str] = field(default_factory=list)
-    scale: float = 1.0
+    scale: float | dict[str, float] = 1.0
+    format: str | dict[str, str] | None = None
+    errors: str = "brackets"
+    bold: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     caption: str = ""
 
+    def name(self, key: str) -> str:
+        return self.labels.get(key.removesuffix("_rule"), title(key))
+
+    def scale_of(self, measure: str) -> float:
+        if isinstance(self.scale, dict):
+            return self.scale.get(measure, 1)
+        # With no error among the measures, the scale can only be meant for the rest, as per cents.
+        scaled = [value for value in self.values if label_of(value).in_units_of_y] or self.values
+        return self.scale if measure in scaled else 1
+
+    def format_of(self, measure: str) -> str | None:
+        return self.format.get(measure) if isinstance(self.format, dict) else self.format
+
 
 def read_pivot(value: Any, key: str) -> Pivot:
-    settings = read_fields(key, value, Pivot)
-    if not settings.get("values"):
-        raise StudyError(f"{key}.values: list the measures to show, such as [bias, mse]")
-    return Pivot(**settings)
-
-
-def entry(row: Any, scale: float = 1.0, as_fraction: bool = False) -> Entry:
-    """From a row with `value`, `mcse` and `flags`."""
-    value = row.value * scale
-    if pd.isna(row.mcse):
-        text = (
-            str(int(value))
-            if float(value).is_integer() and abs(value) < 1e15
-            else significant(value, 5)
+    def for_all_or_each(read: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
+        return lambda key, value: (
+            {name: read(f"{key}.{name}", entry) for name, entry in mapping(key, value).items()}
+            if isinstance(value, dict)
+            else read(key, value)
         )
-        made = Entry(text, fraction=fraction(value) if as_fraction else None)
-    else:
-        made = Entry(*with_error(value, row.mcse * abs(scale)))
-    failures, marks = getattr(row, "failures", 0), flags.symbols(row.flags)
-    share = 100 * failures / row.replications if failures else 0
-    digits = 2 if share < 99 else 6
-    return made._replace(marks=marks, failed=f"{significant(share, digits)}%" if failures else "")
+
+    readers = {
+        **dict.fromkeys(("values", "rows", "columns"), read_names),
+        "scale": for_all_or_each(read_scale),
+        "format": for_all_or_each(read_format),
+        "errors": choice(*ERRORS),
+        "bold": lambda key, value: value if isinstance(value, bool) else read_names(key, value),
+    }
+    settings = read_fields(key, value, Pivot, readers)
+    if not (values := settings.get("values")):
+        raise StudyError(f"{key}.values: list the measures to show, such as [bias, mse]")
+    if isinstance(bold := settings.get("bold"), bool):
+        settings["bold"] = list(filter(can_be_ranked, values)) if bold else []
+    for name in "scale", "format", "bold":
+        for measure in settings[name] if isinstance(settings.get(name), dict | list) else ():
+            if measure not in values:
+                raise StudyError(f"{key}.{name}: among its values, {unknown(measure, values)}")
+    spec = Pivot(**settings)
+    for measure in spec.bold:
+        if spec.difference or not can_be_ranked(measure):
+            what = "a difference" if spec.difference else measure
+            raise StudyError(f"{key}.bold: no value of {what} is the best")
+    placed = [RULES.get(name, name) for name in (*spec.panels, *spec.rows, *spec.columns)]
+    if twice := [name for name in placed if placed.count(name) > 1]:
+        name = twice[0].removesuffix("_rule")
+        raise StudyError(f"{key}: {name} can be in only one of rows, columns and panels")
+    return spec
 
 
 def pivot(results: Results, spec: Pivot) -> Table:
     """Keys that vary and are not placed join the rows, so that no number is dropped or averaged."""
-    frames = {
-        value: measure_rows(results, value, spec.difference, spec.where, spec.values)
-        for value in spec.values
-    }
-    same_source(list(frames.values()), spec.values)
+    with blaming("values", unless=("where", "difference")):
+        frames = {
+            value: measure_rows(results, value, spec.difference, spec.where, spec.values)
+            for value in spec.values
+        }
+        same_source(list(frames.values()), spec.values)
     first = frames[spec.values[0]]
-    rows, columns = ([RULES.get(key, key) for key in keys] for keys in (spec.rows, spec.columns))
-    free = varying(first, results.factors)
-    if first.estimator.nunique() > 1:
+    panels, rows, columns = _placed(first, results.factors, spec)
+    entries = _entries(frames, [*panels, *rows, *columns], results.factors, spec)
+    depth = len(panels) + len(rows)
+    down, across = _in_order([k[:depth] for k in entries]), _in_order([k[depth:] for k in entries])
+    if len(down) * len(across) > _MOST_ENTRIES:
+        raise TooManyRowsError(f"where: the table has over {_MOST_ENTRIES:,} entries; narrow it")
+    texts = {key: level_texts(first[key].unique().tolist()) for key in panels + rows + columns}
+    texts["estimator"] = {}
+
+    def label(key: str, value: Any) -> str:
+        return spec.labels.get(str(value), texts[key].get(value, str(value)))
+
+    def heading(key: str, value: Any) -> str:
+        """A number does not say by itself what it is."""
+        text = label(key, value)
+        is_number = text[:1] in "-0123456789" and not has_tex(text)
+        return joined(spec.name(key), " = ", text) if is_number else text
+
+    headers = [tuple(map(heading, columns, key)) for key in across]
+    if len(spec.values) > 1 or not columns:
+        headers = [(*header, spec.name(key[-1])) for header, key in zip(headers, across)]
+    body = [
+        Row(
+            list(map(label, rows, key[len(panels) :])),
+            [entries.get(key + other, Entry()) for other in across],
+            tuple(map(label, panels, key)),
+            joined(*map(heading, panels, key), between=", "),
+        )
+        for key in down
+    ]
+    stub, panel_titles = list(map(spec.name, rows)), list(map(spec.name, panels))
+    remarks = _remarks(frames, spec, any(entry.is_best for entry in entries.values()))
+    layout = panel_titles, spec.errors, remarks, bool(spec.format)
+    return Table(_caption(spec), stub, headers, body, *layout)
+
+
+def _placed(frame: pd.DataFrame, factors: list[str], spec: Pivot) -> list[list[str]]:
+    """The keys of the panels, of the rows and of the columns."""
+    placed = []
+    for name in "panels", "rows", "columns":
+        placed.append([RULES.get(key, key) for key in getattr(spec, name)])
+        with blaming(name):
+            require_columns(frame, placed[-1])
+    panels, rows, columns = placed
+    free = varying(frame, factors)
+    if frame.estimator.nunique() > 1:
         free.append("estimator")
     free += [
         key
         for key in ("measure", "baseline_h_rule")
-        if key in first and first.duplicated([*free, "estimator"]).any()
+        if key in frame and frame.duplicated([*free, "estimator"]).any()
     ]
-    if "x_range" in first and "x_range" not in free and first.x_range.nunique() > 1:
+    if "x_range" in frame and "x_range" not in free and frame.x_range.nunique() > 1:
         free.append("x_range")
-    rows = [key for key in free if key not in rows + columns] + rows or ["estimator"]
-    for frame in frames.values():
-        require_columns(frame, rows + columns)
-    texts = {
-        key: {v: v for v in first[key]}
-        if key == "estimator"
-        else level_texts(first[key].unique().tolist())
-        for key in rows + columns
-    }
+    rows = [key for key in free if key not in panels + rows + columns] + rows
+    # A table of one row is labelled by a key that has only one value.
+    spare = (k for k in ("estimator", "n", "h_rule") if k in frame and k not in panels + columns)
+    return [panels, rows or [next(spare, "estimator")], columns]
 
-    def name(key: str) -> str:
-        return spec.labels.get(key.removesuffix("_rule"), title(key))
 
-    def label(key: str, value: Any, top: bool = False) -> str:
-        text = spec.labels.get(str(value), texts[key].get(value, str(value)))
-        return f"{name(key)} = {text}" if top and text[:1] in "-0123456789" else text
-
-    entries: dict[tuple[Any, ...], Entry] = {}
-    # With no error among the measures, the scale can only be meant for the rest, as for per cents.
-    scaled = [value for value in spec.values if label_of(value).in_units_of_y] or spec.values
-    for position, (value, frame) in enumerate(frames.items()):
-        scale = spec.scale if value in scaled else 1
-        keys = frame[rows + columns].itertuples(index=False, name=None)
-        is_leading = value.endswith(("_leading", "_term"))
-        for key, row in zip(keys, frame.itertuples()):
-            if (*key, value) in entries:
-                raise StudyError(f"two rows have {dict(zip(rows + columns, key))}; add a `where`")
-            made = entry(row, scale, is_leading and scale == 1)
+def _entries(
+    frames: dict[str, pd.DataFrame], keys: list[str], factors: list[str], spec: Pivot
+) -> dict[Key, Entry]:
+    """By the values of the keys, and then the measure."""
+    entries: dict[Key, Entry] = {}
+    for position, (measure, frame) in enumerate(frames.items()):
+        scale, form = spec.scale_of(measure), spec.format_of(measure)
+        simple = measure.endswith(("_leading", "_term")) and scale == 1
+        made = [entry(row, scale, form, simple) for row in frame.itertuples()]
+        best = np.zeros(len(frame), dtype=bool)
+        if measure in spec.bold:
+            printed = pd.Series([float(one.plain[0] or "nan") for one in made], frame.index)
+            best = best_rows(frame, measure, printed / scale, factors)
+        for key, one, is_best in zip(frame[keys].itertuples(index=False, name=None), made, best):
+            if (*key, measure) in entries:
+                raise TooManyRowsError(f"two rows have {dict(zip(keys, key))}; add a `where`")
             # Marks stand beside the first measure, and beside another only if its own differ.
             shown = entries.get((*key, spec.values[0]), Entry())
-            same = (made.marks, made.failed) == (shown.marks, shown.failed)
-            if position and (same or not made.value):
-                made = made._replace(marks="", failed="")
-            entries[*key, value] = made
-    down = _in_order([key[: len(rows)] for key in entries])
-    across = _in_order([key[len(rows) :] for key in entries])
-    headers = [tuple(label(*pair, True) for pair in zip(columns, key)) for key in across]
-    if len(spec.values) > 1 or not columns:
-        headers = [(*header, name(key[-1])) for header, key in zip(headers, across)]
-    body = [
-        (
-            [label(*pair) for pair in zip(rows, key)],
-            [entries.get(key + other, Entry()) for other in across],
-        )
-        for key in down
-    ]
-    caption = spec.caption or ", ".join(map(name, spec.values)) + "."
+            if position and (one.afterword == shown.afterword or not one.value):
+                one = one._replace(marks="", failed="")
+            error = one.error if spec.errors in ("brackets", "below") else ""
+            entries[*key, measure] = one._replace(error=error, is_best=bool(is_best))
+    return entries
+
+
+def _caption(spec: Pivot) -> str:
+    def names(measures: list[str]) -> str:
+        return joined(*map(spec.name, measures), between=", ")
+
+    sentences = [spec.caption or joined(names(spec.values), ".")]
     if spec.difference and not spec.caption:
-        caption += f" Paired differences, {' − '.join(spec.difference)}."
-    if spec.scale != 1:
-        which = "Values" if scaled == spec.values else f"Values of {', '.join(map(name, scaled))}"
-        caption += f" {which} are multiplied by {spec.scale:g}."
-    return Table(caption, [name(key) for key in rows], headers, body)
+        sentences.append(f"Paired differences, {' − '.join(spec.difference)}.")
+    for scale in dict.fromkeys(map(spec.scale_of, spec.values)):
+        scaled = [measure for measure in spec.values if spec.scale_of(measure) == scale]
+        which = "Values" if scaled == spec.values else joined("Values of ", names(scaled))
+        if scale != 1:
+            sentences.append(joined(which, f" are multiplied by {scale:g}."))
+    return joined(*sentences, between=" ")
 
 
-def _in_order(keys: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+def _remarks(frames: dict[str, pd.DataFrame], spec: Pivot, has_bold: bool) -> str:
+    largest = []
+    for measure, frame in frames.items() if spec.errors == "caption" else ():
+        error = frame.mcse.max() * spec.scale_of(measure)
+        if not pd.isna(error):
+            is_percent = (spec.format_of(measure) or "").endswith("%")
+            text = f"{significant(100 * error, 2)}%" if is_percent else significant(error, 2)
+            largest.append(joined(f"{text} for ", spec.name(measure)) if len(frames) > 1 else text)
+    listed = joined(joined(*largest[:-1], between=", "), *largest[-1:], between=" and ")
+    return joined(
+        "The best in each setting is in bold." if has_bold else "",
+        listed and joined("The largest Monte Carlo standard error is ", listed, "."),
+        between=" ",
+    )
+
+
+def _in_order(keys: list[Key]) -> list[Key]:
     """Distinct keys, nested level by level in order of first appearance."""
     ranks = [
         {value: rank for rank, value in enumerate(dict.fromkeys(level))} for level in zip(*keys)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.report.rows import beside_published, excerpt, named_pairs, sharpest, varying
-from analysis.report.tables.pivot import Pivot, Table, pivot
+from analysis.report.tables.pivot import Pivot, pivot
+from analysis.report.tables.table import Table
 from analysis.results import flags
 from analysis.results.columns import further_measures
 from analysis.results.frames import Results

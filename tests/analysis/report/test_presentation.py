@@ -16,7 +16,6 @@ from matplotlib.text import Text
 import sim
 from analysis import cli
 from analysis.report.description import methods_paragraph
-from analysis.report.figures.canvas import STYLE
 from analysis.report.figures.drawing import draw
 from analysis.report.figures.standard import standard_figures
 from analysis.report.tables.formats import to_markdown
@@ -47,18 +46,13 @@ def test_names_stay_text(awkward):
     assert [path.name for path in awkward.parent.iterdir()] == ["run"]
 
 
-def test_latex_tables_compile(awkward, tmp_path):
-    if not shutil.which("pdflatex"):
-        pytest.skip("pdflatex is not installed")
+def test_latex_tables_compile(awkward, tmp_path, pdflatex):
     inputs = "\n".join(
         rf"\input{{{path}}}\clearpage" for path in (awkward / "tables").glob("*.tex")
     )
-    preamble = r"\documentclass{article}\usepackage[margin=2cm]{geometry}\usepackage{booktabs}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,longtable}"
     (tmp_path / "all.tex").write_text(rf"{preamble}\begin{{document}}{inputs}\end{{document}}")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout
-    assert "Overfull" not in done.stdout
+    pdflatex(tmp_path / "all.tex")
 
 
 @pytest.mark.slow
@@ -126,7 +120,7 @@ def test_no_text_overlaps_or_is_clipped(settings):
     for name, chart in standard_figures(results).items():
         figure = draw(results, chart).figure
         canvas = FigureCanvasAgg(figure)
-        with matplotlib.rc_context(STYLE):
+        with matplotlib.rc_context(figure.style):
             canvas.draw()
         renderer = canvas.get_renderer()
         texts = [text for legend in figure.legends for text in legend.findobj(Text)]
@@ -182,7 +176,7 @@ def test_published_figures_stand_beside_their_own_cells():
     published = {"values": {"local_linear": {"mse": [1, 2]}}}
     results = sim.run(x=[0.3, 0.6], published=published, replications=5)
     table = standard_tables(results)["published"]
-    assert [(labels[0], entries[1].value) for labels, entries in table.rows] == [
+    assert [(labels[0], entries[1].value) for labels, entries, *_ in table.rows] == [
         ("0.3", "1"),
         ("0.6", "2"),
     ]
@@ -190,7 +184,7 @@ def test_published_figures_stand_beside_their_own_cells():
 
 def test_the_gap_is_split_into_parts_that_add_up():
     results = sim.run("density_tilt", n=1000, h=0.1, estimators="local_linear", replications=2000)
-    row, (_, entries) = results.summary.iloc[0], standard_tables(results)["gaps"].rows[0]
+    row, (_, entries, *_) = results.summary.iloc[0], standard_tables(results)["gaps"].rows[0]
     expected = [row.bias_refined, 1 / 300, 561 / 168500 - 1 / 300]
     expected += [row.bias_finite - 561 / 168500, row.bias_refined - row.bias_finite]
     assert [float(entry.value) for entry in entries] == pytest.approx(expected, abs=5e-7)

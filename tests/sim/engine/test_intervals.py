@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import sim
-from analysis.report.tables.formats import to_latex
+from analysis.report.tables.latex import to_latex
 from analysis.report.tables.standard import standard_tables
 from estimators import local_polynomial
 

@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,7 @@ import yaml
 from numpy.testing import assert_allclose
 
 import sim
+from analysis import cli
 
 MINE = ["--config-dir", ".", "+paper=mine", "output=out"]
 PAPER = """\
@@ -56,14 +58,146 @@ def test_a_users_paper(smoothsim, write):
         ("study: tilt", "study: tild", "figures.gap.study: 'tild'"),
         ("scale: 1000", "scal: 1000", "tables.mise: the key 'scal'"),
         ("h: 0.1", "h: -1", "studies.tilt: h: must be positive"),
-        ("values: [mise]", "values: [mize]", "tables.mise: the measure 'mize'"),
-        ("scale: 1000", "labels: {local_linar: LL}", "tables.mise: labels: 'local_linar' names no"),
-        ("{n: 200}", "{n: 300}", "figures.map: where: no row has n = 300"),
+        ("values: [mise]", "values: [mize]", "tables.mise.values: the measure 'mize'"),
+        ("values: [mise]", "values: [median_ise]", "values: the measure (the study must list"),
+        ("values: [mise]", "values: [mise, bias]", "tables.mise.values: mise, bias come from"),
+        ("values: [mise]", "values: [mean_steps]", "tables.mise.values: the measure 'mean_steps'"),
+        ("scale: 1000", "labels: {local_linar: LL}", "tables.mise.labels: 'local_linar' names no"),
+        ("scale: 1000", "labels: {mise: {tex: '$x'}}", "tables.mise.labels.mise: the TeX '$x'"),
+        ("scale: 1000", "labels: {mise: {tex: '5%'}}", "tables.mise.labels.mise: the TeX '5%'"),
+        ("scale: 1000", "format: 3f", "tables.mise.format: must be a format"),
+        ("scale: 1000", "format: {mse: .3f}", "tables.mise.format: among its values, 'mse'"),
+        ("scale: 1000", "bold: [mse]", "tables.mise.bold: among its values, 'mse'"),
+        ("scale: 1000", "errors: above", "tables.mise.errors: 'above'"),
+        ("scale: 1000", "panels: [desing]", "tables.mise.panels: the column 'desing'"),
+        ("scale: 1000", "panels: [n]", "tables.mise: n can be in only one"),
+        ("scale: 1000", "where: {flagz: a}", "tables.mise.where: the column 'flagz'"),
+        ("{n: 200}", "{n: 300}", "figures.map.where: no row has n = 300"),
+        ("x: design,", "x: desing,", "figures.map.x: the column 'desing'"),
+        ("local_linear]}", "local_cubic]}", "figures.gap.difference: local_constant and"),
+        ("y: bias,", r"xlabel: '$\sqrrt{x}$',", "figures.gap.xlabel: a figure cannot set"),
+        ("figures:", "figures:\n  b: {study: tilt, kind: box, y: mse}", "figures.b.y: in a box"),
+        (
+            "figures:",
+            "figures:\n  b: {study: tilt, kind: box, y: h}",
+            "figures.b.y: no h is chosen",
+        ),
+        ("figures:", "figures:\n  b: {study: tilt, kind: box, y: ise}", "need a grid of x"),
+        ("figures:", "figures:\n  z: {study: tilt, kind: zip}", "figures.z.kind: zip shows interv"),
+        ("figures:", "figures:\n  l: {study: main, kind: lines, x: design}", "figures.l.x: kind"),
+        ("figures:", "figures:\n  m: {study: main, kind: model}", "figures.m.where: a figure of"),
+        ("figures:", "numbers: {a: {study: tilt, value: mse}}\nfigures:", "differ in design.par"),
+        (
+            "figures:",
+            "numbers: {a: {study: tilt, value: coverage, where: {estimator: local_linear, "
+            "design.params.tilt: 1}}}\nfigures:",
+            "numbers.a.value: coverage is empty",
+        ),
+        ("figures:", "style: {font.sise: 9}\nfigures:", "style: the key 'font.sise'"),
+        ("figures:", "style: {font.size: big}\nfigures:", "style.font.size: "),
+        ("figures:", "style: {font.family: Nonesuch}\nfigures:", "style.font.family: no font"),
+        ("figures:", "style: {text.usetex: true}\nfigures:", "style.text.usetex: "),
+        ("figures:", "style: {backend: pdf}\nfigures:", "style.backend: "),
+        ("figures:", "style: http://127.0.0.1:9/a\nfigures:", "style: is a URL"),
+        ("figures:", "style: ggplott\nfigures:", "did you mean ggplot"),
+        ("design: [uniform, tilt]", "m: {a: {}, b: {nn: 5}}", "regression=sine, m=b: nn: the key"),
+        ("design: [uniform, tilt]", "m: {a: {regression: sine}}", "sweep.m.a.regression: another"),
+        ("design: [uniform, tilt]", "bias: {a: {seed: 2}}", "sweep.bias: its bundles become"),
     ],
 )
-def test_mistakes_in_a_paper_are_named(smoothsim, write, old, new, words):
+def test_mistakes_in_a_paper_are_named_before_any_work(smoothsim, write, old, new, words):
     write("paper/mine.yaml", PAPER.replace(old, new))
-    assert words in smoothsim("--config-dir", ".", "+paper=mine", "replications=9", status=1).err
+    assert words in smoothsim(*MINE, "replications=9", status=1).err
+    assert not Path("out").exists()
+
+
+def test_what_only_the_simulation_decides_is_not_refused(smoothsim, write):
+    write("stepping.py", "def fit(x, y, at, h): return {'value': at, 'steps': 3}")
+    write(
+        "paper/mine.yaml",
+        """\
+studies:
+  a:
+    x: [0, 0.5]
+    n: [50, 99]
+    estimators: [local_linear, {degree: 0, h: cv}, {_target_: stepping.fit}]
+tables:
+  edge: {values: [bias, mean_steps], where: {flags: boundary}}
+  slopes: {values: [slope]}
+numbers:
+  one: {value: x, where: {estimator: local_linear, n: 99, bias_order: 2, truth: 0.25}, format: .1f}
+""",
+    )
+    smoothsim(*MINE, "replications=5", "figures=false")
+    assert r"{\ensuremath{0.5}}" in Path("out/numbers.tex").read_text()
+
+
+BUNDLED = """\
+studies:
+  a:
+    noise.sd: 2
+    sweep:
+      seed: [1, 2]
+      model:
+        calm: {regression: sine, noise.sd: 0.1}
+        1e3: {noise: {name: laplace, sd: 0.5}, n: 30}
+        plain:
+tables:
+  t: {values: mse, panels: [model], labels: {calm: {tex: '${\\sigma}_1$'}}}
+"""
+
+
+def test_a_bundle_sets_several_keys_under_one_name(smoothsim, write):
+    write("paper/mine.yaml", BUNDLED)
+    smoothsim(*MINE, "replications=20", "figures=false")
+    results = study_of("a")
+    assert results.factors == ["seed", "model"]
+    expected = {
+        "calm": {"regression": "sine", "noise": {"sd": 0.1}},
+        "1e3": {"noise": {"name": "laplace", "sd": 0.5}, "n": 30},
+        "plain": {"noise": {"sd": 2}},
+    }
+    for name, settings in expected.items():
+        rows = results.summary[(results.summary.model == name) & (results.summary.seed == 2)]
+        assert (
+            rows.mse.tolist() == sim.run(**settings, seed=2, replications=20).summary.mse.tolist()
+        )
+    assert r"\itshape ${\sigma}_1$" in Path("out/tables/t.tex").read_text()
+
+    smoothsim(*MINE, "replications=20", "figures=false", "n=40", "noise.sd=3")
+    assert {(c["n"], c["noise"]["sd"]) for c in study_of("a").configs} == {(40, 3)}
+    smoothsim(*MINE, "replications=20", "figures=false", "model=calm")
+    assert set(study_of("a").summary.model) == {"calm"}
+
+
+def test_a_style_file_travels_with_the_paper(smoothsim, write, tmp_path):
+    write("paper/mine.yaml", "studies: {a: {}}\nfigures: {f: {}}\nstyle: house.mplstyle")
+    write("paper/house.mplstyle", "\ufeffaxes.prop_cycle: cycler(color=['123456', 'abcdef'])\r\n")
+    smoothsim(*MINE, "replications=20", "svg=true")
+    drawn = Path("out/figures/f.svg").read_bytes()
+    assert b"#123456" in drawn
+    shutil.rmtree("paper")
+    Path("out/figures/f.svg").unlink()
+    assert cli.main(["out", "--svg"]) == 0
+    assert Path("out/figures/f.svg").read_bytes() == drawn
+
+    write("paper/mine.yaml", "studies: {a: {}}\nfigures: {f: {}}\nstyle: house.mplstyle")
+    write("paper/house.mplstyle", "axes.facecolor: fedcba")
+    smoothsim(*MINE, "replications=20", "svg=true")
+    assert b"#fedcba" in Path("out/figures/f.svg").read_bytes()
+    for line, words in ("font.sise: 9", "Bad key font.sise"), ("backend: pdf", "style.backend"):
+        write("paper/house.mplstyle", line)
+        assert words in smoothsim(*MINE, status=1).err
+
+
+@pytest.mark.slow
+def test_the_shipped_manuscript_compiles_untouched(smoothsim, pdflatex):
+    smoothsim("+paper=bandwidth_selectors", "replications=150", "n_jobs=1", "output=out")
+    pdflatex(Path("out/manuscript.tex"))
+    assert "undefined" not in pdflatex(Path("out/manuscript.tex"))
+    main = study_of("main").integrated.query("model == 'sine' and n == 800 and estimator == 'cv'")
+    quoted = rf"{{sine-cv}}\endcsname{{\ensuremath{{{main.mise_ratio.item():.2f}}}}}"
+    assert quoted in Path("out/numbers.tex").read_text()
 
 
 @pytest.mark.slow

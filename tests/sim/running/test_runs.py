@@ -88,6 +88,7 @@ def test_a_new_engine_or_a_damaged_checkpoint_is_not_trusted(smoothsim, monkeypa
     smoothsim(*STUDY, "replications=700", "output=run")
     assert simulated("run") == 1400
     monkeypatch.setattr("sim.running.simulation.ENGINE", "another")
+    monkeypatch.setattr("sim.running.checkpoint.ENGINE", "another")
     smoothsim(*STUDY, "replications=800", "output=run")
     assert simulated("run") == 1600
 

@@ -1,0 +1,123 @@
+"""Which rows of results a figure shows, and in which panels. Nothing is drawn here."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError, blaming
+from analysis.report.figures.charts import OF_DRAWS, Chart
+from analysis.report.rows import (
+    RULES,
+    TooManyRowsError,
+    filtered,
+    measure_rows,
+    require_columns,
+    same_source,
+    varying,
+)
+from analysis.results.frames import Results
+
+_MOST_PANELS = 24
+
+
+class Layout(NamedTuple):
+    rows: pd.DataFrame
+    keys: list[str]
+    """By which they are split."""
+    panels: list[dict[str, Any]]
+    """The values of those in each panel."""
+
+
+def lay_out(results: Results, chart: Chart) -> Layout:
+    with blaming("y", unless=("where", "difference", "kind")):
+        frames = [_rows(results, chart, y).assign(measure=y) for y in chart.y]
+        same_source(frames, chart.y)
+    rows = pd.concat(frames, ignore_index=True)
+    rows = rows.assign(value=rows.value.mask(np.isinf(rows.value)), exact_value=rows.value)
+    axes = [] if chart.kind == "zip" else [key for key in (chart.x, chart.by) if key]
+    for name, key in zip(("x", "by"), axes):
+        with blaming(name):
+            require_columns(rows, [key, RULES.get(key, key)])
+    if chart.kind in ("lines", "terms") and rows[chart.x].dtype.kind == "O":
+        raise StudyError(f"x: kind: {chart.kind} needs numbers across, and {chart.x} has names")
+    if chart.x == "h" and chart.kind not in OF_DRAWS:
+        # Against h, a chosen bandwidth is a series of its own, at the mean of those chosen.
+        mixed = rows.groupby("estimator").h_rule.transform("nunique") > 1
+        apart = mixed & rows.h_rule.isin(results.chosen_rules)
+        rows.loc[apart, "estimator"] += " (" + rows.h_rule[apart] + ")"
+    by_measure = rows.groupby("measure").value
+    rows = rows.assign(lowest=by_measure.transform("min"), highest=by_measure.transform("max"))
+    side_by_side = chart.kind in ("points", "lines", "box")
+    one_a_panel = ["measure"] if side_by_side else ["measure", "estimator"]
+    keys = _panel_keys(results, chart, rows, [RULES.get(key, key) for key in axes], one_a_panel)
+    return Layout(rows, keys, _split(rows, keys))
+
+
+def model_frames(results: Results, chart: Chart) -> list[pd.DataFrame]:
+    """The model, one sample and its fits, of the one study that a chart of the model picks."""
+    filtered(results.summary, chart.where)  # To refuse a key or a value that is not there.
+    where = {k: v for k, v in chart.where.items() if k in (*results.factors, "estimator")}
+    frames = results.model, results.example, results.example_fits
+    model, sample, fits = (filtered(frame, where, strict=False) for frame in frames)
+    if model.x.duplicated().any() or model.empty:
+        raise StudyError("where: a figure of the model shows one job of a sweep; pick it here")
+    return [model, sample, fits]
+
+
+def rows_of(rows: pd.DataFrame, panel: dict[str, Any]) -> pd.DataFrame:
+    keep = pd.Series(True, rows.index)
+    for key, value in panel.items():
+        match = rows[key] == value
+        if key == "h_rule":
+            counts = rows.groupby("estimator").h_rule.transform("nunique")
+            match |= (counts == 1) & (counts.max() > 1)
+        keep &= match
+    return rows[keep]
+
+
+def _rows(results: Results, chart: Chart, y: str) -> pd.DataFrame:
+    if chart.kind == "box":
+        at_each_x = {"x", "x_rule"} & {chart.x, *chart.panels, *chart.where}
+        of_curves = y == "ise" or (y == "h" and len(results.integrated) and not at_each_x)
+        rows = measure_rows(results, "mise" if of_curves else "bias", where=chart.where)
+        if y == "h" and (rows := rows[rows.h_rule.isin(results.chosen_rules)]).empty:
+            raise StudyError("y: no h is chosen from the data there")
+        return rows
+    rows = measure_rows(results, y, chart.difference, chart.where)
+    if chart.kind == "zip" and (rows := rows[rows.value.notna()]).empty:
+        raise StudyError("kind: zip shows intervals, and no estimator there has any")
+    return rows
+
+
+def _panel_keys(
+    results: Results, chart: Chart, rows: pd.DataFrame, axes: list[str], more: list[str]
+) -> list[str]:
+    """The keys named as panels, then every other that would put two numbers in one place."""
+    named = [RULES.get(key, key) for key in chart.panels]
+    with blaming("panels"):
+        require_columns(rows, named)
+    others = [key for key in ("derivative", *more) if key in rows and rows[key].nunique() > 1]
+    return [
+        key
+        for key in dict.fromkeys([*named, *others, *varying(rows, results.factors, axes)])
+        if key not in axes
+    ]
+
+
+def _split(rows: pd.DataFrame, keys: list[str]) -> list[dict[str, Any]]:
+    """The values of the keys in each panel. An estimator's only h is no reason for a panel."""
+    several = rows.groupby("estimator").h_rule.transform("nunique") > 1
+    levels = [
+        (rows[several] if key == "h_rule" and several.any() else rows)[key].unique().tolist()
+        for key in keys
+    ]
+    possible = (dict(zip(keys, values)) for values in itertools.product(*levels))
+    filled = (panel for panel in possible if len(rows_of(rows, panel)))
+    panels = list(itertools.islice(filled, _MOST_PANELS + 1))
+    if len(panels) > _MOST_PANELS:
+        raise TooManyRowsError(
+            f"{' and '.join(keys)} need over {_MOST_PANELS} panels; narrow them with `where`"
+        )
+    return panels

@@ -1,0 +1,158 @@
+"""Read a paper file, and turn each of its studies into jobs."""
+
+import itertools
+import math
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from analysis.errors import StudyError, blaming, check_name, mapping
+from analysis.report.exhibits import Exhibits, read_exhibits
+from analysis.results.columns import is_column
+from sim.config.catalogue import read
+from sim.config.composition import Composer, Job
+from sim.config.overrides import DELETE, MAX_JOBS, Override
+from sim.study.axes import entries
+from sim.study.control import CONTROL_KEYS, Control, build_control
+from sim.study.settings import KEYS
+
+Bundles = dict[str, dict[str, Any]]
+"""Settings that are swept together, by the name that the results give them."""
+
+
+@dataclass
+class Paper:
+    path: Path
+    content: dict[str, Any]
+    """The paper file, with the overrides written into its studies."""
+    exhibits: Exhibits
+    control: Control
+    jobs: dict[str, list[Job]]
+    """For each study."""
+
+
+def read_paper(composer: Composer, name: str, overrides: list[Override]) -> Paper:
+    """An override applies to every study, or as `studies.NAME.KEY=VALUE` to one, which wins."""
+    path = composer.catalogue.find("paper", name)
+    content = read(path)
+    exhibits = read_exhibits(content)
+    studies = {
+        str(name): deepcopy(mapping(f"studies.{name}", settings or {}))
+        for name, settings in content["studies"].items()
+    }
+    for override in overrides:
+        if override.swept:
+            raise StudyError(f"{override.key}: a paper's sweeps belong in its file")
+    controls = [override for override in overrides if override.key in CONTROL_KEYS]
+    for override in sorted(overrides, key=lambda override: override.key.startswith("studies.")):
+        key, chosen = override.key, list(studies)
+        if key.startswith("studies."):
+            _, study, key = [*key.split(".", 2), ""][:3]
+            if study not in studies or not key:
+                raise StudyError(
+                    f"{override.key}: write studies.NAME.KEY, with a NAME from {', '.join(studies)}"
+                )
+            chosen = [study]
+        for study in chosen if override not in controls else ():
+            _override(studies[study], key, override.values[0])
+    jobs, keeping = {}, [Override("keep_estimates", [True])]
+    for study, settings in studies.items():
+        more = [*controls, *(keeping if study in exhibits.of_draws() else [])]
+        with blaming(f"studies.{study}"):
+            jobs[study] = _jobs(composer, f"studies.{study}", settings, more)
+    control = build_control(composer.config(None, {o.key: o.values[0] for o in controls}))
+    return Paper(path, content | {"studies": _without_deletions(studies)}, exhibits, control, jobs)
+
+
+def _without_deletions(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_deletions(entry) for key, entry in value.items()}
+    return None if value is DELETE else value
+
+
+def _is_bundled(key: Any, value: Any) -> bool:
+    """Whether a key of a sweep names bundles, as it is no setting and its entries are mappings."""
+    is_setting = str(key).partition(".")[0] in (*KEYS, "experiment")
+    return not is_setting and isinstance(value, dict) and not value.keys() & {"start", "stop"}
+
+
+def _override(settings: dict[str, Any], key: str, value: Any) -> None:
+    """Set a key of a study. A swept key is swept over this one value, so that its column stays."""
+    sweep = settings.get("sweep")
+    for name, bundles in list(sweep.items()) if isinstance(sweep, dict) else ():
+        if _is_bundled(name, bundles) and name == key:
+            if str(value) not in (named := {str(k): v for k, v in bundles.items()}):
+                raise StudyError(f"{key}: names one of its bundles: {', '.join(named)}")
+            settings["sweep"][name] = {str(value): named[str(value)]}
+            return
+        for bundle in bundles.values() if _is_bundled(name, bundles) else ():
+            if isinstance(bundle, dict) and any(f"{k}.".startswith(f"{key}.") for k in bundle):
+                _override(bundle, key, value)
+            elif isinstance(bundle, dict) and any(key.startswith(f"{k}.") for k in bundle):
+                bundle[key] = value
+    if isinstance(sweep, dict) and key in sweep:
+        settings["sweep"] = {k: [value] if k == key else v for k, v in sweep.items()}
+        if value is not DELETE:
+            return
+        del settings["sweep"][key]
+    settings[key] = value
+    # noise={sd: 1} must also win over an earlier noise.sd, which would be applied after it.
+    earlier = [*settings, *(sweep if isinstance(sweep, dict) else ())]
+    for dotted in [name for name in earlier if str(name).startswith(f"{key}.")]:
+        part = value
+        for step in dotted.removeprefix(f"{key}.").split("."):
+            part = part.get(step) if isinstance(part, dict) else None
+        if part is not None:
+            _override(settings, dotted, part)
+
+
+def _jobs(
+    composer: Composer, key: str, settings: dict[str, Any], more: list[Override]
+) -> list[Job]:
+    """One for each combination of bundles and of the other swept values."""
+    sweep = mapping(f"{key}.sweep", settings.get("sweep") or {})
+    bundled = {k: _read_bundles(key, k, sweep) for k, v in sweep.items() if _is_bundled(k, v)}
+    swept = [
+        Override(name, entries(f"{key}.sweep.{name}", values), True)
+        for name, values in sweep.items()
+        if name not in bundled
+    ]
+    if math.prod(map(len, [*bundled.values(), *(one.values for one in swept)])) > MAX_JOBS:
+        raise StudyError(f"{key}.sweep: has more than the limit of {MAX_JOBS:,} jobs")
+    jobs = []
+    for combination in itertools.product(*bundled.values()):
+        names, own = dict(zip(bundled, combination)), deepcopy(settings)
+        own.pop("sweep", None)
+        for column, name in names.items():
+            # Deeper keys go last, so that a bundle's noise.sd amends its own noise.
+            for setting in sorted(bundled[column][name], key=lambda k: k.count(".")):
+                _override(own, setting, bundled[column][name][setting])
+        overrides = [Override(name, [value]) for name, value in own.items()]
+        with blaming(", ".join(f"{k}={v}" for k, v in names.items()) or key):
+            made = composer.jobs([*overrides, *swept, *more], multirun=True)
+        for job in made if names else ():
+            labels = names | job.swept
+            job.swept = {k: labels[k] for k in dict.fromkeys([*sweep, *labels])}
+        jobs += made
+    return jobs
+
+
+def _read_bundles(study: str, column: str, sweep: dict[str, Any]) -> Bundles:
+    key = f"{study}.sweep.{column}"
+    if not column.isidentifier() or is_column(column):
+        raise StudyError(f"{key}: its bundles become a column, which needs a plain name of its own")
+    bundles = {
+        check_name(key, str(name)): mapping(f"{key}.{name}", {} if settings is None else settings)
+        for name, settings in sweep[column].items()
+    }
+    if not bundles:
+        raise StudyError(f"{key}: lists no bundle")
+    elsewhere = {name for name in sweep if name != column}
+    for name, other in sweep.items():
+        if name != column and _is_bundled(name, other):
+            elsewhere |= {k for one in other.values() if isinstance(one, dict) for k in one}
+    for name, settings in bundles.items():
+        if twice := sorted(settings.keys() & elsewhere):
+            raise StudyError(f"{key}.{name}.{twice[0]}: another part of the sweep sets it too")
+    return bundles

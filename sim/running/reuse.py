@@ -1,0 +1,67 @@
+"""Which of a study's slow fits can come from the store, and which go into it."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from sim.data.streams import chunk_length
+from sim.engine.chunks import Chunk, Engine, Order
+from sim.engine.curve_fits import CurveFits
+from sim.engine.version import ENGINE
+from sim.running.fit_store import FitStore
+from sim.study.cells import Cells, Curve
+from sim.study.identity import digest_of, digest_of_arrays, fit_identity, functions_of
+
+CHECKED_SAMPLES = 3
+"""A user's function may depend on what no digest sees, such as a file that it reads. So its fits on
+the first samples are always made afresh, and are part of the key."""
+_MOST_CHUNK_VALUES = 2**23
+
+
+def keeps_fits(cells: Cells) -> bool:
+    """Whether there are slow curves, and a chunk of their fits is small enough to hand about."""
+    slow = sum(len(curve.x) for curve in cells.curves if not curve.linear)
+    return 0 < slow * chunk_length(cells.n) <= _MOST_CHUNK_VALUES
+
+
+class Reuse:
+    """For the cells of one n. `run` has the engine carry out an order."""
+
+    def __init__(
+        self, engine: Engine, store: FitStore, run: Callable[[Order], Chunk], recompute: bool
+    ) -> None:
+        self.engine, self.store, self._run, self.recompute = engine, store, run, recompute
+        self.length = chunk_length(engine.cells.n)
+
+    @cached_property
+    def checked(self) -> Chunk:
+        return self._run(Order(0, min(CHECKED_SAMPLES, self.length), {}))
+
+    @cached_property
+    def keys(self) -> dict[int, str]:
+        """Of the curves whose fits may be kept, by their first cell."""
+        engine, source, keys = self.engine, self.engine.cells.source, {}
+        for curve in engine.cells.curves:
+            if not curve.linear and (identity := fit_identity(source, curve)):
+                samples = [engine.seed, engine.cells.n, engine.level]
+                keys[curve.first] = digest_of([ENGINE, samples, identity, self._check(curve)], 32)
+        return keys
+
+    def known(self, chunk: int, length: int) -> dict[int, CurveFits]:
+        first = chunk * self.length
+        keys = {} if self.recompute else self.keys
+        found = {cell: self.store.read(key, first, first + length) for cell, key in keys.items()}
+        return {cell: fits for cell, fits in found.items() if fits}
+
+    def add(self, chunk: Chunk) -> None:
+        for cell, key in self.keys.items():
+            self.store.add(key, chunk.fits[cell])
+
+    def _check(self, curve: Curve) -> list[object]:
+        if not functions_of(self.engine.cells.source, curve.estimator, curve.rule):
+            return []
+        fits = self.checked.fits[curve.first]
+        # NaN has many patterns of bits, which may differ from one processor to the next.
+        values = {key: np.where(np.isnan(v), np.nan, v) for key, v in fits.values.items()}
+        return [digest_of_arrays(values), fits.failure and fits.failure[0]]

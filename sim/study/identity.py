@@ -1,0 +1,60 @@
+"""Digests that say when two studies, or two curves, are the same."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from estimators.compiled import Floats
+from sim.data.source import Source
+from sim.study.cells import Curve
+from sim.study.estimators import Estimator
+from sim.user.functions import UserFunction, storable
+
+
+def digest_of(value: Any, length: int = 12) -> str:
+    text = json.dumps(value, sort_keys=True, default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def digest_of_arrays(arrays: dict[str, Floats]) -> str:
+    return digest_of({k: hashlib.sha256(a.tobytes()).hexdigest() for k, a in arrays.items()}, 32)
+
+
+def functions_of(*parts: Any) -> list[UserFunction]:
+    """The user's functions in a source, an estimator, a rule for h or the like."""
+    return list(dict.fromkeys(part.function for part in parts if part.function))
+
+
+def code_of(*parts: Any) -> list[str]:
+    return [function.digest for function in functions_of(*parts)]
+
+
+def settings_without(estimator: Estimator, keys: Iterable[str]) -> dict[str, Any]:
+    return storable({key: value for key, value in estimator.settings.items() if key not in keys})
+
+
+def fit_identity(source: Source, curve: Curve) -> list[Any] | None:
+    """All that a curve's fit on a given sample depends on, and all that the samples do but the seed
+    and n. None if a function is involved whose code cannot be vouched for.
+
+    The estimator's name is no part of it, and its truth is only if h is chosen by the truth.
+    """
+    estimator, rule, smoother = curve.estimator, curve.rule, curve.estimator.smoother
+    functions = functions_of(source, estimator, rule)
+    if any(function.identity is None for function in functions):
+        return None
+    arrays = {"x": curve.x, "h": np.nan_to_num(curve.h)}
+    if rule.needs_truth:
+        arrays |= {"truth": curve.truth, "weights": curve.weights}
+    return [
+        storable(source.settings),
+        settings_without(estimator, ("name", "h", "truth")),
+        [smoother.kernel.name, smoother.degree, smoother.derivative, smoother.side],
+        [estimator.options, estimator.h_scale],
+        rule.description if rule.chosen else rule.per_point,
+        digest_of_arrays(arrays),
+        [function.identity for function in functions],
+    ]
