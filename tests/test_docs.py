@@ -22,7 +22,7 @@ import pytest
         ),
         (
             "papers",
-            ["outputs/papers/mine/figures/along_x.pdf", "outputs/papers/mine/tables/mise.tex"],
+            ["outputs/papers/mine/figures/ise.pdf", "outputs/papers/mine/tables/main.tex"],
         ),
         ("python", ["mse.pdf"]),
         ("engel", ["engel.png"]),

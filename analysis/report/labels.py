@@ -17,7 +17,7 @@ _OTHER_COLUMNS = {
     "mise_ratio": Label("MISE ratio", in_units_of_y=False),
     "mise_relative": Label("MISE / best fixed h", in_units_of_y=False),
     "coverage_population": Label("Coverage population", in_units_of_y=False, ideal="level"),
-    "ise": Label("Integrated squared error", spans_decades=True),
+    "ise": Label("ISE", spans_decades=True),
 }
 _PLAIN_NUMBERS = {
     **{"n": "n", "h": "h", "x": "x", "h_rule": "h", "x_rule": "x", "x_range": "Range of x"},

@@ -65,7 +65,8 @@ def points(
             legend |= _theory(ax, shown, look["color"], joined, dotted=is_line)
         if not (has_theory or is_line) and rows[chart.x].dtype.kind != "O":
             ax.plot(series.position, series.value, color=look["color"], lw=0.6, ls=":")
-        if chart.x == "h" and measure in _HAVE_OPTIMUM and not chart.difference and chart.theory:
+        has_optimum = chart.x == "h" and measure in _HAVE_OPTIMUM and not chart.difference
+        if has_optimum and chart.theory and not is_line:
             best = series.h_optimal.dropna().unique()
             if len(best) == 1 and series.h.min() <= best[0] <= series.h.max():
                 ax.axvline(best[0], color=look["color"], ls=":", lw=0.9)

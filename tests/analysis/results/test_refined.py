@@ -60,8 +60,9 @@ def test_a_refined_error_never_passes_the_plain_one():
             assert (rows[f"{name}_refined_mcse"] <= rows[f"{name}_mcse"]).all(), name
 
 
-def test_without_a_control_it_is_the_mean_of_what_x_decides():
-    """Under 100 replications no control is used, and each one gives g and q."""
+def test_without_a_control_it_is_the_mean_of_what_x_decides(monkeypatch):
+    """Under 100 replications no control is used, and each one gives g and q, from sums."""
+    monkeypatch.delattr("sim.engine.conditional.direct_variances")
     at, n, count = np.array([0.1, 0.5]), 80, 30
     results = sim.run(
         regression="sin(3*x)",
@@ -74,6 +75,8 @@ def test_without_a_control_it_is_the_mean_of_what_x_decides():
         weights = np.array([local_polynomial(x, e, at, 0.25).value for e in np.eye(n)])
         squares.append((np.sin(3 * x) @ weights - np.sin(3 * at)) ** 2 + (1 + x) ** 2 @ weights**2)
     assert_allclose(results.summary.mse_refined, np.mean(squares, axis=0), rtol=1e-9)
+    parts = results.summary.bias_refined**2 + results.summary.variance_refined
+    assert_allclose(parts, results.summary.mse_refined, rtol=1e-9)
     assert_allclose(results.summary.mse_refined_mcse, stats.sem(squares), rtol=1e-7)
     assert_allclose(results.integrated.mise_refined, np.trapezoid(squares, at).mean(), rtol=1e-9)
 
