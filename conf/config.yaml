@@ -6,6 +6,8 @@ defaults:
   - noise: normal
 
 generator: null         # your own draw(n, rng), in place of the design and the noise
+data: null              # a file to calibrate the model to, which also gives n, h and x their defaults
+outcome: null           # bernoulli or poisson, in place of the noise
 
 kernel: epanechnikov
 estimators: [local_constant, local_linear]

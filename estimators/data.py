@@ -6,7 +6,7 @@ import numpy as np
 
 from estimators.compiled import Floats, Integers
 
-NO_WEIGHTS = np.empty(0)
+NO_WEIGHTS, NO_CLUSTERS = np.empty(0), np.empty(0, np.int64)
 
 
 class Data(NamedTuple):
@@ -17,10 +17,12 @@ class Data(NamedTuple):
     weights: Floats
     """Positive and at most 1, or empty if all are equal."""
     level: float
+    clusters: Integers = NO_CLUSTERS
+    """Each row's cluster, counted from 0, or empty if the rows are independent."""
 
     def rows(self, chosen: Integers) -> "Data":
-        weights = self.weights[chosen] if len(self.weights) else self.weights
-        return Data(self.x[chosen], self.y[chosen], weights, self.level)
+        weights, clusters = (a[chosen] if len(a) else a for a in (self.weights, self.clusters))
+        return Data(self.x[chosen], self.y[chosen], weights, self.level, clusters)
 
     def sorted(self) -> "Data":
         return self if np.all(self.x[:-1] <= self.x[1:]) else self.rows(np.argsort(self.x))

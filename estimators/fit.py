@@ -27,6 +27,7 @@ def local_polynomial(
     weights: ArrayLike | None = None,
     side: str = "both",
     neighbours: float | None = None,
+    cluster: ArrayLike | None = None,
 ) -> "LocalFit":
     """Fit a polynomial around each point by kernel-weighted least squares.
 
@@ -52,6 +53,8 @@ def local_polynomial(
     neighbours : float, optional
         In place of `h`, which is then the distance to the k-th nearest X: k is floor(neighbours n)
         for a share up to 1, or else the count given. With the tricube kernel this is loess.
+    cluster : array_like, optional
+        A label for each row. Standard errors then allow for any dependence within a cluster.
 
     Examples
     --------
@@ -60,7 +63,7 @@ def local_polynomial(
     (array([3.2, nan]), array([ 1., nan]), array([ True, False]))
     """
     inputs.paired(at=at, h=h)
-    data, points = inputs.sample(x, y, weights), inputs.vector("at", at)
+    data, points = inputs.sample(x, y, weights, cluster), inputs.vector("at", at)
     degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
     chosen = inputs.kernel_for(kernel, x, at, h)
     direction = SIDES[inputs.one_of("side", side, SIDES)]
@@ -142,16 +145,20 @@ class LocalFit:
             The nominal coverage, between 0 and 1.
         derivative : int
             The order of the derivative.
-        residuals : {"nn", "hc0", "hc1", "hc2", "hc3"}, optional
-            Differences from the three nearest neighbours, or the local fit's own residuals. The
-            default is "nn", but "hc2" with unequal weights: neighbours may then differ in variance.
+        residuals : {"nn", "hc0", "hc1", "hc2", "hc3", "cluster"}, optional
+            Differences from the three nearest neighbours, or the local fit's own residuals, singly
+            or added up within each cluster. The default is "cluster" if the fit has clusters, "hc2"
+            if it has unequal weights, as neighbours may then differ in variance, and else "nn".
         """
         method = INTERVALS[inputs.one_of("kind", kind, INTERVALS)]
         if not 0 < level < 1:
             raise ValueError(f"level: must lie between 0 and 1, such as 0.95, not {level!r}")
         if residuals is None:
             residuals = "hc2" if len(self._data.weights) else "nn"
+            residuals = "cluster" if len(self._data.clusters) else residuals
         residuals = inputs.one_of("residuals", residuals, RESIDUALS)
+        if residuals == "cluster" and not len(self._data.clusters):
+            raise ValueError("residuals: cluster needs a fit that was given `cluster`")
         windows, order = self.kernel.windows(self.at, self.h, self._side), self._order(derivative)
         data, degree = self._data.sorted(), self.degree
         fit = partial(estimate_and_se, data, windows, self.kernel, order, residuals)
@@ -184,6 +191,8 @@ class LocalFit:
             remedy = "The data hold too few at any h"
         else:
             remedy = f"An h over {max(radii):.6g} serves"
+        if residuals == "cluster":
+            remedy = "Those must come from at least two clusters"
         higher = "" if degree == self.degree else " (above the estimate's own)"
         return (
             f"no interval at {missing.sum()} of {len(missing)} points, such as "

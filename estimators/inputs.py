@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.compiled import Floats
-from estimators.data import Data, levelled
+from estimators.compiled import Floats, Integers
+from estimators.data import NO_CLUSTERS, NO_WEIGHTS, Data, levelled
 from estimators.kernels import KERNELS, Kernel
 
 MAX_DEGREE = 8
@@ -96,20 +96,41 @@ def positive(name: str, values: ArrayLike) -> Floats:
     return array
 
 
-def sample(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Data:
+def cluster_numbers(labels: ArrayLike) -> Integers:
+    """Labels of any kind as numbers from 0."""
+    array = np.asarray(labels)
+    if array.ndim != 1:
+        raise ValueError(f"cluster: must be one column of labels, not of shape {array.shape}")
+    if array.dtype.kind in "iu" and len(array) and 0 <= array.min() <= array.max() < len(array):
+        return array.astype(np.int64)
+    # As objects, so that a NaN among strings stays one.
+    listed = np.asarray(labels, dtype=object).tolist()
+    numbers = {label: k for k, label in enumerate(dict.fromkeys(listed))}
+    for label in numbers:
+        if label is None or repr(label) == "<NA>" or label != label:
+            raise ValueError(f"cluster: a row has no label, but {label!r}")
+    return np.array([numbers[label] for label in listed], dtype=np.int64)
+
+
+def sample(
+    x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, cluster: ArrayLike | None = None
+) -> Data:
     """The checked rows, without those of weight zero."""
-    paired(x=x, y=y, weights=weights)
+    paired(x=x, y=y, weights=weights, cluster=cluster)
     x, y = vector("x", x), vector("y", y)
     if len(x) != len(y):
         raise ValueError(f"x and y: must be of one length, not {len(x)} and {len(y)}")
     if not len(x):
         raise ValueError("x and y: hold no rows")
+    clusters = NO_CLUSTERS if cluster is None else cluster_numbers(cluster)
+    if cluster is not None and len(clusters) != len(x):
+        raise ValueError(f"cluster: must be one for each of {len(x)} rows, not {len(clusters)}")
     if weights is None:
-        return levelled(x, y)
+        return levelled(x, y)._replace(clusters=clusters)
     own = vector("weights", weights)
     if len(own) != len(x):
         raise ValueError(f"weights: must be one for each of {len(x)} rows, not {len(own)}")
     if own.min() < 0 or own.max() == 0:
         raise ValueError(f"weights: must be positive or zero, and not all zero: {own.min()}")
-    x, y, own = x[own > 0], y[own > 0], own[own > 0] / own.max()
-    return levelled(x, y, own) if own.min() < 1 else levelled(x, y)
+    x, y, own, _, clusters = Data(x, y, own / own.max(), 0.0, clusters).rows(np.flatnonzero(own))
+    return levelled(x, y, own if own.min() < 1 else NO_WEIGHTS)._replace(clusters=clusters)

@@ -9,7 +9,7 @@ import numpy as np
 
 from estimators.compiled import Floats
 from estimators.core.routes import WINDOWS_AT_ONCE
-from estimators.core.sandwich import RESIDUALS, sandwich
+from estimators.core.sandwich import CLUSTERED, RESIDUALS, sandwich
 from estimators.core.variances import PlannedSandwich
 from estimators.data import Data
 from estimators.kernels import H, Kernel, derivative_scale
@@ -41,10 +41,10 @@ def estimate_and_se(
     data: Data, windows: Floats, kernel: Kernel, derivative: int, residuals: str, degree: int
 ) -> tuple[Floats, Floats]:
     """For one sample, sorted by x: from sums if planning them pays, and otherwise directly."""
-    x, y, weights, level = data
-    if len(weights) or len(x) * len(windows) < _WORTH_PLANNING or np.isnan(windows).any():
-        kind = RESIDUALS.index(residuals)
-        b, se = sandwich(x, y, weights, windows, kernel.shape, degree, derivative, kind)
+    x, y, weights, level, clusters = data
+    is_small, kind = len(x) * len(windows) < _WORTH_PLANNING, RESIDUALS.index(residuals)
+    if len(weights) or kind == CLUSTERED or is_small or np.isnan(windows).any():
+        b, se = sandwich(x, y, weights, clusters, windows, kernel.shape, degree, derivative, kind)
     else:
         blocks = np.array_split(windows, len(windows) // WINDOWS_AT_ONCE + 1)
         plans = (

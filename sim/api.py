@@ -20,16 +20,17 @@ from analysis.results import folder
 from analysis.results.frames import Results
 from sim.config.catalogue import Catalogue
 from sim.config.composition import Composer
-from sim.data.formula_source import read_formulas
+from sim.data.calibration.data_source import stored_source
+from sim.data.model_source import read_model
 from sim.data.source import Source
 from sim.data.sources import build_source
 from sim.data.streams import Sample
 from sim.engine.chunks import Engine
 from sim.engine.sample_fits import FURTHER
+from sim.formulas.grids import MAX_GRID
 from sim.formulas.parser import count
 from sim.running.progress import progress
 from sim.running.runs import Place, run_study
-from sim.study.axes import MAX_GRID
 from sim.study.control import build_control
 from sim.study.settings import MAX_REPLICATIONS, Study, build_study
 from sim.summary.frames import labels, stacked
@@ -55,7 +56,7 @@ class StudyResults(Results):
         return claims + cautions
 
     def plot(self, y: str | list[str] | None = None, style: Any = None, **options: Any) -> "Figure":
-        """A figure of a measure (the bias unless given), or of "model" or "terms".
+        """A figure of a measure (the bias unless given), or of "model", "data" or "terms".
 
         `style` and the other options are as in a paper file.
         """
@@ -78,7 +79,7 @@ class StudyResults(Results):
 
     def sample(self, replication: int, n: int | None = None) -> Sample:
         """The (x, y) of a replication, counted from 0. `n` defaults to the study's first."""
-        if len(self.configs) > 1:
+        if len(self.configs) > 1 or ("data" in self.configs[0] and not self.attachments):
             raise StudyError("samples belong to one study; load the folder of one job")
         sizes, config = self.summary.n.unique().tolist(), self.configs[0]
         if n is not None and n not in sizes:
@@ -87,14 +88,18 @@ class StudyResults(Results):
         drawn = self.summary.replications[self.summary.n == size].iloc[0]
         index = count("replication", replication, 0, drawn - 1)
         if self._source is None:
-            self._source = (
-                build_source(config) if self.format > 1 else read_formulas(config, landmarks=False)
-            )
+            self._source = self._stored_source()
         if function := self._source.function:
             _, y = self._source.streams(config["seed"], int(self.example.n.iloc[0])).sample(0)
             if not np.allclose(y[shown_rows(len(y))], self.example.y, 1e-9, 1e-9 * np.ptp(y)):
                 raise StudyError(f"generator: {function.name} now draws other samples")
         return self._source.streams(config["seed"], size).sample(index)
+
+    def _stored_source(self) -> Source:
+        config = self.configs[0]
+        if "data" in config:
+            return stored_source(config, self.attachments)
+        return build_source(config) if self.format > 1 else read_model(config, landmarks=False)
 
 
 @dataclass(repr=False)
@@ -126,7 +131,7 @@ def run(
         A folder with your own experiment/, design/, regression/ and noise/ files.
     **settings
         Any key of an experiment file. Pass a dotted one as ``**{"noise.sd": 0.3}``. An estimator,
-        `h`, `generator`, `truth` or a measure may be a function.
+        `h`, `generator`, `truth` or a measure may be a function, and `data.file` a DataFrame.
 
     Examples
     --------

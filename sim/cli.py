@@ -25,6 +25,7 @@ from sim.config.composition import Composer, Job
 from sim.config.launchers import launch, read_hydra_settings
 from sim.config.overrides import Override, parse_override
 from sim.config.paper_file import read_paper
+from sim.data.noises import OUTCOMES
 from sim.running.papers import run_paper
 from sim.running.progress import progress
 from sim.running.provenance import package_versions
@@ -42,6 +43,7 @@ examples:
   python -m sim +experiment=density_tilt                             run a study
   python -m sim +experiment=density_tilt n=500 noise.sd=0.3          change any setting
   python -m sim -m +experiment=density_tilt kernel=uniform,gaussian  a sweep
+  python -m sim data.file=engel.csv data.x=income data.y=foodexp     data like those in a file
   python -m sim --config-dir DIR +experiment=mine                    DIR/experiment/mine.yaml
   python -m sim +paper=bias_removal                                  a paper's figures and tables
   python -m analysis DIR                                             redraw, with no simulation
@@ -49,7 +51,7 @@ examples:
 The same command resumes an interrupted run, and a larger replications= extends a finished one.
 
 settings:
-  the data    design regression noise, or generator; n seed
+  the data    design regression noise outcome, or data, or generator; n seed
   the methods estimators kernel h trim x
   the scoring truth baseline measures integration_weight
   how long    replications precision
@@ -190,7 +192,7 @@ def _listing(catalogue: Catalogue) -> str:
             )
             lines.append(f"  {name:<15} {textwrap.shorten(''.join(comments[:1]), 82)}")
     names = {group: sorted(catalogue.files(group)) for group in ("design", "regression", "noise")}
-    names["kernel"] = list(KERNELS)
+    names["outcome"], names["kernel"] = list(OUTCOMES), list(KERNELS)
     names["h"] = [*WORDS, *(form.example.replace(" ", "") for form in FORMS.values())]
     names["interval"] = list(INTERVALS)
     names["measures"] = [name for name, measure in MEASURES.items() if measure.optional]

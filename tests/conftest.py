@@ -33,7 +33,9 @@ def root():
 
 @pytest.fixture(scope="session")
 def reference():
-    return lambda name: pd.read_csv(ROOT / "tests" / "data" / f"{name}.csv")
+    return lambda name: pd.read_csv(
+        ROOT / ("conf" if name == "engel" else "tests") / "data" / f"{name}.csv"
+    )
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,11 @@ from sim.study.bandwidths.registry import FORMS, WORDS
 from sim.study.estimands import ESTIMANDS
 
 STUDY = {"regression": "exp(2*x)", "n": 150, "x": [0.3, 0.5, 0.6], "replications": 12, "n_jobs": 1}
-SOURCE_EXAMPLES = {"design": "tilt", "generator": "sim.examples.contaminated"}
+SOURCE_EXAMPLES = {
+    "design": "tilt",
+    "generator": "sim.examples.contaminated",
+    "data": {"file": "engel.csv", "x": "income", "y": "foodexp", "design": "smooth"},
+}
 ESTIMAND_EXAMPLES = {"derivative": 1, "side": "left", "truth": "exp(2*x) + 0*x"}
 MEASURE_EXAMPLES = {"quantile": {"quantile": 0.3}, "_target_": {"_target_": "sim.examples.linex"}}
 RULES = {word: word for word in WORDS} | {k: yaml.safe_load(f.example) for k, f in FORMS.items()}
@@ -53,7 +57,8 @@ def test_a_source(key):
         assert_array_equal(again.streams(1, 30).sample(259), rows[3])
     assert not np.any(source.streams(2, 30).sample(259).y == rows[3][1])
     assert source.domain.lower <= in_one.x.min() < in_one.x.max() <= source.domain.upper
-    assert 0.3 < source.domain.spread < 0.7
+    quartiles = np.quantile(next(streams.batches(0, 256, 256)).x, [0.25, 0.75])
+    assert source.domain.spread == pytest.approx(np.ptp(quartiles), rel=0.5)
 
 
 @pytest.mark.parametrize("key", ESTIMANDS)

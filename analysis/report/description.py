@@ -1,43 +1,24 @@
 """What was simulated, in words."""
 
-import math
-import re
 from typing import Any
 
 from analysis.report.labels import level_text, listed
+from analysis.report.models import formula_or_function, in_brief, in_full, setting
 from analysis.results.frames import Results
 from analysis.theory.model import DEGREES
 from estimators.bandwidths.selectors import SELECTORS
 from estimators.bandwidths.tuning import TRIM
 
-NO_MODEL = (
-    "A generator gets no theory or refined values, which need the design and noise as formulas."
-)
 _FITS = {degree: name.replace("_", " ") for name, degree in DEGREES.items()}
 _PEOPLE = ("gaussian", "epanechnikov")
-_SAMPLING = {
-    "random": "drawn afresh in each replication",
-    "fixed": "fixed at the quantiles (i - 1/2)/n",
-    "once": "drawn once and then kept",
-}
 
 
 def study_sentence(results: Results) -> str:
     """The model, the kernel and the number of samples. Parts too long to read are left out."""
-    config = results.configs[0]
-    design = _distribution(_shared(results, "design", "density"))
-    phrases = {
-        "drawn by {}": _setting(results, "generator"),
-        "m(x) = {}": _shared(results, "regression", "formula"),
-        "X {}": design.removeprefix("distributed ") if "design" in config else "",
-        "noise sd {}": _shared(results, "noise", "sd"),
-        "truth {}": _setting(results, "truth"),
-    }
-    parts = [phrase.format(text) for phrase, text in phrases.items() if 0 < len(text) < 120]
+    of, parts = in_brief(results)
     kernels = {one.get("kernel", c["kernel"]) for c in results.configs for one in c["estimators"]}
     if len(kernels) == 1:
         parts.append(f"{_kernel_name(kernels.pop())} kernel")
-    of = " of Y = m(X) + noise" if "noise" in config else ""
     return f"{_replications(results)} samples{of}: {'; '.join(parts)}."
 
 
@@ -45,7 +26,7 @@ def methods_paragraph(results: Results) -> str:
     """A paragraph for the methods section of a paper."""
     configs, summary = results.configs, results.summary
     sentences = [
-        *_sampling_sentences(results),
+        *in_full(results),
         *(
             f"We varied {key.split('.params.')[-1]} over {_values(summary[key].tolist())}."
             for key in results.factors
@@ -66,9 +47,9 @@ def methods_paragraph(results: Results) -> str:
             _bandwidths(rows.h_rule.unique().tolist(), results.h_rules), []
         ).append(listed(variants, "or"))
     sentences += [f"We computed {listed(names)} with {h}." for h, names in by_bandwidths.items()]
-    if truth := _setting(results, "truth"):
+    if truth := setting(results, "truth"):
         sentences.append(f"Errors were measured from {truth}, unless another target is stated.")
-    if weight := _setting(results, "integration_weight"):
+    if weight := setting(results, "integration_weight"):
         weight = "the design density" if weight == "density" else weight
         sentences.append(f"Integrals over x were weighted by {weight}.")
     if summary.h_rule.isin(list(SELECTORS)).any() and results.format > 1:
@@ -96,65 +77,6 @@ def methods_paragraph(results: Results) -> str:
     return " ".join(sentences)
 
 
-def _sampling_sentences(results: Results) -> list[str]:
-    sentences, m = [], _shared(results, "regression", "formula")
-    if designs := [config["design"] for config in results.configs if "design" in config]:
-        errors = _distribution(_shared(results, "noise", "density"))
-        samplings = listed([_SAMPLING[design["sampling"]] for design in designs], "or")
-        sd = _shared(results, "noise", "sd")
-        sentences += [
-            f"We simulated Y = m(X) + σ(X) ε, with m(x) = {m} and σ(x) = {sd}.",
-            f"The errors ε were independent, {errors}, and standardised to mean 0 and variance 1.",
-            f"X was {_distribution(_shared(results, 'design', 'density'))}, and {samplings}.",
-        ]
-    if generators := _setting(results, "generator"):
-        regression = f", and took the regression function to be m(x) = {m}" if m else ""
-        sentences += [f"We drew samples with the function {generators}{regression}.", NO_MODEL]
-    return sentences
-
-
-def _setting(results: Results, key: str) -> str:
-    """The values of a setting that is a formula or a function. Empty if no study has it."""
-    texts = [_formula_or_function(config[key]) for config in results.configs if key in config]
-    return listed(texts, "or") if texts else ""
-
-
-def _formula_or_function(value: Any) -> str:
-    if not isinstance(value, dict):
-        return level_text(value, 12).replace("**", "^")
-    params = ", ".join(f"{name} = {entry}" for name, entry in (value.get("params") or {}).items())
-    return value["_target_"] + (f" ({params})" if params else "")
-
-
-def _distribution(density: str) -> str:
-    if density == "exp(-x^2/2) on (-inf, inf)":
-        return "normal"
-    return re.sub(
-        r"^distributed with density proportional to 1 (?=on [^ ]+ [^ ]+$)",
-        "uniform ",
-        f"distributed with density proportional to {density}",
-    )
-
-
-def _shared(results: Results, group: str, key: str) -> str:
-    """A formula with its params and support. Those that were swept go by their names."""
-    models = [config[group] for config in results.configs if group in config]
-    texts = []
-    for model in models:
-        text = level_text(model[key], 12).replace("**", "^")
-        params = [
-            f"{name} = {level_text(value, 12)}"
-            for name, value in model.get("params", {}).items()
-            if re.search(rf"\b{re.escape(name)}\b", text)
-            and f"{group}.params.{name}" not in results.factors
-        ]
-        if key == "density":
-            lower, upper = model["support"]
-            text += f" on {'[('[math.isinf(lower)]}{lower:g}, {upper:g}{'])'[math.isinf(upper)]}"
-        texts.append(text + (f" ({', '.join(params)})" if params else ""))
-    return listed(texts, "or") if texts else ""
-
-
 def _replications(results: Results) -> str:
     least, most = results.summary.replications.agg(["min", "max"])
     return f"{least:,}" if least == most else f"{least:,} to {most:,}"
@@ -179,7 +101,7 @@ def _estimator(settings: dict[str, Any], kernel: str) -> str:
     if settings.get("derivative"):
         parts.append(f"derivative of order {settings['derivative']}")
     if "truth" in settings:
-        parts.append(f"with the target {_formula_or_function(settings['truth'])}")
+        parts.append(f"with the target {formula_or_function(settings['truth'])}")
     if settings.get("side", "both") != "both":
         parts.append(f"data on the {settings['side']} only")
     if scale := settings.get("h_scale"):
@@ -188,7 +110,7 @@ def _estimator(settings: dict[str, Any], kernel: str) -> str:
         )
     if "interval" in settings:
         level, residuals = settings.get("level", 0.95), str(settings.get("residuals", "nn")).upper()
-        kind = "nearest-neighbour" if residuals == "NN" else residuals
+        kind = {"NN": "nearest-neighbour", "CLUSTER": "clustered (CR1)"}.get(residuals, residuals)
         parts.append(f"{settings['interval']} intervals at level {level} from {kind} residuals")
     return f"{name} ({', '.join(parts)})"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from analysis.errors import StudyError, blaming, blaming_part, mapping
-from analysis.report.figures.charts import OF_DRAWS, Chart, read_chart
+from analysis.report.figures.charts import OF_DRAWS, OF_MODEL, Chart, read_chart
 from analysis.report.figures.layout import lay_out, model_frames
 from analysis.report.rows import TooManyRowsError, check_labels
 from analysis.report.tables.numbers import Number, quoted, read_number
@@ -125,7 +125,7 @@ def _rehearse(outline: Results, spec: Pivot | Chart | Number) -> None:
         elif isinstance(known, Pivot):
             pivot(outline, replace(known, bold=[]))
         else:
-            (model_frames if known.kind == "model" else lay_out)(outline, known)
+            (model_frames if known.kind in OF_MODEL else lay_out)(outline, known)
     except TooManyRowsError:
         if not later:  # Which rows a simulated column selects cannot be known yet.
             raise

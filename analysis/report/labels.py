@@ -55,7 +55,8 @@ def level_text(value: Any, digits: int = 4) -> str:
         number = float(value)
     except ValueError:
         return str(value)
-    return str(int(number)) if number.is_integer() else significant(number, digits)
+    is_whole = number.is_integer() or 10**digits <= abs(number) < 1e4
+    return str(round(number)) if is_whole else significant(number, digits)
 
 
 def level_texts(values: Sequence[Any]) -> dict[Any, str]:

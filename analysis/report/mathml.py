@@ -30,7 +30,7 @@ def model_formulas(results: Results) -> list[Markup]:
         ("design", "density", "f(x)", "∝"),
         ("noise", "sd", "sigma(x)", "="),
     ):
-        for model in (config[group] for config in results.configs if group in config):
+        for model in (config[group] for config in results.configs if key in config.get(group, ())):
             parts = [typeset(left), _tag("mo", relation), typeset(model[key])]
             if key == "density":
                 parts += [_tag("mtext", "\u2003on\u2002"), _support(*model["support"])]

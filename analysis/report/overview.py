@@ -58,7 +58,7 @@ def overview(results: Results) -> Overview:
     else:
         numbers = _of_curves(rows) if focus.over_x else _of_cells(rows)
         if rows.h.nunique() > 1 or "h_rule" not in place:
-            labels["h"] = [significant(h, 3) or "-" for h in rows.h]
+            labels["h"] = [level_text(h, 3) or "-" for h in rows.h]
     numbers = {k: [text or "-" for text in texts] for k, texts in numbers.items() if any(texts)}
     return Overview(caption, labels, numbers, cautioned, note)
 

@@ -25,6 +25,7 @@ _ELSEWHERE = (
     # Swept settings, and the names that tables and figures use as they work.
     *("experiment", "design", "regression", "noise", "generator", "kernel", "estimators", "seed"),
     *("trim", "measures", "integration_weight", "stated_truth", "precision", "folder"),
+    *("data", "outcome"),
     *(
         "value",
         "exact_value",

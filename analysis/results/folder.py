@@ -18,7 +18,7 @@ from analysis.results.frames import FRAMES, Results, combine
 from analysis.results.ledger import LEDGER, Ledger, content_digest
 from analysis.results.settings_file import from_yaml, to_yaml
 
-PROVENANCE = "provenance.json"
+PROVENANCE, CALIBRATION = "provenance.json", "calibration.npz"
 _LOCK = ".lock"
 _CLUTTER = (_LOCK, ".DS_Store", "Thumbs.db", ".gitkeep")
 log = logging.getLogger("smoothsim")
@@ -92,13 +92,14 @@ def store(results: Results, folder: Path) -> None:
     is_study = results.provenance["kind"] == "study"
     names = [*(FRAMES if is_study else ("summary", "differences", "integrated")), "rates"]
     frames = {name: getattr(results, name) for name in names}
-    files = {
+    files: dict[str, str | bytes] = {
         f"{name}.csv": to_csv(frame)
         for name, frame in frames.items()
         if (len(frame) if name in ("integrated", "rates") else len(frame.columns))
     }
     if is_study:
         files["config.yaml"] = to_yaml(results.configs[0])
+        files |= results.attachments
         results.kept = _kept(folder, results.provenance)
     digests = {name: content_digest(text) for name, text in files.items()}
     ledger = Ledger(folder)
@@ -167,7 +168,15 @@ def _load_study(folder: Path, provenance: dict[str, Any]) -> Results:
     version, configs = provenance["smoothsim_format"], [from_yaml(contents["config.yaml"])]
     rules = provenance["h_rules"] if version > 1 else RULES_OF_FORMAT_1
     frames = migrated(frames, version) | {"kept": _kept(folder, provenance)}
-    return Results(provenance, configs, **frames, h_rules=rules, format=version)
+    return Results(
+        provenance,
+        configs,
+        **frames,
+        data_facts=[provenance.get("data", {})],
+        attachments={name: contents[name] for name in contents.keys() & {CALIBRATION}},
+        h_rules=rules,
+        format=version,
+    )
 
 
 def _kept(folder: Path, provenance: dict[str, Any]) -> pd.DataFrame:

@@ -10,7 +10,10 @@ import pandas as pd
 from analysis.results.formats import FORMAT
 from analysis.results.rates import rate_table
 
-FRAMES = ("summary", "differences", "integrated", "theory", "model", "example", "example_fits")
+FRAMES = (
+    *("summary", "differences", "integrated"),
+    *("theory", "model", "example", "example_fits", "observed"),
+)
 _AXES = ("n", "h", "x")
 _RENAMED = {"truth": "stated_truth"}
 """Swept settings whose names are those of other columns."""
@@ -24,8 +27,13 @@ class Results:
     ----------
     summary, differences, integrated, rates : DataFrame
         One row for each cell, each pair of cells, each curve over x, and each slope against n.
-    theory, model, example, example_fits : DataFrame
-        What figures draw besides: dense theory curves, the model, one sample and its fits.
+    theory, model, example, example_fits, observed : DataFrame
+        What figures draw besides: dense theory curves, the model, one sample, its fits, and some
+        of any data that the model was calibrated to.
+    data_facts : list of dict
+        For each study, how many `rows` of such data it used and `left_out`, or else nothing.
+    attachments : dict
+        The other files that a single study needs in order to draw its samples again.
     kept : DataFrame
         The `path` of each study that kept every replication's estimates.
     configs : list of dict
@@ -50,7 +58,10 @@ class Results:
     model: pd.DataFrame = field(default_factory=pd.DataFrame)
     example: pd.DataFrame = field(default_factory=pd.DataFrame)
     example_fits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    observed: pd.DataFrame = field(default_factory=pd.DataFrame)
     kept: pd.DataFrame = field(default_factory=pd.DataFrame)
+    data_facts: list[dict[str, Any]] = field(default_factory=list)
+    attachments: dict[str, bytes] = field(default_factory=dict)
     factors: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     h_rules: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -103,8 +114,16 @@ def combine(
     gaps = [*missing, *(line for _, part in parts for line in part.missing)]
     oldest = min(part.format for _, part in parts)
     rules = {text: rule for _, part in parts for text, rule in part.h_rules.items()}
+    facts = [one for _, part in parts for one in part.data_facts]
     return Results(
-        provenance, configs, **frames, factors=factors, missing=gaps, h_rules=rules, format=oldest
+        provenance,
+        configs,
+        **frames,
+        data_facts=facts,
+        factors=factors,
+        missing=gaps,
+        h_rules=rules,
+        format=oldest,
     )
 
 

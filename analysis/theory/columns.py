@@ -10,6 +10,7 @@ from analysis.theory.model import Model, Smoother
 from analysis.theory.population import Population, population_fit
 from estimators.compiled import Booleans, Floats
 from estimators.constants import distinct_pairs, kernel_constants
+from estimators.core.sandwich import NEIGHBOURS
 from estimators.kernels import EDGE, derivative_scale
 
 COLUMNS = (
@@ -38,6 +39,7 @@ def theory_columns(
     leading = leading_terms(model, smoother, x, h)
     population, bias, rounding = _population_and_bias(model, smoother, x, h, truth)
     first, second = population.variance / n, population.finite_variance / n**2
+    dependence = model.dependence
     # The expansion in 1/n says nothing where its second term passes its first.
     expands = (np.abs(second) <= first + rounding**2) & model.redrawn
     step = np.where(np.abs(population.finite_bias / n) < rounding, 0, population.finite_bias / n)
@@ -55,11 +57,11 @@ def theory_columns(
     columns = {name: np.where(shift == 0, values, np.nan) for name, values in vanishing.items()}
     for kind, mean, variance in (
         ("leading", leading.bias + shift, leading.variance / n),
-        ("population", bias, first),
+        ("population", bias, np.full(len(x), np.nan) if dependence.ar1 else first),
         (
             "finite",
             np.where(expands, bias + step, np.nan),
-            np.where(expands, first + second, np.nan),
+            np.where(expands & dependence.acts_as_independent, first + second, np.nan),
         ),
     ):
         columns |= {f"bias_{kind}": mean, f"variance_{kind}": variance}
@@ -77,16 +79,12 @@ def interval_columns(
     residuals: str,
     level: float,
 ) -> dict[str, Floats]:
-    """The coverage and length of centre +- z se, if the centre is normal and se is at its limit T.
-
-    T^2 is the population variance, with the misfit's part if the residuals are the fit's own.
-    """
+    """The coverage and length of centre +- z se, for a normal centre and se at its limit T."""
     from scipy.special import ndtr, ndtri  # Slow to load, and most studies have no intervals.
 
     population, B, _ = _population_and_bias(model, centre, x, h, truth)
-    misfit = 0 if residuals == "nn" else population.misfit_variance
-    margin = ndtri((1 + level) / 2) * np.sqrt((population.noise_variance + misfit) / n)
-    S = np.sqrt(population.variance / n)
+    margin = ndtri((1 + level) / 2) * np.sqrt(_limit_of_sandwich(model, population, residuals) / n)
+    S = np.sqrt(population.variance / n) * (np.nan if model.dependence.ar1 else 1)
     with np.errstate(all="ignore"):
         coverage = np.where(
             S == 0, np.abs(B) <= margin, ndtr((margin - B) / S) - ndtr((-margin - B) / S)
@@ -95,6 +93,20 @@ def interval_columns(
         "coverage_population": np.where(np.isnan(B), np.nan, coverage),
         "length_population": 2 * margin,
     }
+
+
+def _limit_of_sandwich(model: Model, population: Population, residuals: str) -> Floats:
+    """n T^2. The fit's own residuals take in its misfit, and only `cluster` sees dependence."""
+    dependence = model.dependence
+    if residuals == "cluster":
+        return population.noise_variance + population.misfit_variance + population.shared_variance
+    noise = population.noise_variance / dependence.design_effect
+    if residuals != "nn":
+        return noise + population.misfit_variance / dependence.rows_per_x
+    if dependence.rows_per_x > NEIGHBOURS and model.continuous:
+        return noise * (1 - dependence.correlation)  # A row's neighbours are its own cluster.
+    neighbours_covary = dependence.ar1 or dependence.design_effect != 1
+    return noise * (np.nan if neighbours_covary else 1)
 
 
 def _population_and_bias(
@@ -109,7 +121,10 @@ def _population_and_bias(
 
 
 def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:
-    """Whether the leading terms fail to exist at every h, as at a jump or a kink of m."""
+    """Whether the leading terms fail to exist at every h, as at a jump or a kink of m.
+
+    The design must be continuous.
+    """
     terms = limit(model, replace(smoother, degree=max(smoother.degree, smoother.derivative)), x)
     return np.isnan(terms.bias + terms.variance)
 
@@ -140,7 +155,7 @@ def sparse_window_chance(model: Model, smoother: Smoother, n: int, x: Floats, h:
     _, _, lower, upper = smoother.kernel.windows(x, h, smoother.side).T
     if gaussian:
         lower, upper = np.maximum(lower, x - 3 * h), np.minimum(upper, x + 3 * h)
-    share = np.clip(model.design.cdf(upper) - model.design.cdf(lower), 0, 1)
+    share, n = model.design.share(lower, upper), n // model.dependence.rows_per_x
     chance = np.zeros(len(x))
     for k in range(0 if gaussian else p + 1, min(p + 3, n) + 1):
         chance += float(math.comb(n, k)) * share**k * (1 - share) ** (n - k)

@@ -54,6 +54,11 @@ class Distribution:
     """The mean density on each sliver of a piece next to a pole, and NaN on other pieces."""
 
     @property
+    def span(self) -> Floats:
+        """The least and the largest value that a draw can have."""
+        return self.pieces.edges[[0, -1]]
+
+    @property
     def gaps(self) -> Floats:
         """The pieces on which the density is 0, as rows (left, right)."""
         edges = self.pieces.edges
@@ -72,6 +77,10 @@ class Distribution:
 
     def cdf(self, x: Floats) -> Floats:
         return _cdfs(self.pieces, np.array(x, dtype=float).ravel()).reshape(np.shape(x))
+
+    def share(self, lower: Floats, upper: Floats) -> Floats:
+        """P(lower <= X < upper)."""
+        return np.clip(self.cdf(upper) - self.cdf(lower), 0, 1)
 
     def quantile(self, u: Floats) -> Floats:
         return _quantiles(self.pieces, np.array(u, dtype=float).ravel()).reshape(np.shape(u))

@@ -47,6 +47,8 @@ class Expansion(NamedTuple):
     """The part from r^2."""
     noise_Va: Floats
     """V a with sd^2 in place of e^2, shape (degree + 1, windows)."""
+    mean_w_sd: Floats
+    """E[w sd], through which the errors of rows that are far apart in x covary."""
 
 
 def expansion(fits: NodeFits) -> Expansion:
@@ -78,4 +80,5 @@ def expansion(fits: NodeFits) -> Expansion:
         + 3 * dot(G, G)
         + 2 * dot(times(G, a), E(K * L * r * z))
     )
-    return Expansion(E(w * L * r), braces, E((w * sd) ** 2), E((w * r) ** 2), E(w * K * sd**2 * z))
+    parts = E((w * sd) ** 2), E((w * r) ** 2), E(w * K * sd**2 * z), E(w * sd)
+    return Expansion(E(w * L * r), braces, *parts)

@@ -37,11 +37,13 @@ def leading_terms(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Lea
 def _terms(
     model: Model, smoother: Smoother, x: Floats, h: Floats, lower: Floats, upper: Floats
 ) -> Leading:
+    if (design := model.continuous) is None:
+        return Leading(*np.full((4, len(x)), np.nan))
     p, v, side = smoother.degree, smoother.derivative, smoother.side
     odd, empty = (p - v) % 2 == 1, lower == upper
     K = kernel_constants(smoother.kernel, p, v, np.where(empty, -1, lower), upper)
     t = model.domain.taylor(model.regression, x, p + (1 if odd else 2), side)
-    f, f_prime = model.domain.taylor(model.design.shape, x, 1, side) / model.design.total
+    f, f_prime = model.domain.taylor(design.shape, x, 1, side) / design.total
     f = np.where((f > 0) & ~empty & np.isfinite(t[0]), f, np.nan)
     sd, s = model.domain.taylor(model.sd, x, 0, side)[0], derivative_scale(v, h)
 
@@ -53,7 +55,8 @@ def _terms(
         density = s * h ** (p + 2) * t[p + 1] * f_prime / f * K.density
         parts = np.array([first, curvature, density])
     parts = np.where(np.isnan(parts.sum(axis=0) + f), np.nan, parts) + 0.0
-    return Leading(parts[0], parts[1], parts[2], s**2 * sd**2 * K.variance / (h * f))
+    variance = s**2 * sd**2 * K.variance / (h * f) * model.dependence.leading_factor
+    return Leading(parts[0], parts[1], parts[2], variance)
 
 
 @dataclass(frozen=True)
@@ -99,11 +102,13 @@ def optimal_integrated_bandwidth(
         values = (lowest * terms.bias**2, terms.variance / n)[which].reshape(points.shape)
         return np.where(weight(points) == 0, 0, weight(points) * values)
 
+    if (design := model.continuous) is None:
+        return math.nan
     if len(x) > 1:
         squared_bias, variance = (np.trapezoid(integrand(k, x), x) for k in (0, 1))
     else:
-        edges, probes = model.design.pieces.edges, model.design.probes[::16]
-        close = np.union1d(model.design.probes, model.landmarks)
+        edges, probes = design.pieces.edges, design.probes[::16]
+        close = np.union1d(design.probes, model.landmarks)
         breaks = [function.breakpoints(close) for function in (model.regression, model.sd)]
         x = np.unique(np.concatenate([edges, *breaks]))
         if np.isnan(integrand(0, x)).any():

@@ -1,14 +1,18 @@
 """What theory needs to know of a model, and its derivatives where they exist."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from analysis.theory.dependence import Dependence
+from analysis.theory.discrete import Discrete
 from analysis.theory.distribution import Distribution, Function
 from estimators.compiled import Floats
 from estimators.kernels import EDGE, Kernel
+
+Design = Distribution | Discrete
 
 DEGREES = {"local_constant": 0, "local_linear": 1, "local_quadratic": 2, "local_cubic": 3}
 """The fits that have names of their own."""
@@ -81,11 +85,17 @@ class Domain:
 class Model:
     """Y = regression(X) + sd(X) * error, with X from `design`."""
 
-    design: Distribution
+    design: Design
     regression: Function
     sd: Function
     redrawn: bool
     """Whether each replication draws its own X."""
+    dependence: Dependence = field(default_factory=Dependence)
+
+    @property
+    def continuous(self) -> Distribution | None:
+        """The design, if it has a density, as the leading terms need."""
+        return self.design if isinstance(self.design, Distribution) else None
 
     @cached_property
     def domain(self) -> Domain:
@@ -94,8 +104,10 @@ class Model:
     @cached_property
     def landmarks(self) -> Floats:
         """Where m or sd may have a feature too narrow for a scan to find."""
-        ends = self.design.pieces.edges[[0, -1]]
-        probes = np.concatenate([ends[:1], self.design.probes, ends[1:]])
+        if self.continuous is None:
+            return np.empty(0)
+        ends = self.design.span
+        probes = np.concatenate([ends[:1], self.continuous.probes, ends[1:]])
         return np.union1d(self.regression.landmarks(probes), self.sd.landmarks(probes))
 
     def window_ends(self, x: Floats, h: Floats, side: int) -> tuple[Floats, Floats]:

@@ -3,26 +3,32 @@
 On quadrature nodes that is an ordinary weighted fit, so the direct fit computes it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
+from analysis.theory.discrete import Discrete
+from analysis.theory.distribution import Distribution
 from analysis.theory.finite import NodeFits, expansion
 from analysis.theory.model import Model, Smoother
 from analysis.theory.quadrature import even_probes, resolve
 from estimators.compiled import Booleans, Floats, Integers, compiled
 from estimators.core.direct import influence, orthonormal_basis, project
-from estimators.kernels import GAUSSIAN_END, Kernel, derivative_scale
+from estimators.kernels import GAUSSIAN_END, LOWER, UPPER, Kernel, derivative_scale
 
 _GAUSSIAN_CUTS = np.array([-GAUSSIAN_END, -9, -6, -3, 0, 3, 6, 9, GAUSSIAN_END])
-_PIECES_AT_ONCE = 1000
+_PIECES_AT_ONCE, _VALUES_AT_ONCE = 1000, 20_000
 
 
 @dataclass(frozen=True)
 class Population:
-    """The population fit at each (x, h). NaN where the window holds no mass."""
+    """The population fit at each (x, h). NaN where the window holds no mass.
+
+    Its variances allow for clusters, but not for an autoregression.
+    """
 
     estimate: Floats
     variance: Floats
@@ -35,6 +41,8 @@ class Population:
     """The part of `variance` that the noise gives."""
     misfit_variance: Floats
     """The part that the polynomial's misfit gives if X is redrawn."""
+    shared_variance: Floats
+    """The part that clusters give through rows that are far apart in x."""
     noise_row: Floats
     """A V a, for the noise alone. See `finite`."""
     finite_bias: Floats
@@ -60,16 +68,51 @@ class _Nodes(NamedTuple):
 
 def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Population:
     """Minimise the integral of K(u) (m(x + hu) - polynomial)^2 f(x + hu) in each window."""
-    degree, v = smoother.degree, smoother.derivative
+    if isinstance(model.design, Discrete):
+        blocks = _at_values(model, model.design, smoother, x, h)
+    else:
+        blocks = _by_quadrature(model, model.design, smoother, x, h)
+    parts = [_population(model, smoother, nodes, x[w], h[w]) for w, nodes in blocks]
+    return Population(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+
+
+def _in_blocks(counts: Integers, most: int) -> list[Integers]:
+    """The windows, in runs whose counts add up to about `most`."""
+    return np.split(np.arange(len(counts)), np.flatnonzero(np.diff(np.cumsum(counts) // most)) + 1)
+
+
+def _at_values(
+    model: Model, design: Discrete, smoother: Smoother, x: Floats, h: Floats
+) -> Iterator[tuple[Integers, _Nodes]]:
+    """The nodes of a discrete design are its values, within the very bounds that fits use."""
+    lower, upper = smoother.kernel.windows(x, h, smoother.side)[:, [LOWER, UPPER]].T
+    reach = GAUSSIAN_END * h
+    first = design.values.searchsorted(np.maximum(lower, x - reach))
+    counts = np.maximum(design.values.searchsorted(np.minimum(upper, x + reach)) - first, 0)
+    m, sd = model.regression(design.values), model.sd(design.values)
+    for windows in _in_blocks(counts, _VALUES_AT_ONCE):
+        starts, window = (
+            np.append(0, np.cumsum(counts[windows])),
+            np.repeat(windows, counts[windows]),
+        )
+        index = np.arange(starts[-1]) + np.repeat(first[windows] - starts[:-1], counts[windows])
+        nodes = design.values[index]
+        K = np.maximum(smoother.kernel.branch(np.abs(nodes - x[window]) / h[window]), 0)
+        yield windows, _Nodes(starts, nodes, design.probabilities[index], K, m[index], sd[index])
+
+
+def _by_quadrature(
+    model: Model, design: Distribution, smoother: Smoother, x: Floats, h: Floats
+) -> Iterator[tuple[Integers, _Nodes]]:
     cuts = _cuts(smoother.kernel, smoother.side)
-    ends = np.clip(x[:, None] + h[:, None] * cuts, *model.design.pieces.edges[[0, -1]])
-    edges, unknown = _pieces(model, ends)
+    ends = np.clip(x[:, None] + h[:, None] * cuts, *design.span)
+    edges, unknown = _pieces(model, design, ends)
 
     # Each stretch between two cuts is split again at the edges of the pieces.
     first = np.searchsorted(edges, ends[:, :-1], side="right") - 1
     counts = np.searchsorted(edges, ends[:, 1:]) - first
     counts = np.where(ends[:, 1:] > ends[:, :-1], counts, 0)
-    t, weight = leggauss(20 + degree)
+    t, weight = leggauss(20 + smoother.degree)
 
     def nodes_of(windows: Integers) -> _Nodes:
         count = counts[windows].ravel()
@@ -82,7 +125,7 @@ def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Po
             left + (right - left) * (t + 1) / 2,
             windows[stretch // (len(cuts) - 1), None],
         )
-        mass = np.maximum(model.design.integrand(nodes), 0) * (right - left) * weight / 2
+        mass = np.maximum(design.integrand(nodes), 0) * (right - left) * weight / 2
         m = np.where(unknown[piece, None], np.nan, model.regression(nodes))
         K = np.maximum(smoother.kernel.branch(np.abs(nodes - x[window]) / h[window]), 0)
         return _Nodes(
@@ -94,30 +137,34 @@ def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Po
             sd=np.where(mass > 0, model.sd(nodes), 0.0).ravel(),
         )
 
-    block = np.cumsum(counts.sum(axis=1)) // _PIECES_AT_ONCE
-    blocks = np.split(np.arange(len(x)), np.flatnonzero(np.diff(block)) + 1)
-    parts = [_population(nodes_of(w), x[w], h[w], degree, v, model.redrawn) for w in blocks]
-    return Population(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+    for windows in _in_blocks(counts.sum(axis=1), _PIECES_AT_ONCE):
+        yield windows, nodes_of(windows)
 
 
 def _population(
-    nodes: _Nodes, x: Floats, h: Floats, degree: int, v: int, redrawn: bool
+    model: Model, smoother: Smoother, nodes: _Nodes, x: Floats, h: Floats
 ) -> Population:
-    b, variance, C, mean_K, r, z = _fit_nodes(nodes, x, h, degree, v, redrawn)
+    """Rows that share their x are one draw, so there are n / k of those. See `Dependence`."""
+    dependence, v = model.dependence, smoother.derivative
+    k = dependence.rows_per_x
+    nodes = nodes._replace(sd=nodes.sd * np.sqrt(dependence.design_effect / k))
+    b, variance, C, mean_K, r, z = _fit_nodes(nodes, x, h, smoother.degree, v, model.redrawn)
     s, a = derivative_scale(v, h), C[:, :, v].T
     with np.errstate(all="ignore"):
         K = nodes.K / np.repeat(mean_K, np.diff(nodes.starts))
         terms = expansion(NodeFits(nodes.starts, nodes.mass, nodes.sd, K, r, z, a))
+        shared = dependence.scattered_partners * s**2 * terms.mean_w_sd**2
         return Population(
             estimate=s * b[:, v],
-            variance=s**2 * variance,
+            variance=k * s**2 * variance + shared,
             coefficients=b,
             inverse_row=(C * a.T[:, :, None] / mean_K[:, None, None]).sum(axis=1),
-            noise_variance=s**2 * terms.from_noise,
-            misfit_variance=s**2 * terms.from_misfit,
-            noise_row=np.einsum("wkj,kw->wj", C, terms.noise_Va),
-            finite_bias=-s * terms.bias,
-            finite_variance=s**2 * terms.variance,
+            noise_variance=k * s**2 * terms.from_noise,
+            misfit_variance=k * s**2 * terms.from_misfit,
+            shared_variance=shared,
+            noise_row=k * np.einsum("wkj,kw->wj", C, terms.noise_Va),
+            finite_bias=-k * s * terms.bias,
+            finite_variance=k**2 * s**2 * terms.variance,
         )
 
 
@@ -128,9 +175,9 @@ def _cuts(kernel: Kernel, side: int) -> Floats:
     return np.unique(np.clip(cuts, 0 if side > 0 else -np.inf, 0 if side < 0 else np.inf))
 
 
-def _pieces(model: Model, ends: Floats) -> tuple[Floats, Booleans]:
+def _pieces(model: Model, design: Distribution, ends: Floats) -> tuple[Floats, Booleans]:
     """Edges between which f, m and sd are smooth, and the pieces that cannot be integrated."""
-    design, lower, upper = model.design, ends.min(), ends.max()
+    lower, upper = ends.min(), ends.max()
     edges = design.pieces.edges
     if lower == upper:
         return edges, np.zeros(len(edges), dtype=bool)

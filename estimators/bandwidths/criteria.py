@@ -109,7 +109,7 @@ class _Smoother:
     def __init__(self, tuning: Tuning) -> None:
         self.data = tuning.data._replace(y=tuning.y)
         self.kernel, self.degree, self.scored = tuning.kernel, tuning.degree, tuning.scored
-        self.at, self.y, self.weights, _ = self.data.rows(self.scored)
+        self.at, self.y, self.weights, *_ = self.data.rows(self.scored)
         self._sums = SlidingSums(self.data, self.kernel, self.degree)
         self._moments = empty_moments(len(self.at), self.degree)
 

@@ -25,7 +25,7 @@ def direct_fit(
     data: Data, windows: Floats, kernel: Kernel, degree: int, skips: Integers = NO_SKIPS
 ) -> tuple[Floats, Floats]:
     """`direct_fits` for one response: each window's coefficients and leverage."""
-    x, y, weights, _ = data
+    x, y, weights = data.x, data.y, data.weights
     b, leverage = direct_fits(x, y[None], weights, windows, skips, kernel.shape, degree)
     return b[:, 0], leverage
 

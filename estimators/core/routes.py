@@ -49,7 +49,7 @@ def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Float
 
 
 def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
-    x, y, weights, _ = data
+    x, y, weights = data.x, data.y, data.weights
     moments = [
         segment_moments(x, y, weights, windows[start : start + WINDOWS_AT_ONCE], kernel, degree)
         for start in range(0, max(len(windows), 1), WINDOWS_AT_ONCE)

@@ -1,13 +1,15 @@
 """Sandwich standard errors.
 
 A fit is linear in Y, sum l_i Y_i, so its variance is estimated by sum l_i^2 e_i^2 for residuals e.
+With G clusters among a window's k rows, it is (k - 1)/(k - p - 1) G/(G - 1) times the sum over the
+clusters of (sum l_i e_i)^2, which is known as CR1.
 """
 
 from functools import partial
 
 import numpy as np
 
-from estimators.compiled import Floats, compiled, inlined
+from estimators.compiled import Floats, Integers, compiled, inlined
 from estimators.core.direct import (
     dot,
     first_at_least,
@@ -18,8 +20,8 @@ from estimators.core.direct import (
 )
 from estimators.kernels import AT, LOWER, UPPER, H, Shape
 
-RESIDUALS = ("hc0", "hc1", "hc2", "hc3", "nn")
-HC1, HC2, HC3, NN = range(1, 5)
+RESIDUALS = ("hc0", "hc1", "hc2", "hc3", "nn", "cluster")
+HC1, HC2, HC3, NN, CLUSTERED = range(1, 6)
 NEIGHBOURS = 3
 
 
@@ -28,6 +30,7 @@ def sandwich(
     x: Floats,
     y: Floats,
     weights: Floats,
+    clusters: Integers,
     windows: Floats,
     shape: Shape,
     degree: int,
@@ -41,6 +44,7 @@ def sandwich(
     estimate, se = np.full(len(windows), np.nan), np.full(len(windows), np.nan)
     differences = np.empty(len(x) if kind == NN else 0)
     neighbour_residuals(x, y, 0, len(differences), shape.edge, differences)
+    totals = np.full(clusters.max() + 1 if kind == CLUSTERED else 0, np.nan)
     for w in range(len(windows)):
         at, h, lower, upper = windows[w, AT], windows[w, H], windows[w, LOWER], windows[w, UPPER]
         first, root = window_roots(x, weights, at, h, lower, upper, shape, degree, -1)
@@ -50,7 +54,8 @@ def sandwich(
             continue
         b, e = project(Q, C, root, y[first:last])
         estimate[w] = b[v]
-        spare = first_at_least(x, upper) - first_at_least(x, lower) - (degree + 1)
+        start, stop = first_at_least(x, lower), first_at_least(x, upper)
+        spare = stop - start - (degree + 1)
         if kind == NN:
             if count < 2:
                 continue
@@ -65,7 +70,7 @@ def sandwich(
                 e[i] *= root[i]
         elif spare == 0:
             continue  # The fit interpolates, and its residuals say nothing.
-        elif kind >= HC2:
+        elif HC2 <= kind <= HC3:
             room = np.ones(count)
             for k in range(degree + 1):
                 for i in range(count):
@@ -76,8 +81,32 @@ def sandwich(
         terms = influence(Q, C, v)
         for i in range(count):
             terms[i] *= e[i]
-        se[w] = np.sqrt(dot(terms, terms) * (1 + (degree + 1) / spare if kind == HC1 else 1.0))
+        if kind == CLUSTERED:
+            variance = _between_clusters(terms, clusters[first:last], clusters[start:stop], totals)
+            se[w] = np.sqrt(variance * (1 + degree / spare))
+        else:
+            se[w] = np.sqrt(dot(terms, terms) * (1 + (degree + 1) / spare if kind == HC1 else 1.0))
     return estimate, se
+
+
+@compiled
+def _between_clusters(
+    terms: Floats, of_terms: Integers, present: Integers, totals: Floats
+) -> float:
+    """G/(G - 1) times the sum of the squares of the clusters' totals, or NaN if G is 1.
+
+    `totals` is scratch for all clusters, and is NaN before and after.
+    """
+    for cluster in present:
+        totals[cluster] = 0.0
+    for i in range(len(terms)):
+        totals[of_terms[i]] += terms[i]
+    G, squares = 0, 0.0
+    for cluster in present:
+        if not np.isnan(totals[cluster]):
+            G, squares = G + 1, squares + totals[cluster] ** 2
+            totals[cluster] = np.nan
+    return squares * G / (G - 1) if G > 1 else np.nan
 
 
 @partial(compiled, _nrt=False)

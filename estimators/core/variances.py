@@ -23,7 +23,7 @@ from estimators.core.quads import Row, quad, row_of, scratch_numbers, scratch_ro
 from estimators.core.sandwich import HC1, NEIGHBOURS, NN, RESIDUALS, sandwich
 from estimators.core.segment_sums import PlannedSums
 from estimators.core.solver import EXTENT, S, T, is_trusted, solve, stray_mass
-from estimators.data import NO_WEIGHTS
+from estimators.data import NO_CLUSTERS, NO_WEIGHTS
 from estimators.kernels import AT, LOWER, UPPER, H, Kernel, Shape
 
 _LEAST_SHARE = 1e-6
@@ -102,7 +102,8 @@ def direct_variances(
 class PlannedSandwich:
     """Coefficient v of the fits in planned windows, and its standard error, on many samples.
 
-    The residuals hc2 and hc3 need each point's leverage in each window, and so the direct fit.
+    The residuals hc2 and hc3 need each point's leverage in each window, and so the direct fit, as
+    do clusters.
     """
 
     def __init__(
@@ -128,7 +129,9 @@ class PlannedSandwich:
                 SquaredKernelSums(kernel, highest, windows, span, n),
             )
 
-    def __call__(self, x: Floats, y: Floats, v: int) -> tuple[Floats, Floats]:
+    def __call__(
+        self, x: Floats, y: Floats, v: int, clusters: Integers | None = None
+    ) -> tuple[Floats, Floats]:
         """x and y have a sample, sorted by x, in each row. So have the results."""
         estimate, se = np.empty((2, len(x), len(self.windows)))
         doubtful = np.ones(estimate.shape, dtype=bool)
@@ -161,9 +164,12 @@ class PlannedSandwich:
                     doubtful[rows],
                 )
         for r in np.flatnonzero(doubtful.any(axis=1)):
-            windows = self.windows[doubtful[r]]
+            windows, own = (
+                self.windows[doubtful[r]],
+                NO_CLUSTERS if clusters is None else clusters[r],
+            )
             estimate[r, doubtful[r]], se[r, doubtful[r]] = sandwich(
-                x[r], y[r], NO_WEIGHTS, windows, shape, self.degree, v, self.kind
+                x[r], y[r], NO_WEIGHTS, own, windows, shape, self.degree, v, self.kind
             )
         return estimate, se
 

@@ -18,7 +18,7 @@ from estimators.inputs import unknown
 SHIPPED = Path(conf.__file__).parent
 TEXT_KEYS = (
     *("name", "baseline", "output", "scheduler", "experiment", "paper", "dir", "source"),
-    *("title", "study", "caption", "xlabel", "ylabel", "estimator", "difference", "tex"),
+    *("title", "study", "caption", "xlabel", "ylabel", "estimator", "difference", "tex", "file"),
 )
 """The keys whose values stay as they were typed, even if they look like numbers."""
 _HOLD_NAMES = ("studies", "tables", "figures", "numbers", "values", "bundles")
@@ -128,7 +128,8 @@ def _quote_texts(node: yaml.Node | None, key: str = "") -> int:
         if key in _HOLD_NAMES and name.value != "<<":
             count += _quote_texts(name, "name")
         is_bundles = key == "sweep" and isinstance(value, yaml.MappingNode)
-        inner = "name" if key == "labels" else "bundles" if is_bundles else str(name.value)
+        is_name = key == "labels" or (key == "data" and name.value in ("x", "y"))
+        inner = "name" if is_name else "bundles" if is_bundles else str(name.value)
         count += _quote_texts(value, inner)
     return count
 

@@ -17,14 +17,21 @@ from omegaconf.errors import OmegaConfBaseException
 from analysis.errors import StudyError, mapping
 from estimators import KERNELS
 from estimators.inputs import unknown
-from sim.config.catalogue import Catalogue, read
+from sim.config.catalogue import SHIPPED, Catalogue, read
 from sim.config.overrides import DELETE, MAX_JOBS, Override, parse_override
-from sim.data.formula_source import CATALOGUE_PARAMS
-from sim.data.sources import SOURCES
+from sim.data.model_settings import CATALOGUE_PARAMS
 from sim.study.estimators import named
 from sim.study.settings import KEYS, STUDY_KEYS
 
-_DEFINING = {"design": "density", "regression": "formula", "noise": "density"}
+_DEFINING = {"design": {"density", "values"}, "regression": {"formula"}, "noise": {"density"}}
+"""The parts of a model, and the keys that make one anew."""
+_SUPPLIED = {"generator": {*_DEFINING}, "data": {*_DEFINING, "n", "h"}, "outcome": {"noise"}}
+"""Beside these keys, the defaults of some others are not taken for granted."""
+_EASILY_LOST: dict[str, dict[str, Any]] = {
+    "noise": {"sd": None, "ar1": None, "clusters": None},
+    "design": {"sampling": "random"},
+}
+"""Settings that a new model would take with it, and their values when nothing is lost."""
 
 
 @dataclass
@@ -43,18 +50,22 @@ class _Experiment(NamedTuple):
     config: dict[str, Any]
     hydra: dict[str, Any]
     """What it says under `hydra`, by dotted key."""
-    given: set[str]
-    """The keys that its own files set, as the defaults do not."""
 
 
 class Composer:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self._experiments: dict[str | None, _Experiment] = {}
+        self._experiments: dict[tuple[str | None, frozenset[str]], _Experiment] = {}
         self._models: dict[tuple[str, str], dict[str, Any]] = {}
 
     def config(self, experiment: str | None, values: dict[str, Any]) -> dict[str, Any]:
-        config = _copy(self._experiment(experiment).config)
+        present = self._experiment(experiment).config | {
+            k.split(".")[0]: v for k, v in values.items() if "." not in k or v is not DELETE
+        }
+        beside = frozenset(
+            k for k in _SUPPLIED if present.get(k) is not None and present[k] is not DELETE
+        )
+        config = _copy(self._experiment(experiment, beside).config)
         for key in sorted(values, key=lambda key: key.count(".")):
             top, *path = key.split(".")
             if top not in KEYS:
@@ -67,12 +78,8 @@ class Composer:
                 _set_within(config, top, path, _copy(values[key]), key)
             else:
                 before = config.get(top)
-                self._set(config, top, _copy(values[key]))
+                self._set(config, top, _copy(values[key]), beside)
                 _refuse_silent_loss(top, before, config[top], values)
-        if any(config.get(key) is not None for key in SOURCES if key not in _DEFINING):
-            # Beside another source of samples, no part of the default model is taken for granted.
-            given = self._experiment(experiment).given | {key.split(".")[0] for key in values}
-            config = {k: v for k, v in config.items() if k in given or k not in _DEFINING}
         return _interpolated(config)
 
     def hydra(self, experiment: str | None) -> dict[str, Any]:
@@ -135,12 +142,16 @@ class Composer:
             raise StudyError(f"{key}: glob matches none of {', '.join(names)}")
         return Override(key, matches, True)
 
-    def _experiment(self, name: str | None) -> _Experiment:
-        if name not in self._experiments:
+    def _experiment(self, name: str | None, beside: frozenset[str] = frozenset()) -> _Experiment:
+        """`beside` holds those keys of _SUPPLIED that the study will have."""
+        if (name, beside) not in self._experiments:
             config: dict[str, Any] = {}
             hydra: dict[str, Any] = {}
-            layers = self.catalogue.layers(name)
-            for layer in layers:
+            supplied = {key for one in beside for key in _SUPPLIED[one]}
+            defaults, *layers = self.catalogue.layers(name)
+            for entry in defaults["defaults"]:
+                defaults |= entry if isinstance(entry, dict) else {}
+            for layer in {k: v for k, v in defaults.items() if k not in supplied}, *layers:
                 if "sweep" in layer:
                     raise StudyError("sweep: belongs in a paper file; sweep an experiment with -m")
                 mapping(
@@ -148,23 +159,29 @@ class Composer:
                     {k: v for k, v in layer.items() if k not in ("defaults", "hydra")},
                     KEYS,
                 )
-                for entry in layer.get("defaults", []) if not config else []:
-                    layer = layer | (entry if isinstance(entry, dict) else {})
                 for key, value in layer.items():
                     if key == "hydra":
                         hydra |= _dotted(mapping("hydra", value), "hydra.")
                     elif key != "defaults":
-                        self._set(config, key, value)
-            given = {key for layer in layers[1:] for key in layer}
-            self._experiments[name] = _Experiment(config, hydra, given)
-        return self._experiments[name]
+                        self._set(config, key, value, beside)
+            self._experiments[name, beside] = _Experiment(config, hydra)
+        return self._experiments[name, beside]
 
-    def _set(self, config: dict[str, Any], key: str, value: Any) -> None:
+    def _set(self, config: dict[str, Any], key: str, value: Any, beside: frozenset[str]) -> None:
         if value is DELETE:
             value = None
         if key in _DEFINING and value is not None:
-            value = self._model(key, value, config.get(key) or {})
+            given, value = value, self._model(key, value, config.get(key) or {})
+            if key == "noise" and "data" in beside and self._has_stock_sd(given):
+                del value["sd"]  # It would suit no data, and the calibrated one stands instead.
         config[key] = value
+
+    def _has_stock_sd(self, noise: Any) -> bool:
+        """Whether it names a shipped noise, and gives no sd of its own."""
+        settings = noise if isinstance(noise, dict) else {"name": noise}
+        if "name" not in settings or "sd" in settings:
+            return False
+        return self.catalogue.find("noise", str(settings["name"])).is_relative_to(SHIPPED)
 
     def _model(self, group: str, value: Any, earlier: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, str):
@@ -185,7 +202,7 @@ class Composer:
         settings = mapping(group, value)
         if "name" in settings:
             earlier = self._model(group, str(settings.pop("name")), {})
-        elif _DEFINING[group] in settings:
+        elif _DEFINING[group] & settings.keys():
             return settings
         params = mapping(f"{group}.params", earlier.get("params", {})) | mapping(
             f"{group}.params", settings.get("params", {})
@@ -195,19 +212,16 @@ class Composer:
 
 def _refuse_silent_loss(group: str, before: Any, after: Any, values: dict[str, Any]) -> None:
     """`noise=laplace` replaces the noise whole, yet is seldom meant to change its sd as well."""
-    key, default = {"noise": ("sd", None), "design": ("sampling", "random")}.get(group, ("", None))
-    if not (key and before and after) or f"{group}.{key}" in values:
-        return
-    old, new = before.get(key, default), after.get(key, default)
-    if (
-        old != new
-        and not (isinstance(values[group], dict) and key in values[group])
-        and old != default
-    ):
-        raise StudyError(
-            f"{group}: the new {group} would replace the experiment's {key} of {old} too. "
-            f"Say which you want, by adding {group}.{key}=VALUE"
+    for key, default in _EASILY_LOST.get(group, {}).items() if before and after else ():
+        old, new = before.get(key, default), after.get(key, default)
+        is_given = f"{group}.{key}" in values or (
+            isinstance(values[group], dict) and key in values[group]
         )
+        if old not in (new, default) and not is_given:
+            raise StudyError(
+                f"{group}: the new {group} would replace the experiment's {key} of {old} too. "
+                f"Say which you want, by adding {group}.{key}=VALUE"
+            )
 
 
 def _set_within(config: dict[str, Any], top: str, path: list[str], value: Any, key: str) -> None:
@@ -223,6 +237,10 @@ def _set_within(config: dict[str, Any], top: str, path: list[str], value: Any, k
             path = [str(names.index(".".join(path[: cuts[0]]))), *path[cuts[0] :]]
         elif not path[0].isdigit():
             raise StudyError(f"{key}: the {top[:-1]} {unknown(path[0], names)}")
+    if top == "design" and path[0] == "values" and "density" in (config.get(top) or {}):
+        config[top] = {k: v for k, v in config[top].items() if k == "sampling"}
+    if top == "data" and not isinstance(config.get(top), dict | None):
+        config[top] = {"file": config[top]}
     if top == "precision" and not isinstance(config.get(top), dict):
         config[top] = {"target": config.get(top)}
     node: Any = config

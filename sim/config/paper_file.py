@@ -13,7 +13,7 @@ from analysis.results.columns import is_column
 from sim.config.catalogue import read
 from sim.config.composition import Composer, Job
 from sim.config.overrides import DELETE, MAX_JOBS, Override
-from sim.study.axes import entries
+from sim.formulas.grids import entries
 from sim.study.control import CONTROL_KEYS, Control, build_control
 from sim.study.settings import KEYS
 

@@ -11,7 +11,7 @@ from analysis.errors import StudyError, blaming, interruption
 from analysis.theory.model import TYPICAL_LEVELS, Domain
 from estimators.compiled import Floats
 from estimators.inputs import paired
-from sim.data.formula_source import read_group
+from sim.data.model_settings import read_group
 from sim.data.source import Source
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
 from sim.formulas.parser import Formula
@@ -40,7 +40,7 @@ class GeneratorSource(Source):
 
 def read_generator(config: dict[str, Any]) -> GeneratorSource:
     """Draws the first sample, which shows the scale of the data and names its further columns."""
-    for key in "design", "noise":
+    for key in "design", "noise", "outcome", "data":
         if config.get(key) is not None:
             raise StudyError(
                 f"{key}: a generator draws the samples itself, so give one or the other"
@@ -50,7 +50,11 @@ def read_generator(config: dict[str, Any]) -> GeneratorSource:
         function = load_function("generator", target, ("n", "rng"))
     settings, regression = {"generator": target}, None
     if config.get("regression") is not None:
-        settings["regression"], (regression,) = read_group("regression", config["regression"])
+        settings["regression"], formulas = read_group("regression", config["regression"])
+        if (regression := formulas.get("formula")) is None:
+            raise StudyError("regression.formula: is missing")
+    if config.get("n") is None:
+        raise StudyError("n: needs a value")
     n = int(np.ravel(config["n"])[0])
     x, y, columns = _GeneratedStreams(function, (), config["seed"], n).draw(0)
     for name in columns:

@@ -4,13 +4,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from analysis.theory.distribution import Function
 from analysis.theory.model import Domain, Model
 from estimators.compiled import Floats, Integers
 from estimators.inputs import MAX_DEGREE
 from estimators.kernels import EDGE
 from sim.data.streams import Streams
-from sim.formulas.parser import Formula
 from sim.user.functions import UserFunction
+
+A_DENSITY = "a design with a density. A discrete one has none; with data, give data.design=smooth"
+CLUSTER = "cluster"
+"""The column that says which cluster each row is in."""
 
 
 class Source(Protocol):
@@ -20,7 +24,7 @@ class Source(Protocol):
     """Its part of the configuration, complete and in canonical form."""
     model: Model | None
     """For theory. Without one, theory's columns are empty."""
-    regression: Formula | None
+    regression: Function | None
     """m, from which the truth follows. Without it, a study must state the truth."""
     domain: Domain
     typical_y: Floats
@@ -32,6 +36,33 @@ class Source(Protocol):
     function: UserFunction | None = None
 
     def streams(self, seed: int, n: int) -> Streams: ...
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings, with whatever else decides the samples, and without what does not."""
+        return self.settings
+
+    @property
+    def observed(self) -> tuple[Floats, Floats] | None:
+        """The real data that it imitates."""
+        return None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a report should say of those."""
+        return {}
+
+    def files(self) -> dict[str, bytes]:
+        """What a run folder must hold, besides the settings, to draw the samples again."""
+        return {}
+
+    def default_axes(self, sizes: list[int] | None) -> dict[str, Any]:
+        """Any of n, x and h that it has a default for, given any values of n."""
+        return {}
+
+    def check_size(self, n: int) -> None:
+        """Raise if it cannot give samples of this size."""
+        return
 
 
 class Rounding:

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from analysis.errors import StudyError
-from sim.data.formula_source import read_formulas
+from analysis.errors import StudyError, blaming
+from sim.data.calibration.data_source import read_data
 from sim.data.generator import read_generator
+from sim.data.model_source import read_model
 from sim.data.source import Source
 
 SOURCES: dict[str, Callable[[dict[str, Any]], Source]] = {
     "generator": read_generator,
-    "design": read_formulas,
+    "data": read_data,
+    "design": read_model,
 }
 """A configuration is read by the first of these whose key it has."""
 
@@ -18,5 +20,6 @@ SOURCES: dict[str, Callable[[dict[str, Any]], Source]] = {
 def build_source(config: dict[str, Any]) -> Source:
     for key, read in SOURCES.items():
         if config.get(key) is not None:
-            return read(config)
+            with blaming(key, unless=[*SOURCES, "regression", "noise", "outcome", "n"]):
+                return read(config)
     raise StudyError(f"{' or '.join(SOURCES)}: needs a value")

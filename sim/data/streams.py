@@ -22,6 +22,8 @@ class Purpose(IntEnum):
     """The estimators' own randomness, and the folds of k-fold cross-validation."""
     GENERATOR = 4
     SELECTOR = 5
+    CLUSTER = 6
+    """The part of the errors that a cluster shares."""
 
 
 class Sample(NamedTuple):

@@ -19,8 +19,9 @@ from analysis.results.tally import Tally
 from analysis.theory.population import Population
 from estimators.compiled import Floats, Integers
 from estimators.data import common_level
+from estimators.inputs import cluster_numbers
 from estimators.intervals import Interval
-from sim.data.source import Rounding
+from sim.data.source import CLUSTER, Rounding
 from sim.data.streams import Batch, Streams, chunk_length
 from sim.engine.conditional import ConditionalVariances, rows_with_variance
 from sim.engine.curve_fits import CurveFits
@@ -136,10 +137,10 @@ class Engine:
     @cached_property
     def _variances(self) -> list[ConditionalVariances]:
         """For each of the fixed fits."""
-        assert self.cells.source.model
-        sd = self.cells.source.model.sd
+        model = self.cells.source.model
+        assert model
         return [
-            ConditionalVariances(fits, [self.populations[curve] for curve in fits.curves], sd)
+            ConditionalVariances(fits, [self.populations[curve] for curve in fits.curves], model)
             for fits in self._fixed_fits
         ]
 
@@ -158,7 +159,7 @@ class Engine:
     def _span(self) -> tuple[float, float]:
         """Where X can fall."""
         model = self.cells.source.model
-        lower, upper = model.design.pieces.edges[[0, -1]] if model else (-np.inf, np.inf)
+        lower, upper = model.design.span if model else (-np.inf, np.inf)
         return lower, upper
 
     @cached_property
@@ -217,7 +218,9 @@ class Engine:
         slow: SlowFits,
     ) -> tuple[GivenX | None, dict[str, Floats]]:
         """Fill in `out`. Returns what X alone decides, if it is known, and what else fits gave."""
-        rows = rows_with_variance(first, len(out.errors) if self.populations else 0)
+        model = self.cells.source.model
+        has_q = self.populations and model and model.dependence.acts_as_independent
+        rows = rows_with_variance(first, len(out.errors) if has_q else 0)
         variance = Controlled(*np.full((2, len(rows), len(self.cells)), np.nan))
         shape = len(out.errors), len(self.layout.interval_cells)
         returned: dict[str, Floats] = defaultdict(partial(np.full, shape, np.nan))
@@ -247,9 +250,12 @@ class Engine:
         order = np.argsort(batch.x, axis=1) + self.cells.n * np.arange(len(batch.x))[:, None]
         signal = batch.signal - self.level if self.level else batch.signal
         x, y = np.take(batch.x, order), np.take(signal + batch.noise, order)
+        clusters = None
+        if any(one.estimator.residuals == CLUSTER for one in self._fixed_intervals):
+            clusters = np.take([cluster_numbers(one[CLUSTER]) for one in batch.columns], order)
         for intervals in self._fixed_intervals:
             places = [self.detailed.index(curve) for curve in intervals.curves]
-            for key, values in vars(intervals(x, y)).items():
+            for key, values in vars(intervals(x, y, clusters)).items():
                 returned[key][:, places] = values.reshape(len(x), len(places), -1)
 
     def _fit_each_sample(self, batch: Batch, errors: Floats, slow: SlowFits) -> dict[str, Floats]:

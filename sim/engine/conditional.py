@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from analysis.theory.distribution import Function
+from analysis.theory.model import Model
 from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats, Integers, Size, compiled, size
 from estimators.core.quads import row_of, scratch_numbers
@@ -46,9 +46,9 @@ class _Control(NamedTuple):
 
 
 class ConditionalVariances:
-    def __init__(self, fits: FixedFits, populations: list[Population], sd: Function) -> None:
+    def __init__(self, fits: FixedFits, populations: list[Population], model: Model) -> None:
         """`populations` belong to the curves of `fits`, in their order."""
-        self.fits, self.sd = fits, sd
+        self.fits, self.model = fits, model
         self._sums = SquaredKernelSums(fits.kernel, fits.degree, fits.windows, fits.span, fits.n)
 
         def in_order(name: str) -> Floats:
@@ -63,7 +63,8 @@ class ConditionalVariances:
 
     def fill(self, x: Floats, of_K: Floats, exists: Booleans, q: Floats, d: Floats) -> None:
         """Write this kernel's columns of q and d, given the moments that the fits came from."""
-        fits, readout, variances = self.fits, self.fits.readout, self.sd(x) ** 2
+        fits, readout = self.fits, self.fits.readout
+        variances = self.model.sd(x) ** 2 * self.model.dependence.design_effect
         of_K2, stray = self._sums.moments(x, variances, variances), stray_mass(fits.kernel, fits.n)
         cells = self._window_of, readout, self._control
         doubtful = _from_sums(

@@ -15,6 +15,7 @@ from estimators.core.routes import fit_points, sliding_fit
 from estimators.core.sliding_sums import SlidingSums
 from estimators.intervals import IntervalRequest, estimate_and_se, normal_interval
 from estimators.kernels import derivative_scale
+from sim.data.source import CLUSTER
 from sim.data.streams import Batch, Purpose, Streams
 from sim.engine.curve_fits import CurveFits, Failure
 from sim.study.bandwidths.rule import Choice, Occasion, Replication
@@ -163,7 +164,8 @@ class _SampleFits:
             result = {"h": h, "edge_hits": choice.on_edge, "capped": choice.capped}
         result |= self._estimates(curve, h)
         if estimator.interval:
-            smoother, data = estimator.smoother, self.sample.sorted
+            smoother, sample = estimator.smoother, self.sample
+            data = sample.clustered if estimator.residuals == CLUSTER else sample.sorted
             windows, v = smoother.kernel.windows(curve.x, h), smoother.derivative
             fit = partial(estimate_and_se, data, windows, smoother.kernel, v, estimator.residuals)
             result |= vars(

@@ -41,9 +41,8 @@ class Place(NamedTuple):
 
 def run_digest(study: Study) -> str:
     """Names all that the stored results depend on, but for the behaviour of users' functions."""
-    return digest_of(
-        [study.digest, ENGINE, *map(study.settings.get, ("replications", "precision", "published"))]
-    )
+    others = map(study.settings.get, ("replications", "precision", "published", "data"))
+    return digest_of([study.digest, ENGINE, *others, study.source.facts])
 
 
 def describe_cells(study: Study) -> str:

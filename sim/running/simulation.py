@@ -74,10 +74,12 @@ class Simulation:
         finally:
             _save(checkpoint, self.store)
         provenance["h_rules"] = study.h_rules
+        provenance |= {"data": study.source.facts} if study.source.facts else {}
         provenance["problems"] = [line for run in self._runs for line in run.problems()]
         provenance["replications_simulated"] = sum(run.drawn for run in self._runs)
         summary, differences, curves = (frames.stacked(parts) for parts in zip(*tables))
         drawn: dict[str, Any] = {"theory": dense_theory(study), **illustration(study, summary)}
+        drawn |= {"data_facts": [study.source.facts], "attachments": study.source.files()}
         return Results(
             provenance,
             [study.settings],

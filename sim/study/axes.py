@@ -1,18 +1,15 @@
-"""Lists, grids and formulas as values of an axis, and the ways to write n and x."""
+"""The ways to write n and x, and a formula as a value of an axis."""
 
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from analysis.errors import StudyError, blaming, mapping
-from analysis.theory.distribution import Distribution
-from analysis.theory.model import Model
-from estimators.inputs import one_of
+from analysis.theory.model import Design, Model
+from sim.formulas.grids import entries, grid
 from sim.formulas.parser import Formula, count, number, parse
 
 MAX_N = 100_000_000
-MAX_GRID = 10_000
 
 
 class Entry(NamedTuple):
@@ -20,43 +17,6 @@ class Entry(NamedTuple):
 
     text: str
     formula: Formula
-
-
-def entries(key: str, value: Any) -> list[Any]:
-    """A single value, a list or a grid, as a list."""
-    if isinstance(value, dict):
-        return grid(key, value)
-    listed = value if isinstance(value, list) else [value]
-    if not 0 < len(listed) <= MAX_GRID:
-        raise ValueError(f"{key}: must have from 1 to {MAX_GRID:,} values, not {len(listed):,}")
-    return listed
-
-
-def grid(key: str, value: dict[str, Any]) -> list[float]:
-    """The values of {start, stop, count, scale}, free of the dust that stepping leaves.
-
-    Examples
-    --------
-    >>> grid("x", {"start": -0.3, "stop": 0.3, "count": 7})
-    [-0.3, -0.2, -0.1, 0.0, 0.1, 0.2, 0.3]
-    >>> grid("h", {"start": 0.025, "stop": 0.4, "count": 5, "scale": "log"})
-    [0.025, 0.05, 0.1, 0.2, 0.4]
-    """
-    if "step" in value:
-        raise ValueError(f"{key}: a grid takes the count of its values, not a step")
-    settings = mapping(key, value, ("start", "stop", "count", "scale"))
-    for name in ("start", "stop", "count"):
-        if name not in settings:
-            raise ValueError(f"{key}: a grid needs start, stop and count, and {name} is missing")
-    size = count(f"{key}.count", settings["count"], 1, MAX_GRID)
-    start, stop = number(settings["start"]), number(settings["stop"])
-    if one_of(f"{key}.scale", settings.get("scale", "linear"), ("linear", "log")) == "log":
-        if min(start, stop) <= 0:
-            raise ValueError(f"{key}: a log grid needs a positive start and stop")
-        inner = [float(f"{point:.14g}") for point in np.geomspace(start, stop, size)[1:-1]]
-        return [start, *inner, stop][:size]
-    first, last = Fraction(repr(start)), Fraction(repr(stop))
-    return [float(first + (last - first) * k / max(size - 1, 1)) for k in range(size)]
 
 
 def sample_sizes(value: Any) -> list[int]:
@@ -89,7 +49,7 @@ def read_points(value: Any, model: Model | None) -> list[Entry]:
         return points
 
 
-def _quantiles(settings: dict[str, Any], design: Distribution) -> list[Entry]:
+def _quantiles(settings: dict[str, Any], design: Design) -> list[Entry]:
     levels = [number(level) for level in entries("x.quantiles", settings["quantiles"])]
     if "count" in settings:
         if len(levels) != 2:

@@ -85,7 +85,9 @@ class Cells:
         """The cells that can have a measure of cells."""
         has_it = ~np.isnan(self.layout.truth) | (not measure.needs_truth)
         if isinstance(measure, Refined):
-            return has_it & self.each("linear") & (self.source.model is not None)
+            model = self.source.model
+            is_known = model and (measure.plain == "bias" or model.dependence.acts_as_independent)
+            return has_it & self.each("linear") & bool(is_known)
         if measure.scope is Scope.INTERVALS:
             giving = [bool(c.estimator.interval or c.estimator.function) for c in self.curves]
             return has_it & np.repeat(giving, len(self.x_rules))

@@ -11,9 +11,9 @@ from estimators.core.sandwich import RESIDUALS
 from estimators.inputs import MAX_DEGREE, kernel_named, one_of, positive, share, unknown
 from estimators.intervals import INTERVALS, IntervalMethod
 from estimators.kernels import Kernel
-from sim.data.source import Source
+from sim.data.source import CLUSTER, Source
+from sim.formulas.grids import entries
 from sim.formulas.parser import count, number
-from sim.study.axes import entries
 from sim.study.bandwidths.registry import WORDS, read_rules
 from sim.study.bandwidths.rule import BandwidthRule, Options
 from sim.study.estimands import ESTIMANDS, Estimand, read_estimand
@@ -102,6 +102,11 @@ def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
         if not 0 < level < 1:
             raise ValueError(f"must lie between 0 and 1, such as 0.95, not {level:g}")
     options = _options(key, settings, shared.trim)
+    residuals = one_of(f"{key}.residuals", get("residuals", "nn"), RESIDUALS)
+    if residuals == CLUSTER and CLUSTER not in source.columns:
+        raise ValueError(
+            f"{key}.residuals: cluster needs noise.clusters, or a generator that returns `cluster`"
+        )
     interval = function = None
     if "interval" in settings:
         interval = INTERVALS[one_of(f"{key}.interval", settings["interval"], INTERVALS)]
@@ -121,7 +126,7 @@ def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
         options=options,
         interval=interval,
         level=level,
-        residuals=one_of(f"{key}.residuals", get("residuals", "nn"), RESIDUALS),
+        residuals=residuals,
         function=function,
         settings=settings,
     )

@@ -50,7 +50,7 @@ def fit_identity(source: Source, curve: Curve) -> list[Any] | None:
     if rule.needs_truth:
         arrays |= {"truth": curve.truth, "weights": curve.weights}
     return [
-        storable(source.settings),
+        storable(source.identity),
         settings_without(estimator, ("name", "h", "truth")),
         [smoother.kernel.name, smoother.degree, smoother.derivative, smoother.side],
         [estimator.options, estimator.h_scale],

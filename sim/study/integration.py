@@ -7,7 +7,7 @@ import numpy as np
 
 from analysis.errors import blaming
 from estimators.compiled import Floats
-from sim.data.source import Source
+from sim.data.source import A_DENSITY, Source
 from sim.formulas.parser import parse
 
 Weight = Callable[[Floats], Floats]
@@ -19,7 +19,9 @@ def read_weight(value: Any, source: Source) -> Weight:
             return parse(1 if value is None else value)
         if source.model is None:
             raise ValueError("density is that of a design, and this study has none; give a formula")
-        return source.model.design.density
+        if source.model.continuous is None:
+            raise ValueError(f"density needs {A_DENSITY}")
+        return source.model.continuous.density
 
 
 def integration_rule(x: Floats, weight: Weight) -> Floats:

@@ -14,8 +14,8 @@ from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
 from estimators.compiled import Floats
 from estimators.inputs import one_of, unknown
+from sim.formulas.grids import entries
 from sim.formulas.parser import count, number
-from sim.study.axes import entries
 from sim.study.cells import Cells
 from sim.user.functions import UserFunction, as_target, load_function, short_name
 

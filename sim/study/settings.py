@@ -29,7 +29,7 @@ MAX_CELLS = 500_000
 MAX_CURVES = 2_000
 MAX_REPLICATIONS = 10**12
 STUDY_KEYS = (
-    *(*SOURCES, "regression", "noise", "kernel", "estimators", "baseline"),
+    *(*SOURCES, "regression", "noise", "outcome", "kernel", "estimators", "baseline"),
     *("n", "h", "x", "trim", "truth", "measures", "integration_weight", "seed"),
 )
 KEYS = (*STUDY_KEYS, "replications", "precision", "published", *CONTROL_KEYS)
@@ -60,6 +60,7 @@ class Study:
     def digest(self) -> str:
         """Names what is simulated, but not how many times."""
         identity = {key: self.settings[key] for key in STUDY_KEYS if key in self.settings}
+        identity |= storable(self.source.identity)
         identity["n"] = [cells.n for cells in self.cells]
         identity["x"] = self.cells[0].x_rules
         identity["h"] = [[rule.identity for rule in estimator.h] for estimator in self.estimators]
@@ -70,7 +71,8 @@ class Study:
     def parts(self) -> list[str]:
         """A digest of what a study cannot add to, and then one for each n, curve and measure."""
         growing = ("n", "h", "x", "estimators", "baseline", "measures")
-        fixed = {key: self.settings.get(key) for key in STUDY_KEYS if key not in growing}
+        fixed = {k: v for k, v in self.settings.items() if k in STUDY_KEYS and k not in growing}
+        fixed |= storable(self.source.identity)
         parts: list[Any] = [[fixed, self.cells[0].x_rules, code_of(self.source)]]
         parts += [cells.n for cells in self.cells]
         for estimator in self.estimators:
@@ -102,14 +104,17 @@ class Study:
 def build_study(config: dict[str, Any]) -> Study:
     """Check everything that can be checked before the replications start."""
     config = mapping("the configuration", config, KEYS)
-    for key in ("kernel", "estimators", "n", "h", "seed", "replications"):
-        if key not in config:
-            raise StudyError(f"{key}: needs a value")
+    _require(config, "kernel", "estimators", "seed", "replications")
     replications = count("replications", config["replications"], 1, MAX_REPLICATIONS)
-    seed, sizes = count("seed", config["seed"], 0, 2**128 - 1), sample_sizes(config["n"])
+    seed = count("seed", config["seed"], 0, 2**128 - 1)
+    given_sizes = sample_sizes(config["n"]) if "n" in config else None
     with blaming("kernel"):
         kernel = kernel_named(config["kernel"])
-    source = build_source(config | {"seed": seed, "n": sizes})
+    source = build_source(config | {"seed": seed, "n": given_sizes})
+    config = source.default_axes(given_sizes) | config
+    _require(config, "n", "h")
+    for n in (sizes := sample_sizes(config["n"])):
+        source.check_size(n)
     rules, trim = read_rules("h", config["h"], source), read_trim("trim", config.get("trim", TRIM))
     if (truth := config.get("truth")) is not None:
         Stated.read("truth", truth, OfRegression(), source)
@@ -146,6 +151,12 @@ def build_study(config: dict[str, Any]) -> Study:
         json.dumps({k: storable(v) for k, v in settings.items() if v is not None}, default=repr)
     )
     return Study(source, estimators, cells, measures, seed, replications, precision, plain)
+
+
+def _require(config: dict[str, Any], *keys: str) -> None:
+    for key in keys:
+        if key not in config:
+            raise StudyError(f"{key}: needs a value")
 
 
 def _check_size(curves: int, sizes: int, points: int) -> None:

@@ -33,7 +33,11 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
             )
     shown = shown_rows(n)
     no_fits = pd.DataFrame(columns=["estimator", "h", "x", "value"])
-    return {
+    observed = {}
+    if data := study.source.observed:
+        x, y = (values[shown_rows(len(values))] for values in data)
+        observed["observed"] = pd.DataFrame({"rows": len(data[0]), "x": x, "y": y})
+    return observed | {
         "model": model,
         "example": pd.DataFrame({"n": n, "x": sample.x[shown], "y": sample.y[shown]}),
         "example_fits": pd.concat(fits, ignore_index=True) if fits else no_fits,
@@ -54,10 +58,16 @@ def _model(source: Source, sample: Sample) -> pd.DataFrame:
         )
     else:
         start, stop = sample.x.min(), sample.x.max()
+    if data := source.observed:
+        # A far outlier would leave the rest of the data in a sliver.
+        low, high = np.quantile(data[0], [0.1, 0.9])
+        near = data[0][np.abs(data[0] - (low + high) / 2) <= 4 * (high - low or np.inf)]
+        if near[0] < near[-1] and start < near[-1] and near[0] < stop:
+            start, stop = max(start, near[0]), min(stop, near[-1])
     x = np.linspace(start, stop, 201)
     with np.errstate(invalid="ignore"):
         curves = {
-            "density": model.design.density(x) if model else np.nan,
+            "density": model.continuous.density(x) if model and model.continuous else np.nan,
             "regression": source.regression(x) if source.regression else np.nan,
             "sd": model.sd(x) if model else np.nan,
         }

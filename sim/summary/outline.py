@@ -32,6 +32,7 @@ def outline(study: Study, returned: Collection[str] = ()) -> Results:
         frame[numbers] = frame[numbers].fillna(_SOME_VALUE)
     model = pd.DataFrame({"x": [0.0], "regression": [0.0]})
     drawn = {"model": model, "example": model[["x"]], "example_fits": summary[["estimator"]][:0]}
+    drawn |= {"observed": model[["x"]]} if study.source.observed else {}
     return Results(
         {}, [study.settings], summary, differences, curves, **drawn, h_rules=study.h_rules
     )

@@ -16,6 +16,7 @@ from analysis.theory.columns import (
     sparse_window_chance,
     theory_columns,
 )
+from analysis.theory.discrete import Discrete
 from analysis.theory.model import Model
 from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats
@@ -25,7 +26,7 @@ from sim.study.cells import Cells, Curve
 from sim.study.estimators import Estimator
 from sim.study.settings import Study
 
-_DENSE_H, _DENSE_X, _MOST_SERIES = 48, 161, 24
+_DENSE_H, _DENSE_X, _MOST_SERIES, _MOST_VALUES = 48, 161, 24, 3000
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,14 @@ def predict(cells: Cells) -> Predictions:
         ).items():
             columns[name][index] = predicted
 
-    no_theory = np.isnan(columns["mse_leading"] + columns["mse_population"])
+    no_theory = np.isnan(columns["bias_population"])
+    if model and model.continuous:
+        no_theory |= np.isnan(columns["mse_leading"])
     verdicts: dict[Any, Booleans] = {}
     for curve in cells.curves:
-        if curve not in populations:
+        if curve in populations:
+            no_theory[curve.cells] |= np.isnan(populations[curve].variance)
+        else:
             fit = curve.estimator.smoother, curve.x.tobytes()
             if fit not in verdicts:
                 verdicts[fit] = _too_rough(cells.source, curve)
@@ -94,8 +99,10 @@ def _of_intervals(
 def _too_rough(source: Source, curve: Curve) -> Booleans:
     """Where m has a jump or a kink, or the design a hole, as far as they are known."""
     smoother = curve.estimator.smoother
-    if source.model:
+    if source.model and source.model.continuous:
         return assumptions_fail(source.model, smoother, curve.x)
+    if source.model:
+        return np.zeros(len(curve.x), dtype=bool)  # Theory for a discrete design needs no more.
     if source.regression is None or curve.estimator.estimand.kind is None:
         return np.zeros(len(curve.x), dtype=bool)
     order = max(smoother.degree, smoother.derivative) + 1
@@ -105,6 +112,8 @@ def _too_rough(source: Source, curve: Curve) -> Booleans:
 def dense_theory(study: Study) -> pd.DataFrame:
     """Theory along h and along x, wherever the study's own grid is too coarse for a smooth line."""
     model, frames = study.source.model, []
+    if model and isinstance(model.design, Discrete) and len(model.design.values) > _MOST_VALUES:
+        return pd.DataFrame()  # Each window would be a sum over all the values in it.
     for estimator in study.estimators:
         series = []
         for cells in study.cells:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -76,3 +77,28 @@ def test_neighbours_on_an_even_grid_do_not_depend_on_its_origin():
     x, y = np.linspace(-1, 1, 201), np.random.default_rng(0).normal(size=201)
     whole = local_polynomial(np.arange(201), y, 100, 5.5).standard_error()
     assert_allclose(local_polynomial(x, y, 0, 0.055).standard_error(), whole)
+
+
+@pytest.mark.parametrize(("kernel", "degree"), [("epanechnikov", 1), ("gaussian", 2)])
+def test_clustered_errors_are_statsmodels(reference, kernel, degree):
+    engel = reference("engel").assign(cluster=lambda rows: [f"c{k // 5}" for k in rows.index])
+    fit = local_polynomial(
+        engel.income, engel.foodexp, 900, 300, degree, kernel, cluster=engel.cluster
+    )
+    rows = engel.assign(K=KERNELS[kernel]((engel.income - 900) / 300)).query("K > 0")
+    powers = np.vander(rows.income - 900, degree + 1, increasing=True)
+    groups = {"groups": rows.cluster.factorize()[0]}
+    theirs = sm.WLS(rows.foodexp, powers, rows.K).fit(cov_type="cluster", cov_kwds=groups).bse
+    assert_allclose([fit.standard_error(v)[0] for v in (0, 1)], theirs[:2], rtol=1e-8)
+
+
+def test_clusters_must_be_named_and_be_several():
+    x = np.arange(9.0)
+    with pytest.warns(UserWarning, match="at least two clusters"):
+        assert np.isnan(local_polynomial(x, x**2, 2, 3, cluster=x > 6).standard_error())
+    with pytest.raises(ValueError, match="has no label"):
+        local_polynomial(x, x, 2, 3, cluster=["a"] * 8 + [np.nan])
+    with pytest.raises(ValueError, match="one for each of 9 rows"):
+        local_polynomial(x, x, 2, 3, cluster=[1, 2])
+    with pytest.raises(ValueError, match="a fit that was given"):
+        local_polynomial(x, x, 2, 3).standard_error(residuals="cluster")

@@ -188,6 +188,10 @@ def set_ticks(axis: Axis, most: int = 6) -> None:
         axis.set_minor_locator(ticker.NullLocator())
     else:
         axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+    if high - low < 1e-4 * max(abs(low), abs(high)):
+        # The digits that all ticks share are written once.
+        axis.set_major_formatter(ticker.ScalarFormatter(useOffset=True, useMathText=True))
+        return
     ticks = np.array([t for t in axis.get_majorticklocs() if low <= t <= high])
     dust = 1e-9 * (high - low) if axis.get_scale() == "linear" else 0
     sizes = np.abs(ticks[np.abs(ticks) > dust])

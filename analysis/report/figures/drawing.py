@@ -20,7 +20,8 @@ from analysis.report.figures.canvas import (
     text_scale,
 )
 from analysis.report.figures.charts import OF_DRAWS, Chart
-from analysis.report.figures.layout import lay_out, model_frames, rows_of
+from analysis.report.figures.layout import lay_out, rows_of
+from analysis.report.figures.models import draw_data, draw_model
 from analysis.report.figures.style import Style, complete
 from analysis.report.rows import RULES, with_measure
 from analysis.report.text import has_tex, joined
@@ -58,9 +59,11 @@ def draw(
     check_text(chart)
     style = complete(style or {})
     with mpl.rc_context(style):
-        if chart.kind == "model":
+        if chart.kind == "data":
+            drawing = draw_data(results, chart)
+        elif chart.kind == "model":
             looks = looks or palette([results.summary.estimator.unique()], style)
-            drawing = _draw_model(results, chart, looks)
+            drawing = draw_model(results, chart, looks)
         else:
             drawing = _draw_measures(results, chart, looks or {}, style)
     drawing.figure.style = style
@@ -219,26 +222,3 @@ def _caption(chart: Chart) -> str:
     what = "The leading bias and its parts" if chart.kind == "terms" else what
     marks = "Bands" if chart.kind == "lines" else "Bars"
     return f"{what} against {chart.name(chart.x)}{at}. {marks} are 95% Monte Carlo intervals."
-
-
-def _draw_model(results: Results, chart: Chart, looks: Palette) -> Drawing:
-    model, sample, fits = model_frames(results, chart)
-    figure, (left, right) = new_figure(
-        2, 1 if chart.width == "single" else 2, chart.width, chart.height
-    )
-    legend = panel_plots.model(left, right, chart, model, sample, fits, looks)
-    known = model.density.notna().any()
-    for ax, label in (left, "$Y$"), (right, "Design density $f(x)$" if known else "Density of $X$"):
-        ax.set(xlabel="$x$", ylabel=label)
-        set_ticks(ax.xaxis)
-        set_ticks(ax.yaxis)
-    add_legend(figure, [(handle, text) for text, handle in legend.items()], chart.height is None)
-    n = int(sample.n.iloc[0])
-    part = f", of which {len(sample)} points are shown," if len(sample) < n else ""
-    caption = (
-        f"One sample of n = {n}{part} with its fits and any regression function (left), and "
-        f"{'the design density' if known else 'a histogram of its X'} (right)."
-    )
-    parts = {"model": model, "sample": sample, "fit": fits}
-    data = pd.concat([frame.assign(part=name) for name, frame in parts.items() if len(frame)])
-    return Drawing(figure, data, chart.caption or caption)

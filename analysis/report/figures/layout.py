@@ -56,14 +56,16 @@ def lay_out(results: Results, chart: Chart) -> Layout:
 
 
 def model_frames(results: Results, chart: Chart) -> list[pd.DataFrame]:
-    """The model, one sample and its fits, of the one study that a chart of the model picks."""
+    """The model, one sample, its fits and any data, of the one study that the chart picks."""
     filtered(results.summary, chart.where)  # To refuse a key or a value that is not there.
     where = {k: v for k, v in chart.where.items() if k in (*results.factors, "estimator")}
-    frames = results.model, results.example, results.example_fits
-    model, sample, fits = (filtered(frame, where, strict=False) for frame in frames)
+    frames = results.model, results.example, results.example_fits, results.observed
+    model, sample, fits, observed = (filtered(frame, where, strict=False) for frame in frames)
     if model.x.duplicated().any() or model.empty:
         raise StudyError("where: a figure of the model shows one job of a sweep; pick it here")
-    return [model, sample, fits]
+    if chart.kind == "data" and observed.empty:
+        raise StudyError("kind: data shows the data of a study that has a data file")
+    return [model, sample, fits, observed]
 
 
 def rows_of(rows: pd.DataFrame, panel: dict[str, Any]) -> pd.DataFrame:

@@ -153,35 +153,6 @@ def heatmap(
     return {}
 
 
-def model(
-    left: Axes,
-    right: Axes,
-    chart: Chart,
-    curves: pd.DataFrame,
-    sample: pd.DataFrame,
-    fits: pd.DataFrame,
-    looks: Palette,
-) -> Legend:
-    sample = sample[sample.x.between(curves.x.min(), curves.x.max())]
-    legend: Legend = {}
-    (legend["Sample"],) = left.plot(sample.x, sample.y, ".", color="0.72", ms=2.5, mew=0)
-    if (m := curves.get("m", curves.regression)).notna().any():
-        (legend["$m(x)$"],) = left.plot(curves.x, m, color="k", lw=1.2)
-    left.set_ylim(left.get_ylim())
-    for k, (name, fit) in enumerate(fits.groupby("estimator", sort=False)):
-        label = f"{literal(chart.level('estimator', name))}, $h$ = {significant(fit.h.iloc[0], 3)}"
-        (legend[label],) = left.plot(
-            fit.x, fit.value, lw=0.9, markevery=(7 * k % 40, 40), **looks[name]
-        )
-    if curves.density.isna().all():
-        right.hist(sample.x, bins=20, density=True, color="0.8")
-        return legend
-    right.fill_between(curves.x, curves.density, color="0.88", lw=0)
-    right.plot(curves.x, curves.density, color="k")
-    right.set_ylim(0, 1.1 * min(curves.density.max(), 3 * curves.density.quantile(0.95)) or 1)
-    return legend
-
-
 def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False) -> pd.Series:
     """Where each row goes across. Names are spaced evenly, with the estimators side by side."""
     values = rows[chart.x]

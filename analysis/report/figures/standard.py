@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.report.figures.charts import OF_DRAWS, Chart, read_chart
+from analysis.report.figures.charts import OF_DRAWS, OF_MODEL, Chart, read_chart
 from analysis.report.rows import RULES, filtered, measure_rows, thinned, varying
 from analysis.results.columns import further_measures
 from analysis.results.frames import Results
@@ -21,6 +21,7 @@ def standard_figures(results: Results) -> dict[str, Chart]:
         charts[name] = chart_for(results, y, {"x": x} | options)
 
     if len(results.configs) == 1:
+        charts |= {"data": Chart(kind="data")} if len(results.observed) else {}
         charts["model"] = Chart(kind="model")
     main = axes[0]
     for measure in ("bias", "variance", "mse", *coverage, *further_measures(list(summary))):
@@ -50,8 +51,8 @@ def standard_figures(results: Results) -> dict[str, Chart]:
 
 def chart_for(results: Results, y: str | list[str] | None, options: dict[str, Any]) -> Chart:
     """A chart on the run's main axis. Other keys give up to three panels each, or are held."""
-    if y == "model":
-        return read_chart({"kind": "model"} | options)
+    if y in OF_MODEL or options.get("kind") in OF_MODEL:
+        return read_chart({"kind": y} | options)
     if options.get("kind") in OF_DRAWS:
         return read_chart({"y": y} | options)
     y, where = y or "bias", dict(options.get("where", {}))

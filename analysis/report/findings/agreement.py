@@ -21,7 +21,7 @@ from analysis.report.findings.wording import (
 )
 from analysis.report.labels import level_text, listed
 from analysis.report.rows import beside_published, sharpest
-from analysis.results.digits import plus_minus, significant
+from analysis.results.digits import plus_minus
 from analysis.results.frames import Results
 from analysis.results.monte_carlo import LEAST_TO_JUDGE, Estimate
 from analysis.results.rates import rate_table
@@ -79,7 +79,7 @@ def best_bandwidth(results: Results, focus: Focus) -> Iterator[str]:
         ends = dict.fromkeys(level_text(h, 3) for h in (least.min(), least.max()))
         notes = ["the end of the grid"] if least.isin([rows.h.min(), rows.h.max()]).any() else []
         if np.isfinite(optimum := rows.h_optimal.iloc[0]):
-            notes.append(f"asymptotically {significant(optimum, 3)}")
+            notes.append(f"asymptotically {level_text(optimum, 3)}")
         parts.append(
             f"{' to '.join(ends)} for {name}" + (f" ({'; '.join(notes)})" if notes else "")
         )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.report.description import NO_MODEL
 from analysis.report.findings.wording import names, out_of, percent, whereabouts
+from analysis.report.models import data_cautions, limits_of_theory
 from analysis.results import flags
 from analysis.results.frames import Results
 from analysis.results.monte_carlo import LEAST_TO_JUDGE
@@ -25,8 +25,8 @@ def cautions(results: Results) -> Iterator[str]:
             of = "" if len(whose) == len(rows) else f" of {names(flagged.estimator)}"
             meaning = mark.meaning.format(share=_largest_share(flagged, flag))
             yield f"In {out_of(len(flagged), len(whose), noun)}{of}{where}, {meaning}."
-    if any("generator" in config for config in results.configs):
-        yield NO_MODEL
+    yield from data_cautions(results)
+    yield from limits_of_theory(results)
 
 
 def _largest_share(rows: pd.DataFrame, flag: str) -> str:

@@ -25,7 +25,7 @@ from analysis.results import flags
 from analysis.results.columns import further_measures
 from analysis.results.digits import plus_minus
 from analysis.results.frames import Results
-from analysis.results.monte_carlo import Estimate
+from analysis.results.monte_carlo import LEAST_TO_JUDGE, Estimate
 
 _TERMS = {
     "bias_boundary_term": ("boundary term", "as the window is cut off on one side"),
@@ -142,6 +142,23 @@ def across_the_sweep(results: Results, focus: Focus) -> Iterator[str]:
             yield f"{subject} runs from {low} ({ranking.names[0]}) to {high} ({ranking.names[-1]})."
         else:
             yield f"{subject} shows no clear change with {factor}."
+
+
+def chosen_across_the_sweep(results: Results, focus: Focus) -> Iterator[str]:
+    """How a selector's mean h moves with the first swept key, the others held."""
+    summary, keys = results.summary, [*results.factors[1:], "estimator", "n", "h_rule", "x_rule"]
+    chosen = focus.cells[focus.cells.h_sd.notna()][:1] if results.factors else summary[:0]
+    for _, cell in chosen.iterrows():
+        rows = summary[(summary[keys] == cell[keys]).all(axis=1)].dropna(subset="h_sd")
+        ends = rows.sort_values("h").iloc[[-1, 0]]
+        fits = ends.replications - ends.failures
+        gap = Estimate(-np.diff(ends.h), np.sqrt(np.sum(ends.h_sd**2 / fits)))
+        if fits.min() >= LEAST_TO_JUDGE and evidence.is_clear(gap)[0]:
+            high, low = (
+                f"{level_text(h, 3)} ({at({results.factors[0]: level})})"
+                for h, level in zip(ends.h, ends[results.factors[0]])
+            )
+            yield f"The mean h of {cell.estimator} runs from {high} down to {low}."
 
 
 def _rivals(cells: pd.DataFrame) -> list[pd.DataFrame]:

@@ -66,8 +66,9 @@ def focus_of(results: Results, wanted: Mapping[str, Any] | None = None) -> Focus
         > 1
         or (key in results.factors and results.summary[key].nunique() > 1)
     ]
-    no_theory = cells.mse_population.isna().any()
-    over_x = bool(len(curves)) and "x" not in wanted and no_theory and rows.x_rule.nunique() > 3
+    # A user with data asks what works over all of them, and not how theory fares at one x.
+    of_curves = cells.mse_population.isna().any() or len(results.observed) > 0
+    over_x = bool(len(curves)) and "x" not in wanted and of_curves and rows.x_rule.nunique() > 3
     return Focus(place, cells[cells.x_rule == x], rows[rows.x_rule == x], curves, over_x, varying)
 
 

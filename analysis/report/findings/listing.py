@@ -14,6 +14,7 @@ _KINDS = (
     comparisons.at_the_focus,
     agreement.unbiased,
     comparisons.over_all_x,
+    comparisons.chosen_across_the_sweep,
     comparisons.across_the_sweep,
     agreement.finite_sample,
     agreement.leading_term,

@@ -62,6 +62,8 @@ def out_of(count: int, total: int, noun: str) -> str:
     """
     if total == 1:
         return f"the one {noun}"
+    if count == total == 2:
+        return f"both {noun}s"
     return f"{'all' if count == total else f'{count:,} of'} {total:,} {noun}s"
 
 

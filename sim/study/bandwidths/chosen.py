@@ -24,8 +24,8 @@ from estimators.bandwidths.tuning import (
 from estimators.compiled import Floats
 from sim.data.source import Source
 from sim.data.streams import Purpose
+from sim.formulas.grids import entries
 from sim.formulas.parser import number
-from sim.study.axes import entries
 from sim.study.bandwidths.rule import LIMITS, BandwidthRule, Choice, Occasion, Plan, past_limits
 from sim.user.functions import as_target, load_function, short_name, storable
 

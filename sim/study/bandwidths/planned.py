@@ -9,9 +9,10 @@ from analysis.errors import mapping
 from analysis.theory.leading import limit, optimal_bandwidth, optimal_integrated_bandwidth
 from analysis.theory.model import Model
 from estimators.compiled import Floats
-from sim.data.source import Source
+from sim.data.source import A_DENSITY, Source
+from sim.formulas.grids import entries
 from sim.formulas.parser import Formula, parse
-from sim.study.axes import entries, read_entry
+from sim.study.axes import read_entry
 from sim.study.bandwidths.rule import BandwidthRule, Plan
 
 _NO_OPTIMUM = "the leading bias or variance is 0, or does not exist"
@@ -97,6 +98,8 @@ class OptimalIntegrated(BandwidthRule):
 def _model(rule: BandwidthRule, plan: Plan) -> Model:
     if plan.model is None:
         raise ValueError(f"{rule.text} comes from theory, which needs a design and a noise")
+    if plan.model.continuous is None:
+        raise ValueError(f"{rule.text} comes from the leading terms, which need {A_DENSITY}")
     if plan.smoother.derivative > plan.smoother.degree:
         raise ValueError(f"{rule.text} needs a degree of at least the derivative's order")
     return plan.model

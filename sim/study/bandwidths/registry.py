@@ -7,7 +7,8 @@ from analysis.errors import blaming
 from estimators.bandwidths.selectors import SELECTORS
 from estimators.inputs import unknown
 from sim.data.source import Source
-from sim.study.axes import entries, refuse_repeats
+from sim.formulas.grids import entries
+from sim.study.axes import refuse_repeats
 from sim.study.bandwidths.chosen import Neighbours, Oracle, Own, Selected, UsersSelector
 from sim.study.bandwidths.planned import Given, Optimal, OptimalIntegrated, PerPoint
 from sim.study.bandwidths.rule import BandwidthRule

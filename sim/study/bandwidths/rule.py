@@ -10,6 +10,8 @@ import numpy as np
 from analysis.theory.model import Domain, Model, Smoother
 from estimators.compiled import Booleans, Floats
 from estimators.data import NO_WEIGHTS, Data
+from estimators.inputs import cluster_numbers
+from sim.data.source import CLUSTER
 from sim.data.streams import Purpose
 from sim.study.integration import Weight
 from sim.user.functions import Offers, UserFunction
@@ -58,6 +60,12 @@ class Replication:
         order = np.argsort(self.x)
         y = self.y[order] - self.level if self.level else self.y[order]
         return Data(self.x[order], y, NO_WEIGHTS, self.level)
+
+    @cached_property
+    def clustered(self) -> Data:
+        """The same, with each row's cluster."""
+        clusters = cluster_numbers(self.columns[CLUSTER])
+        return self.sorted._replace(clusters=clusters[np.argsort(self.x)])
 
     def offers(self, purpose: Purpose) -> Offers:
         """What a user's function may ask for by name."""

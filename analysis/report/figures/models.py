@@ -1,0 +1,110 @@
+"""The figures of what was simulated: the model with one sample, and that beside the real data."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from analysis.report.figures.canvas import (
+    Drawing,
+    Palette,
+    add_legend,
+    literal,
+    new_figure,
+    set_ticks,
+)
+from analysis.report.figures.charts import Chart
+from analysis.report.figures.layout import model_frames
+from analysis.report.labels import level_text
+from analysis.results.frames import Results
+
+
+def draw_model(results: Results, chart: Chart, looks: Palette) -> Drawing:
+    model, sample, fits, _ = model_frames(results, chart)
+    figure, (left, right) = new_figure(
+        2, 1 if chart.width == "single" else 2, chart.width, chart.height
+    )
+    legend = _fits_and_density(left, right, chart, model, sample, fits, looks)
+    known = model.density.notna().any()
+    for ax, label in (left, "$Y$"), (right, "Design density $f(x)$" if known else "Density of $X$"):
+        ax.set(xlabel="$x$", ylabel=label)
+        set_ticks(ax.xaxis)
+        set_ticks(ax.yaxis)
+    add_legend(figure, [(handle, text) for text, handle in legend.items()], chart.height is None)
+    n = int(sample.n.iloc[0])
+    part = f", of which {len(sample)} points are shown," if len(sample) < n else ""
+    caption = (
+        f"One sample of n = {n}{part} with its fits and any regression function (left), and "
+        f"{'the design density' if known else 'a histogram of its X'} (right)."
+    )
+    parts = {"model": model, "sample": sample, "fit": fits}
+    data = pd.concat([frame.assign(part=name) for name, frame in parts.items() if len(frame)])
+    return Drawing(figure, data, chart.caption or caption)
+
+
+def draw_data(results: Results, chart: Chart) -> Drawing:
+    """On the same axes, so that the eye can judge whether they are alike."""
+    model, sample, _, observed = model_frames(results, chart)
+    figure, axes = new_figure(2, 1 if chart.width == "single" else 2, chart.width, chart.height)
+    sizes = int(observed.rows.iloc[0]), int(sample.n.iloc[0])
+    m, legend, left_out = model.get("m", model.regression), {}, False
+    for ax, points, title, n in zip(
+        axes, (observed, sample), ("The data", "A simulated sample"), sizes
+    ):
+        shown = points[points.x.between(model.x.min(), model.x.max())]
+        left_out |= len(shown) < len(points)
+        band = ax.fill_between(model.x, m - 2 * model.sd, m + 2 * model.sd, color="#deebf7", lw=0)
+        ax.plot(shown.x, shown.y, ".", color="0.3", ms=3, mew=0, alpha=0.7)
+        (line,) = ax.plot(model.x, m, color="#0072B2")
+        legend = {"$m(x)$": line, r"$m(x) \pm 2\sigma(x)$": band}
+        ax.set_title(f"{title}, $n$ = {n:,}")
+    limits = [limit for ax in axes for limit in ax.get_ylim()]
+    x_name, y_name = (_column_name(results, key) for key in "xy")
+    for ax in axes:
+        ax.set(ylim=(min(limits), max(limits)), xlabel=chart.xlabel or x_name)
+        ax.set_ylabel(chart.ylabel or y_name)
+        set_ticks(ax.xaxis)
+        set_ticks(ax.yaxis)
+    add_legend(figure, [(handle, text) for text, handle in legend.items()], chart.height is None)
+    caption = "The data beside one simulated sample, each with the model's mean and spread."
+    if max(sizes) > max(len(observed), len(sample)):
+        caption += f" At most {max(len(observed), len(sample))} points of each are shown."
+    if left_out:
+        caption += " Points with an outlying x are left out."
+    parts = {"model": model, "sample": sample, "data": observed}
+    data = pd.concat([frame.assign(part=name) for name, frame in parts.items()])
+    return Drawing(figure, data, chart.caption or caption)
+
+
+def _column_name(results: Results, key: str) -> str:
+    names = {config["data"][key] for config in results.configs if "data" in config}
+    return literal(names.pop()) if len(names) == 1 else f"${key}$"
+
+
+def _fits_and_density(
+    left: Axes,
+    right: Axes,
+    chart: Chart,
+    curves: pd.DataFrame,
+    sample: pd.DataFrame,
+    fits: pd.DataFrame,
+    looks: Palette,
+) -> dict[str, Any]:
+    sample = sample[sample.x.between(curves.x.min(), curves.x.max())]
+    legend: dict[str, Any] = {}
+    (legend["Sample"],) = left.plot(sample.x, sample.y, ".", color="0.72", ms=2.5, mew=0)
+    if (m := curves.get("m", curves.regression)).notna().any():
+        (legend["$m(x)$"],) = left.plot(curves.x, m, color="k", lw=1.2)
+    left.set_ylim(left.get_ylim())
+    for k, (name, fit) in enumerate(fits.groupby("estimator", sort=False)):
+        label = f"{literal(chart.level('estimator', name))}, $h$ = {level_text(fit.h.iloc[0], 3)}"
+        (legend[label],) = left.plot(
+            fit.x, fit.value, lw=0.9, markevery=(7 * k % 40, 40), **looks[name]
+        )
+    if curves.density.isna().all():
+        right.hist(sample.x, bins=20, density=True, color="0.8")
+        return legend
+    right.fill_between(curves.x, curves.density, color="0.88", lw=0)
+    right.plot(curves.x, curves.density, color="k")
+    right.set_ylim(0, 1.1 * min(curves.density.max(), 3 * curves.density.quantile(0.95)) or 1)
+    return legend

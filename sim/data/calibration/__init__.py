@@ -1,0 +1,1 @@
+"""A model calibrated to a data file."""

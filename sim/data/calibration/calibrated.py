@@ -1,0 +1,58 @@
+"""A calibrated model, and the file in which a run folder keeps it."""
+
+import io
+import zipfile
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from analysis.theory.discrete import discrete
+from estimators.compiled import Floats
+from sim.data.draws import DiscreteDraws, Draws, tabulated
+from sim.data.model_source import Parts
+from sim.formulas.piecewise import Piecewise
+
+_FUNCTIONS = ("regression", "sd", "density")
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    x: Floats
+    """As observed, sorted."""
+    regression: Piecewise
+    sd: Piecewise
+    errors: Floats
+    """The standardised residuals."""
+    density: Piecewise | None
+    """Without one, X is drawn from the observed x."""
+
+    @cached_property
+    def parts(self) -> Parts:
+        design: Draws = DiscreteDraws(discrete(self.x))
+        if self.density:
+            design = tabulated(self.density, float(self.x[0]), float(self.x[-1]))
+        return Parts(design, self.regression, self.sd, DiscreteDraws(discrete(self.errors)))
+
+    def to_bytes(self) -> bytes:
+        """An .npz file with no dates in it, so that the same model gives the same bytes."""
+        arrays, buffer = {"x": self.x, "errors": self.errors}, io.BytesIO()
+        for name in _FUNCTIONS:
+            if function := getattr(self, name):
+                arrays |= {f"{name}.{f.name}": getattr(function, f.name) for f in fields(function)}
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as file:
+                    np.save(file, array)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Calibration":
+        with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+            functions = {
+                name: Piecewise(*(stored[f"{name}.{f.name}"] for f in fields(Piecewise)))
+                for name in _FUNCTIONS
+                if f"{name}.edges" in stored
+            }
+            m, sd, density = functions["regression"], functions["sd"], functions.get("density")
+            return cls(stored["x"], m, sd, stored["errors"], density)

@@ -1,0 +1,154 @@
+"""The `data` setting: a source whose model is calibrated to a file."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError, blaming, mapping
+from analysis.results.folder import CALIBRATION
+from analysis.theory.discrete import Discrete
+from estimators.bandwidths.neighbours import kth_distance
+from estimators.compiled import Floats
+from estimators.inputs import MAX_DEGREE, one_of
+from sim.data.calibration.calibrated import Calibration
+from sim.data.calibration.table_file import Columns, find, read_columns
+from sim.data.model_source import ModelSource, read_model
+from sim.data.noises import read_outcome
+from sim.formulas.grids import entries
+from sim.formulas.parser import count, number
+
+_KEYS = ("file", "x", "y", "breaks", "degree", "design", "read")
+_MOST_BREAKS, _GRID_X, _GRID_H = 50, 21, 9
+_LEAST_IN_WINDOW = 8
+_remembered: dict[str, Any] = {}
+"""The last few files and calibrations, by their content, as the jobs of a sweep share them."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DataSource(ModelSource):
+    calibration: Calibration
+    rows: Columns = field(repr=False)
+    digest: str
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The rows count, and not the file's name or format."""
+        chosen = {k: v for k, v in self.settings["data"].items() if k not in ("file", "read")}
+        return self.settings | {"data": chosen | {"rows": self.digest}}
+
+    @property
+    def observed(self) -> tuple[Floats, Floats]:
+        return self.rows.x, self.rows.y
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        x, y, left_out = self.rows
+        is_binary = bool(np.isin(y, (0, 1)).all())
+        return {"rows": len(x), "left_out": left_out, "is_binary": is_binary}
+
+    def files(self) -> dict[str, bytes]:
+        return {CALIBRATION: self.calibration.to_bytes()}
+
+    def default_axes(self, sizes: list[int] | None) -> dict[str, Any]:
+        """The data's own n, a grid over the middle 90% of X, and a grid of h that suits those."""
+        design, sizes = self.model.design, sizes or [len(self.rows.x)]
+        is_calibrated, levels = (
+            self.recipe.design is self.calibration.parts.design,
+            np.array([0.05, 0.95]),
+        )
+        low, high = np.quantile(self.rows.x, levels) if is_calibrated else design.quantile(levels)
+        low, high = (low, high) if low < high else design.span
+        places = 3 - int(np.floor(np.log10(high - low)))
+        start, stop = np.clip([round(low, places), round(high, places)], *design.span).tolist()
+        x, width = np.linspace(start, stop, _GRID_X), high - low
+
+        # The least h leaves every window enough rows, and enough distinct x.
+        tried = width * np.geomspace(1e-6, 1, 200)[:, None]
+        draws = min(sizes) / self.model.dependence.rows_per_x
+        enough = draws * design.share(x - tried, x + tried).min(axis=1) >= _LEAST_IN_WINDOW
+        least = max(tried[enough, 0].min(initial=width / 2), width * max(sizes) ** -0.2 / 16)
+        if isinstance(design, Discrete):
+            values = design.values
+            least = max(least, 1.05 * kth_distance(values, x, min(3, len(values))).max())
+        most = max(width * 4 * min(sizes) ** -0.2, 4 * least)
+        h = dict.fromkeys(float(f"{h:.2g}") for h in np.geomspace(least, most, _GRID_H))
+        return {"n": sizes, "x": {"start": start, "stop": stop, "count": _GRID_X}, "h": list(h)}
+
+
+def read_data(config: dict[str, Any]) -> DataSource:
+    given = config["data"]
+    settings = mapping("data", given if isinstance(given, dict) else {"file": given}, _KEYS)
+    if "file" not in settings:
+        raise StudyError("data.file: needs a value")
+    settings |= {key: str(settings.get(key, key)).strip() for key in "xy"}
+    if settings["x"] == settings["y"]:
+        raise StudyError(f"data.y: {settings['y']!r} is data.x too")
+    breaks, degree = _read_breaks(settings), None
+    if "degree" in settings:
+        settings["degree"] = degree = count("data.degree", settings["degree"], 0, MAX_DEGREE)
+    settings["design"] = one_of(
+        "data.design", settings.get("design", "observed"), ("observed", "smooth")
+    )
+    within = -np.inf, np.inf
+    if outcome := read_outcome(config):
+        within = 0, outcome.most
+
+    rows = _read_rows(settings)
+    digest = hashlib.sha256(rows.x.tobytes() + rows.y.tobytes()).hexdigest()[:16]
+    if isinstance(settings["file"], pd.DataFrame):
+        settings["file"] = f"<DataFrame {digest}>"
+    settings["file"] = str(settings["file"])
+    if outcome and len(outside := rows.y[(rows.y < 0) | (rows.y > outcome.most)]):
+        raise StudyError(f"data.y: has {outside[0]:g}, which no {outcome.name} outcome gives")
+
+    from sim.data.calibration.estimation import calibrate  # Its part of scipy is slow to load.
+
+    how = breaks, degree, settings["design"] == "smooth", within
+    calibration = _once([digest, how], lambda: calibrate(rows.x, rows.y, *how))
+    source = read_model(config, calibration.parts)
+    parts: dict[str, Any] = vars(source) | {"settings": {"data": settings} | source.settings}
+    return DataSource(**parts, calibration=calibration, rows=rows, digest=digest)
+
+
+def stored_source(config: dict[str, Any], files: dict[str, bytes]) -> ModelSource:
+    """The source of a run folder, which needs no data file."""
+    return read_model(config, Calibration.from_bytes(files[CALIBRATION]).parts)
+
+
+def _read_breaks(settings: dict[str, Any]) -> tuple[float, ...]:
+    if not np.size(settings.get("breaks", [])):
+        settings.pop("breaks", None)
+        return ()
+    with blaming("data.breaks"):
+        settings["breaks"] = sorted({number(x) for x in entries("data.breaks", settings["breaks"])})
+        if len(settings["breaks"]) > _MOST_BREAKS:
+            raise ValueError(f"the limit is {_MOST_BREAKS}")
+    return tuple(settings["breaks"])
+
+
+def _read_rows(settings: dict[str, Any]) -> Columns:
+    file, how = settings["file"], (settings["x"], settings["y"], settings.get("read", {}))
+    if isinstance(file, pd.DataFrame):
+        return read_columns(file, *how)
+    if not isinstance(file, str | Path):
+        raise StudyError(f"data.file: must be a file's name or a DataFrame, not {file!r:.60}")
+    path = find(file)
+    try:
+        with path.open("rb") as opened:
+            content = hashlib.file_digest(opened, "sha256").hexdigest()
+    except OSError as error:
+        raise StudyError(f"data.file: cannot read {file}: {error.strerror}") from None
+    return _once([content, path.name, how], lambda: read_columns(path, *how))
+
+
+def _once(key: Any, make: Any) -> Any:
+    name = json.dumps(key, default=repr)
+    _remembered[name] = _remembered.pop(name) if name in _remembered else make()
+    for old in list(_remembered)[:-6]:
+        del _remembered[old]
+    return _remembered[name]

@@ -1,0 +1,89 @@
+"""Read the `design`, `regression` and `noise` settings."""
+
+import keyword
+from typing import Any
+
+import numpy as np
+
+from analysis.errors import StudyError, blaming, mapping
+from analysis.theory.discrete import Discrete, discrete
+from sim.formulas.grids import entries
+from sim.formulas.parser import Formula, number, parse
+
+_FORMULAS = {"design": ("density",), "regression": ("formula",), "noise": ("density", "sd")}
+_OTHER_KEYS = {
+    "design": ("support", "sampling", "values", "probabilities"),
+    "regression": (),
+    "noise": ("support", "ar1", "clusters"),
+}
+CATALOGUE_PARAMS = "_catalogue_params"
+"""Where a catalogue's own params wait. Unlike the user's, they may go unused."""
+
+
+def read_group(group: str, value: Any) -> tuple[dict[str, Any], dict[str, Formula]]:
+    """The group's settings in canonical form, and those of its formulas that it gives."""
+    value = mapping(group, value)
+    offered = value.pop(CATALOGUE_PARAMS, {})
+    settings = mapping(group, value, (*_FORMULAS[group], *_OTHER_KEYS[group], "params"))
+    own, params = mapping(f"{group}.params", settings.pop("params", {})), {}
+    for name, entry in (offered | own).items():
+        with blaming(f"{group}.params.{name}"):
+            if name == "x" or keyword.iskeyword(name):
+                raise ValueError(f"{name} is reserved; choose another name")
+            params[name] = number(entry)
+
+    formulas = {}
+    for key in filter(settings.__contains__, _FORMULAS[group]):
+        with blaming(f"{group}.{key}"):
+            formulas[key] = parse(settings[key], "x", params)
+            if not isinstance(settings[key], str):
+                settings[key] = float(settings[key])
+    used = {name for formula in formulas.values() for name in formula.names}
+    if unused := sorted(own.keys() - used):
+        raise StudyError(f"{group}.params.{unused[0]}: no formula of the {group} uses it")
+    if used & params.keys():
+        settings["params"] = {name: params[name] for name in params if name in used}
+    if "density" in settings:
+        with blaming(f"{group}.support"):
+            settings["support"] = _support(settings.get("support"))
+    elif "support" in settings:
+        raise StudyError(f"{group}.support: applies only with a density")
+    if "probabilities" in settings and "values" not in settings:
+        raise StudyError("design.probabilities: applies only with values")
+    return settings, formulas
+
+
+def read_values(design: dict[str, Any]) -> Discrete:
+    """The distribution of a design that lists its values."""
+    if "density" in design:
+        raise StudyError("design: give a density or values, not both")
+    with blaming("design.values"):
+        values = np.array([number(entry) for entry in entries("design.values", design["values"])])
+        distinct, counts = np.unique(values, return_counts=True)
+        if counts.max() > 1:
+            raise ValueError(f"{distinct[counts.argmax()]:g} is given twice")
+    weights = np.full(len(values), 1 / len(values))
+    if "probabilities" in design:
+        with blaming("design.probabilities"):
+            listed = entries("design.probabilities", design["probabilities"])
+            weights = np.array([number(entry) for entry in listed])
+            if len(weights) != len(values):
+                raise ValueError(f"lists {len(weights)} for {len(values)} values")
+            if weights.min() < 0:
+                raise ValueError(f"must not be negative, but one is {weights.min():g}")
+    if np.count_nonzero(weights) < 2:
+        raise StudyError("design.values: needs at least two that can be drawn")
+    return discrete(values, weights)
+
+
+def _support(value: Any) -> list[float]:
+    if not isinstance(value, list) or len(value) != 2:
+        raise ValueError(f"must be [lower, upper], such as [0, 1] or [-.inf, .inf], not {value}")
+    words = [str(end).lower().replace(".inf", "inf") for end in value]
+    ends = [
+        float(word) if word.lstrip("+-") == "inf" else number(end)
+        for end, word in zip(value, words)
+    ]
+    if not ends[0] < ends[1]:
+        raise ValueError(f"the lower end must be below the upper, not {value}")
+    return ends

@@ -1,0 +1,112 @@
+"""Draw the samples of a known model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from analysis.theory.dependence import Dependence
+from estimators.compiled import Floats
+from estimators.core.quads import aligned
+from sim.data.bits import Stream, new_stream
+from sim.data.draws import DiscreteDraws, Draws, fill_uniform
+from sim.data.noises import Noise
+from sim.data.source import CLUSTER
+from sim.data.streams import Batch, Purpose, Streams, chunk_length
+from sim.formulas.parser import Formula
+from sim.formulas.piecewise import Piecewise
+
+SAMPLINGS = ("random", "fixed", "once")
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    design: Draws
+    sampling: str
+    regression: Formula | Piecewise
+    sd: Formula | Piecewise | None
+    """None if the noise needs none."""
+    noise: Noise
+    dependence: Dependence
+
+    @cached_property
+    def functions(self) -> list[Formula | Piecewise]:
+        """m, and sd if it varies."""
+        return [self.regression, *([self.sd] if self.sd and self.sd.constant is None else [])]
+
+    @cached_property
+    def at_values(self) -> list[Floats]:
+        """For a discrete design: its values, and each of the functions at them."""
+        assert isinstance(self.design, DiscreteDraws)
+        values = self.design.distribution.values
+        return [values, *(function(values) for function in self.functions)]
+
+
+class ModelStreams(Streams):
+    """Each chunk has a stream for X and one for the noise, which its replications use in turn.
+
+    A sample comes sorted by x if its errors are an autoregression, and else cluster after cluster.
+    """
+
+    def __init__(self, recipe: Recipe, names_clusters: bool, seed: int, n: int) -> None:
+        super().__init__(seed, n)
+        self.recipe, self.names_clusters = recipe, names_clusters
+
+    def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
+        recipe, varying = self.recipe, 1 + len(self.recipe.functions)
+        stream = cache(lambda purpose: new_stream(self.seed_of(purpose, chunk)))
+        buffers = aligned(4 * rows * self.n).reshape(4, rows, self.n)
+        if recipe.sampling != "random":
+            buffers[:varying] = self._kept_design[:, None]
+        columns = (
+            {CLUSTER: np.arange(self.n) // recipe.dependence.size} if self.names_clusters else {}
+        )
+        for start in range(0, count, rows):
+            x, signal, sd, noise = own = buffers[:, : count - start]
+            if recipe.sampling == "random":
+                self._draw_design(stream(Purpose.DESIGN), own[:varying])
+            elif recipe.dependence.size > recipe.dependence.rows_per_x:
+                self._shuffle_design(stream(Purpose.DESIGN), own[:varying])
+            constant = recipe.sd.constant if recipe.sd else 1.0
+            recipe.noise.fill(stream, signal, sd if constant is None else constant, noise)
+            first = chunk * chunk_length(self.n) + start
+            yield Batch(first, x, signal, noise, [columns] * len(x) if columns else ())
+
+    def _draw_design(self, stream: Stream, out: Floats) -> None:
+        """Fill in X, and then each of the recipe's functions at it."""
+        recipe, repeats = self.recipe, self.recipe.dependence.rows_per_x
+        drawn = out if repeats == 1 else np.empty((*out.shape[:2], self.n // repeats))
+        if isinstance(recipe.design, DiscreteDraws):
+            positions = recipe.design.positions(stream, drawn[0].shape)
+            if recipe.dependence.ar1:
+                positions.sort()
+            for values, target in zip(recipe.at_values, drawn):
+                np.take(values, positions, out=target, mode="clip")
+        else:
+            recipe.design.fill(stream, drawn[0])
+            if recipe.dependence.ar1:
+                drawn[0].sort()
+            for function, target in zip(recipe.functions, drawn[1:]):
+                function.write(drawn[0].ravel(), target.ravel())
+        if repeats > 1:
+            out[...] = np.repeat(drawn, repeats, axis=2)
+
+    def _shuffle_design(self, stream: Stream, out: Floats) -> None:
+        """Put the kept rows in a new order, so that they join clusters at random."""
+        u = np.empty(self.n)
+        for r in range(out.shape[1]):
+            fill_uniform(stream, u)
+            out[:, r] = self._kept_design[:, np.argsort(u)]
+
+    @cached_property
+    def _kept_design(self) -> Floats:
+        """X and the recipe's functions at it, in rows."""
+        recipe, repeats = self.recipe, self.recipe.dependence.rows_per_x
+        x = np.empty((1, self.n // repeats))
+        if recipe.sampling == "fixed":
+            x[0] = recipe.design.distribution.exact_quantile(np.arange(x.size) + 0.5, x.size)
+        else:
+            recipe.design.fill(new_stream(self.seed_of(Purpose.KEPT_DESIGN, 0)), x)
+        rows = np.repeat(np.sort(x[0]) if recipe.dependence.ar1 else x[0], repeats)
+        return np.array([rows, *(function(rows) for function in recipe.functions)])

@@ -1,0 +1,80 @@
+"""Piecewise polynomials, which stand in for formulas in a model that is calibrated to data."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from estimators.compiled import Floats, Integers, compiled
+from estimators.core.locator import BLOCK, Locator, locate, locator
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise:
+    """NaN outside its edges. A point on an edge belongs to the piece on its right."""
+
+    edges: Floats
+    coefficients: Floats
+    """For each piece, those of the powers of x less its left edge, from the constant up."""
+    joins: Integers
+    """At each piece's left edge, how many derivatives agree, the value included. 0 is a jump."""
+    constant = None
+
+    @classmethod
+    def joined(cls, parts: list["Piecewise"]) -> "Piecewise":
+        """One after another, with a jump between each and the next."""
+        edges = np.concatenate([*(part.edges[:-1] for part in parts), parts[-1].edges[-1:]])
+        joins = np.concatenate([np.append(0, part.joins[1:]) for part in parts])
+        return cls(edges, np.concatenate([part.coefficients for part in parts]), joins)
+
+    def __call__(self, x: Floats) -> Floats:
+        out = np.empty(np.shape(x))
+        self.write(np.array(x, dtype=float).ravel(), out.reshape(-1))
+        return out
+
+    def write(self, x: Floats, out: Floats) -> None:
+        _evaluate(self._locator, self.coefficients, x, out)
+
+    def taylor(self, x: Floats, order: int, beside: Floats) -> tuple[Floats, Floats]:
+        """See `analysis.theory.distribution.Function`.
+
+        Derivatives that agree across an edge come from x's own piece, and so agree exactly.
+        """
+        own, other = (self.edges[1:-1].searchsorted(at, side="right") for at in (x, beside))
+        agrees = np.arange(order + 1)[:, None] < self.joins[np.maximum(own, other)]
+        series, size = np.where(agrees, self._series(x, own, order), self._series(x, other, order))
+        return np.where(np.isnan(self(x)), np.nan, series), size
+
+    def breakpoints(self, probes: Floats) -> Floats:
+        return self.edges[(self.edges > probes[0]) & (self.edges < probes[-1])]
+
+    def landmarks(self, probes: Floats) -> Floats:
+        return np.empty(0)
+
+    def _series(self, x: Floats, piece: Integers, order: int) -> Floats:
+        series, t = np.zeros((2, order + 1, len(x))), x - self.edges[piece]
+        for power, coefficient in enumerate(self.coefficients[piece].T):
+            for k in range(min(power, order) + 1):
+                term = math.comb(power, k) * coefficient * t ** (power - k)
+                series[:, k] += term, np.abs(term)
+        return series
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return locator(np.append(self.edges[:-1], np.nextafter(self.edges[-1], np.inf)))
+
+
+@compiled
+def _evaluate(among: Locator, coefficients: Floats, x: Floats, out: Floats) -> None:
+    found = np.empty(BLOCK, np.uint32)
+    for start in range(0, len(x), BLOCK):
+        xs, values = x[start : start + BLOCK], out[start:]
+        locate(among, xs, found)
+        for i in range(len(xs)):
+            value = np.nan
+            if 0 < found[i] <= len(coefficients):
+                piece, value = np.uint64(found[i] - 1), 0.0
+                for power in range(coefficients.shape[1] - 1, -1, -1):
+                    value = value * (xs[i] - among.edges[piece]) + coefficients[piece, power]
+            values[i] = value
