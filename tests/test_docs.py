@@ -25,13 +25,13 @@ import pytest
             ["outputs/papers/mine/figures/ise.pdf", "outputs/papers/mine/tables/main.tex"],
         ),
         ("python", ["mse.pdf"]),
+        ("data", ["engel_run/figures/data.png"]),
         ("engel", ["engel.png"]),
     ],
 )
 def test_the_examples_run(root, tmp_path, python, page, makes):
     """A block that opens with a file's name is saved as that file. Others are run."""
-    (tmp_path / "tests" / "data").mkdir(parents=True)
-    shutil.copy(root / "tests" / "data" / "engel.csv", tmp_path / "tests" / "data")
+    shutil.copytree(root / "conf" / "data", tmp_path / "conf" / "data")
     text = (root / "docs" / f"{page}.md").read_text("utf-8")
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if name := re.match(r"# (\S+\.(yaml|py))\n", block):

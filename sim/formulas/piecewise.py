@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, compiled
+from estimators.compiled import Floats, Integers, Size, compiled, size
 from estimators.core.locator import BLOCK, Locator, locate, locator
 
 
@@ -34,7 +34,7 @@ class Piecewise:
         return out
 
     def write(self, x: Floats, out: Floats) -> None:
-        _evaluate(self._locator, self.coefficients, x, out)
+        _evaluate(self._locator, self.coefficients, size(self.coefficients.shape[1]), x, out)
 
     def taylor(self, x: Floats, order: int, beside: Floats) -> tuple[Floats, Floats]:
         """See `analysis.theory.distribution.Function`.
@@ -43,8 +43,8 @@ class Piecewise:
         """
         own, other = (self.edges[1:-1].searchsorted(at, side="right") for at in (x, beside))
         agrees = np.arange(order + 1)[:, None] < self.joins[np.maximum(own, other)]
-        series, size = np.where(agrees, self._series(x, own, order), self._series(x, other, order))
-        return np.where(np.isnan(self(x)), np.nan, series), size
+        series, terms = np.where(agrees, self._series(x, own, order), self._series(x, other, order))
+        return np.where(np.isnan(self(x)), np.nan, series), terms
 
     def breakpoints(self, probes: Floats) -> Floats:
         return self.edges[(self.edges > probes[0]) & (self.edges < probes[-1])]
@@ -62,11 +62,11 @@ class Piecewise:
 
     @cached_property
     def _locator(self) -> Locator:
-        return locator(np.append(self.edges[:-1], np.nextafter(self.edges[-1], np.inf)))
+        return locator(np.append(self.edges[:-1], np.nextafter(self.edges[-1], np.inf)), 16)
 
 
 @compiled
-def _evaluate(among: Locator, coefficients: Floats, x: Floats, out: Floats) -> None:
+def _evaluate(among: Locator, coefficients: Floats, terms: Size, x: Floats, out: Floats) -> None:
     found = np.empty(BLOCK, np.uint32)
     for start in range(0, len(x), BLOCK):
         xs, values = x[start : start + BLOCK], out[start:]
@@ -75,6 +75,6 @@ def _evaluate(among: Locator, coefficients: Floats, x: Floats, out: Floats) -> N
             value = np.nan
             if 0 < found[i] <= len(coefficients):
                 piece, value = np.uint64(found[i] - 1), 0.0
-                for power in range(coefficients.shape[1] - 1, -1, -1):
+                for power in range(len(terms) - 1, -1, -1):
                     value = value * (xs[i] - among.edges[piece]) + coefficients[piece, power]
             values[i] = value

@@ -38,8 +38,8 @@ def _read_csv(path: Path, **options: Any) -> pd.DataFrame:
     options.setdefault("sep", "\t" if ".tsv" in map(str.lower, path.suffixes) else ",")
     options["sep"] = options["sep"].replace("\\t", "\t")
     # Without index_col, a row with one field too many would be shifted to the left.
-    exact = {"index_col": False, "float_precision": "round_trip", "low_memory": False}
-    return pd.read_csv(path, **{"nrows": MAX_ROWS + 1} | options, **exact, skipinitialspace=True)
+    always = {"index_col": False, "low_memory": False, "skipinitialspace": True}
+    return pd.read_csv(path, **{"nrows": MAX_ROWS + 1} | options, **always)
 
 
 _OF_TEXT = ("decimal", "thousands", "skiprows", "na_values")
@@ -123,6 +123,8 @@ def _read_file(
 
 def _column(key: str, frame: pd.DataFrame, name: str, hint: str) -> pd.Series:
     names = [str(column).strip() for column in frame.columns]
+    if name not in names and len(alike := [k for k in names if k.lower() == name.lower()]) == 1:
+        name = alike[0]
     if name not in names:
         shown = [text if text.isprintable() else repr(text) for text in names[:100]]
         raise StudyError(f"{key}: the column {unknown(name, shown)}{hint}")

@@ -156,7 +156,7 @@ def test_only_the_interval_that_undercovers_is_named():
 
 def test_a_miss_of_finite_sample_theory_is_found_and_placed():
     results = sim.run(**TILT | {"h": [0.1, 0.2]}, estimators="local_linear")
-    assert "in all 2 cells" in found(results, "Finite-sample")
+    assert "in both cells" in found(results, "Finite-sample")
     rows = results.summary
     step = (rows.bias_finite - rows.bias_population) * [0, 1]
     for share, missed in (0.2, False), (2, True):

@@ -7,8 +7,9 @@ from pandas.testing import assert_frame_equal
 
 import sim
 from analysis import cli
-from analysis.results.frames import FRAMES
+from analysis.results import frames
 
+FRAMES = [name for name in frames.FRAMES if name != "observed"]
 SMALL = {"replications": 100, "figures": False}
 
 

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from estimators import KERNELS, intervals, local_polynomial
 from estimators.core import variances
 from estimators.core.sandwich import RESIDUALS, sandwich
+from estimators.data import NO_WEIGHTS, Data
 
 FITS = [("uniform", 0), ("epanechnikov", 2), ("triangular", 1), ("gaussian", 2), ("cosine", 1)]
 
@@ -32,7 +33,7 @@ def test_errors_from_sums_are_the_direct_ones(name, degree, residuals):
         v, kind = rng.integers(degree + 1), RESIDUALS.index(residuals)
         planned = variances.PlannedSandwich(kernel, degree, windows, residuals, (0, 1), len(x))
         estimate, se = np.array(planned(np.array([x, x]), np.array([-y, y]), v))[:, 1]
-        exact = sandwich(x, y, np.empty(0), windows, kernel.shape, degree, v, kind)
+        exact = sandwich(Data(x, y, NO_WEIGHTS, 0), windows, windows, kernel.shape, degree, v, kind)
         assert_allclose(se, exact[1], rtol=1e-7)
         scale = np.fmax(np.abs(exact[0]), np.abs(y).max() * np.maximum(windows[:, 1], 1) ** v)
         assert_allclose(estimate / scale, exact[0] / scale, atol=1e-8)

@@ -28,6 +28,7 @@ def assert_clean(rows):
     "content",
     [
         "\ufeff" + TEXT.replace("\n", "\r\n"),
+        TEXT.upper(),
         TEXT.replace(",", ", "),
         TEXT.replace(",", " ,"),
         TEXT.replace("é\n", "é,\n"),
@@ -72,7 +73,7 @@ def test_the_message_names_the_setting_that_cures_it(tmp_path, content, options)
         (TEXT + "5,1,2,x\n", {}, r"more fields than the header \(Expected 3 fields in line 14"),
         (CLEAN.to_csv(index_label=False), {}, "more fields than its header"),
         (TEXT.replace("note", "a"), {}, "2 columns are named 'a'"),
-        (TEXT.replace("b", "B", 1), {}, "data.y: the column 'b' .* Choose from a, B, note"),
+        (TEXT.replace("b", "c", 1), {}, "data.y: the column 'b' .* Choose from a, c, note"),
         ("", {}, "cannot read file.csv"),
         (TEXT, {"usecols": [0]}, "data.read: the key 'usecols'"),
     ],
