@@ -5,6 +5,16 @@ from estimators.bandwidths.selection import select_bandwidth
 from estimators.bandwidths.tuning import Bandwidth
 from estimators.fit import LocalFit, local_polynomial
 from estimators.intervals import Interval
+from estimators.jump import LocalJump, local_jump
 from estimators.kernels import KERNELS
 
-__all__ = ["KERNELS", "Bandwidth", "Interval", "LocalFit", "local_polynomial", "select_bandwidth"]
+__all__ = [
+    "KERNELS",
+    "Bandwidth",
+    "Interval",
+    "LocalFit",
+    "LocalJump",
+    "local_jump",
+    "local_polynomial",
+    "select_bandwidth",
+]

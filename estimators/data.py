@@ -24,6 +24,13 @@ class Data(NamedTuple):
         weights, clusters = (a[chosen] if len(a) else a for a in (self.weights, self.clusters))
         return Data(self.x[chosen], self.y[chosen], weights, self.level, clusters)
 
+    def lacking_at(self, cutoff: float) -> str:
+        """If no h could give a fit on both sides of a cutoff, why not."""
+        least, most = self.x.min(), self.x.max()
+        if least < cutoff <= most:
+            return ""
+        return f"the cutoff has no rows on one side, as x runs from {least:g} to {most:g}"
+
     def sorted(self) -> "Data":
         return self if np.all(self.x[:-1] <= self.x[1:]) else self.rows(np.argsort(self.x))
 

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +10,10 @@ from estimators import inputs
 from estimators.bandwidths.neighbours import check_neighbours, neighbour_bandwidths, neighbour_count
 from estimators.compiled import Booleans, Floats
 from estimators.core.routes import fit_points
-from estimators.core.sandwich import RESIDUALS
+from estimators.core.worst_case import smoothness_at
 from estimators.data import Data
-from estimators.intervals import INTERVALS, Interval, IntervalRequest, estimate_and_se
-from estimators.kernels import SIDES, Kernel, derivative_scale
+from estimators.intervals import INTERVALS, Interval, SampleRequest, check_interval
+from estimators.kernels import JUMP, SIDES, Kernel, Sides, derivative_scale
 
 
 def local_polynomial(
@@ -70,16 +69,14 @@ def local_polynomial(
     if (h is None) == (neighbours is None):
         raise ValueError("h and neighbours: give one of the two")
     if h is not None:
-        widths = inputs.positive("h", h)
+        widths = inputs.for_each("h", h, len(points))[: np.size(h)]
     elif direction:
         raise ValueError("neighbours and side: a one-sided fit needs an h")
     else:
         data, k = data.sorted(), neighbour_count(check_neighbours(neighbours), len(data.x))
         widths = neighbour_bandwidths(data.x, points, k)
-    if len(widths) not in (1, len(points)):
-        raise ValueError(f"h: must be one number or one for each of the {len(points)} points")
     b = fit_points(data, points, widths, chosen, degree, direction)
-    return LocalFit(points.copy(), np.resize(widths, len(points)), b, chosen, data, direction)
+    return LocalFit(points.copy(), np.resize(widths, len(points)), b, chosen, data, (direction,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +96,7 @@ class LocalFit:
     coefficients: Floats
     kernel: Kernel = field(repr=False)
     _data: Data = field(repr=False)
-    _side: int = field(repr=False)
+    _sides: Sides = field(repr=False)
 
     @property
     def degree(self) -> int:
@@ -130,17 +127,20 @@ class LocalFit:
         level: float = 0.95,
         derivative: int = 0,
         residuals: str | None = None,
+        b: ArrayLike | None = None,
+        smoothness: float | str | None = None,
+        simultaneous: bool = False,
     ) -> Interval:
-        """Pointwise normal confidence intervals.
+        """Confidence intervals at the fit's points.
 
         Where the fit exists and its interval does not, that is NaN, and a warning says why.
 
         Parameters
         ----------
-        kind : {"robust", "conventional"}
+        kind : {"robust", "conventional", "bias_aware"}
             The conventional interval is centred on this fit and ignores its bias. The robust one
-            is centred on the fit one degree higher at the same h, with that fit's standard error
-            (Calonico, Cattaneo and Farrell, 2018).
+            takes off an estimate of the bias, and allows for the noise in that. The bias-aware one
+            is centred on a local linear fit, and allows for the worst bias that `smoothness` does.
         level : float
             The nominal coverage, between 0 and 1.
         derivative : int
@@ -149,24 +149,40 @@ class LocalFit:
             Differences from the three nearest neighbours, or the local fit's own residuals, singly
             or added up within each cluster. The default is "cluster" if the fit has clusters, "hc2"
             if it has unequal weights, as neighbours may then differ in variance, and else "nn".
+        b : float or array_like, optional
+            The bandwidth of the pilot fit that estimates the bias. The default is h, which makes
+            the robust interval that of the fit one degree higher.
+        smoothness : float or "rule_of_thumb"
+            For a bias-aware interval: a bound on |m''|, or that of a global quartic.
+        simultaneous : bool
+            Widen the intervals to a band, which covers at all the points at once.
         """
-        method = INTERVALS[inputs.one_of("kind", kind, INTERVALS)]
+        kind, order = inputs.one_of("kind", kind, INTERVALS), self._order(derivative)
+        method, data = INTERVALS[kind], self._data.sorted()
         if not 0 < level < 1:
             raise ValueError(f"level: must lie between 0 and 1, such as 0.95, not {level!r}")
-        if residuals is None:
-            residuals = "hc2" if len(self._data.weights) else "nn"
-            residuals = "cluster" if len(self._data.clusters) else residuals
-        residuals = inputs.one_of("residuals", residuals, RESIDUALS)
-        if residuals == "cluster" and not len(self._data.clusters):
-            raise ValueError("residuals: cluster needs a fit that was given `cluster`")
-        windows, order = self.kernel.windows(self.at, self.h, self._side), self._order(derivative)
-        data, degree = self._data.sorted(), self.degree
-        fit = partial(estimate_and_se, data, windows, self.kernel, order, residuals)
-        interval = method(IntervalRequest(degree, level, fit))
+        check_interval(kind, self.degree, order, smoothness, len(self.at) if simultaneous else 0)
+        for name, value in ("b", b), ("smoothness", smoothness):
+            if value is not None and name not in method.options:
+                raise ValueError(f"{name}: a {kind} interval takes none")
+        pilot = None if b is None else inputs.for_each("b", b, len(self.at))
+        bound = None if smoothness is None else inputs.smoothness_bound(smoothness)
+        if (
+            bound
+            and np.isnan(smoothness_at(data.x, data.y, self.at, bound, self._sides == JUMP)).any()
+        ):
+            raise ValueError("smoothness: the rule of thumb needs five distinct x for each quartic")
+        residuals = inputs.residuals_for(data, residuals)
+        fits = data, self.kernel, self.at, self.h, self.degree, order, self._sides
+        interval = method(SampleRequest(*fits, residuals, level, pilot, bound, simultaneous))
         if (missing := self.identified & np.isnan(interval.se)).any():
-            cause = self._why_no_interval(missing, degree + method.extra_degree, residuals)
-            warnings.warn(cause, stacklevel=2)
+            degree = self.degree + method.extra_degree
+            self._lacks_interval(missing, degree, residuals, self.h if pilot is None else pilot)
         return interval
+
+    def _lacks_interval(self, missing: Booleans, degree: int, residuals: str, b: ArrayLike) -> None:
+        cause = self._why_no_interval(missing, degree, residuals)
+        warnings.warn(cause if b is self.h else f"{cause}. That holds for b too", stacklevel=3)
 
     def _why_no_interval(self, missing: Booleans, degree: int, residuals: str) -> str:
         """Name what the windows lack, and the least h that gives it to all of them."""
@@ -177,8 +193,8 @@ class LocalFit:
         for point in self.at[missing]:
             middle = np.searchsorted(values, point)
             near = np.arange(max(middle - degree - 3, 0), min(middle + degree + 3, len(values)))
-            if self._side:
-                near = near[self._side * (values[near] - point) > 0]
+            if side := self._sides[0]:
+                near = near[side * (values[near] - point) > 0]
             near = near[np.argsort(np.abs(values[near] - point))]
             count = np.arange(1, len(near) + 1)
             enough = (count > degree) & (np.cumsum(rows[near]) >= spare)

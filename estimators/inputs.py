@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.compiled import Floats, Integers
+from estimators.core.sandwich import RESIDUALS
 from estimators.data import NO_CLUSTERS, NO_WEIGHTS, Data, levelled
 from estimators.kernels import KERNELS, Kernel
 
@@ -45,6 +46,25 @@ def share(name: str, value: Any) -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1:
         return float(value)
     raise ValueError(f"{name}: must be a number from 0 to 1, not {value!r}")
+
+
+def smoothness_bound(value: Any) -> float | str:
+    """A bound on |m''|, or the word for estimating one."""
+    if isinstance(value, str) and value.strip().lower() == "rule_of_thumb":
+        return "rule_of_thumb"
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < np.inf:
+        return float(value)
+    raise ValueError(f"smoothness: must be a number from 0 up, or rule_of_thumb, not {value!r}")
+
+
+def residuals_for(data: Data, residuals: str | None) -> str:
+    """Neighbours may differ in variance if the weights are unequal, so nn is then no default."""
+    if residuals is None:
+        return "cluster" if len(data.clusters) else "hc2" if len(data.weights) else "nn"
+    word = one_of("residuals", residuals, RESIDUALS)
+    if word == "cluster" and not len(data.clusters):
+        raise ValueError("residuals: cluster needs a fit that was given `cluster`")
+    return word
 
 
 def kernel_named(kernel: Any, name: str = "kernel") -> Kernel:
@@ -94,6 +114,14 @@ def positive(name: str, values: ArrayLike) -> Floats:
     if not array.size or array.min() <= 0:
         raise ValueError(f"{name}: must be positive, not {array.min() if array.size else 'empty'}")
     return array
+
+
+def for_each(name: str, values: ArrayLike, points: int) -> Floats:
+    """A positive number for each point, from one or from as many."""
+    array = positive(name, values)
+    if len(array) not in (1, points):
+        raise ValueError(f"{name}: must be one number or one for each of the {points} points")
+    return np.resize(array, points)
 
 
 def cluster_numbers(labels: ArrayLike) -> Integers:

@@ -1,94 +1,206 @@
 """Confidence intervals. INTERVALS lists the methods."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from statistics import NormalDist
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from estimators.compiled import Floats
+from estimators.core import bands
 from estimators.core.routes import WINDOWS_AT_ONCE
 from estimators.core.sandwich import CLUSTERED, RESIDUALS, sandwich
 from estimators.core.variances import PlannedSandwich
+from estimators.core.worst_case import half_lengths, smoothness_at, worst_biases
 from estimators.data import Data
-from estimators.kernels import H, Kernel, derivative_scale
+from estimators.kernels import JUMP, Kernel, Sides, derivative_scale, signs_of, window_table
 
 _WORTH_PLANNING = 1_000_000
 """Rows times windows."""
+_normal_quantile = cache(NormalDist().inv_cdf)
 
 
 @dataclass(frozen=True, eq=False)
 class Interval:
-    """Pointwise intervals, with their centres and standard errors. NaN where they do not exist."""
+    """Intervals at each point, with their centres and standard errors. NaN where there is none."""
 
     centre: Floats
     se: Floats
     lower: Floats
     upper: Floats
+    max_bias: Floats | None = None
+    """The worst bias that a bias-aware interval allows for."""
 
 
-class IntervalRequest(NamedTuple):
-    """The estimates for which intervals are wanted. A method treats its arrays elementwise."""
+class IntervalRequest(Protocol):
+    """The estimates for which intervals are wanted. A method treats their arrays elementwise."""
 
+    @property
+    def level(self) -> float: ...
+
+    def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
+        """Of the fit, or of the fit less its estimated bias."""
+
+    def critical_value(self, corrected: bool = False) -> float:
+        """The standard errors that an unbiased one of those needs on each side."""
+
+    def max_bias(self) -> Floats:
+        """Of the fit, given the smoothness of m."""
+
+
+@dataclass(eq=False)
+class SampleRequest(IntervalRequest):
+    """For fits on one sample, which is sorted by x."""
+
+    data: Data
+    kernel: Kernel
+    at: Floats
+    h: Floats
     degree: int
-    level: float
-    estimate_and_se: Callable[[int], tuple[Floats, Floats]]
-    """Of the fits of any degree in the same windows."""
+    derivative: int
+    sides: Sides
+    residuals: str
+    level: float = 0.95
+    b: Floats | None = None
+    """The pilot bandwidth. Without one, the corrected fit is the one a degree higher."""
+    smoothness: float | str | None = None
+    simultaneous: bool = False
 
+    def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
+        data, kind, windows = self.data, RESIDUALS.index(self.residuals), self._windows
+        degree, corrected = self._fit(corrected)
+        is_small = len(data.x) * len(windows) < _WORTH_PLANNING or np.isnan(self.h).any()
+        if is_small or len(data.weights) or kind == CLUSTERED or self.b is not None:
+            shape, v = self.kernel.shape, self.derivative
+            b, se = sandwich(data, windows, self._pilots, shape, degree, v, kind, corrected)
+        else:
+            plans = (
+                PlannedSandwich(
+                    self.kernel, degree, w, self.residuals, (data.x[0], data.x[-1]), len(data.x)
+                )
+                for w in np.array_split(windows, len(windows) // WINDOWS_AT_ONCE + 1)
+            )
+            parts = [plan(data.x[None], data.y[None], self.derivative) for plan in plans]
+            b, se = np.concatenate(parts, axis=2)[:, 0]
+        return in_units_of_y(b, se, self.h, self.derivative, self.sides, data.level)
 
-def estimate_and_se(
-    data: Data, windows: Floats, kernel: Kernel, derivative: int, residuals: str, degree: int
-) -> tuple[Floats, Floats]:
-    """For one sample, sorted by x: from sums if planning them pays, and otherwise directly."""
-    x, y, weights, level, clusters = data
-    is_small, kind = len(x) * len(windows) < _WORTH_PLANNING, RESIDUALS.index(residuals)
-    if len(weights) or kind == CLUSTERED or is_small or np.isnan(windows).any():
-        b, se = sandwich(x, y, weights, clusters, windows, kernel.shape, degree, derivative, kind)
-    else:
-        blocks = np.array_split(windows, len(windows) // WINDOWS_AT_ONCE + 1)
-        plans = (
-            PlannedSandwich(kernel, degree, w, residuals, (x[0], x[-1]), len(x)) for w in blocks
-        )
-        b, se = np.concatenate([plan(x[None], y[None], derivative) for plan in plans], axis=2)[:, 0]
-    return in_units_of_y(b, se, windows, derivative, level)
+    def critical_value(self, corrected: bool = False) -> float:
+        if not self.simultaneous:
+            return two_sided(self.level)
+        degree, corrected = self._fit(corrected)
+        signs = signs_of(self.sides)
+        how = self.kernel.shape, degree, self.derivative, RESIDUALS.index(self.residuals), corrected
+        correlations = bands.correlations(self.data, self._windows, self._pilots, signs, *how)
+        return bands.critical_value(correlations, self.level)
+
+    def max_bias(self) -> Floats:
+        assert self.smoothness is not None
+        x, y, weights = self.data.x, self.data.y, self.data.weights
+        M = smoothness_at(x, y, self.at, self.smoothness, self.sides == JUMP)
+        by_side = worst_biases(x, y, weights, self._windows, self.kernel.shape)
+        return M * by_side.reshape(len(self.sides), -1).sum(axis=0)
+
+    def _fit(self, corrected: bool) -> tuple[int, bool]:
+        """The degree, and whether a pilot corrects it."""
+        return (self.degree + corrected, False) if self.b is None else (self.degree, corrected)
+
+    @cached_property
+    def _windows(self) -> Floats:
+        return window_table(self.kernel.shape, self.at, self.h, self.sides)
+
+    @cached_property
+    def _pilots(self) -> Floats:
+        if self.b is None:
+            return self._windows
+        return window_table(self.kernel.shape, self.at, self.b, self.sides)
 
 
 def in_units_of_y(
-    b: Floats, se: Floats, windows: Floats, derivative: int, level: float
+    b: Floats, se: Floats, h: Floats, derivative: int, sides: Sides, level: float
 ) -> tuple[Floats, Floats]:
-    """From a coefficient of the fits to Y less `level`, and its standard error."""
-    scale = derivative_scale(derivative, windows[:, H])
-    return b * scale + (0 if derivative else level), se * scale
+    """From a coefficient of the fits to Y less `level`, and its standard error.
+
+    Their last axis runs side after side. The two sides of a jump have no rows in common.
+    """
+    if sides == JUMP:
+        half = b.shape[-1] // 2
+        b, se = b[..., half:] - b[..., :half], np.hypot(se[..., half:], se[..., :half])
+    if derivative:
+        return b * derivative_scale(derivative, h), se * derivative_scale(derivative, h)
+    return b if sides == JUMP else b + level, se
 
 
 class IntervalMethod(Protocol):
     """A way to put an interval around a fit."""
 
-    @property
-    def extra_degree(self) -> int:
-        """How many degrees above the fit's own its windows must support."""
+    extra_degree: int = 0
+    """How many degrees above the fit's own its windows must support."""
+    options: tuple[str, ...] = ()
+    """Those of `b`, `simultaneous` and `smoothness` that it heeds. It needs the last if so."""
+
+    def refusal(self, degree: int, derivative: int) -> str | None:
+        """If it does not serve this fit, words that complete "it is defined ..."."""
+        return None
 
     def __call__(self, request: IntervalRequest) -> Interval: ...
 
 
-@dataclass(frozen=True)
-class NormalInterval:
-    """The fit some degrees higher at the same h, plus and minus z of its standard errors."""
+class NormalInterval(IntervalMethod):
+    """The fit, or the fit less its estimated bias, plus and minus some of its standard errors."""
 
-    extra_degree: int
+    options = ("b", "simultaneous")
+
+    def __init__(self, corrected: bool) -> None:
+        self.corrected, self.extra_degree = corrected, int(corrected)
 
     def __call__(self, request: IntervalRequest) -> Interval:
-        centre, se = request.estimate_and_se(request.degree + self.extra_degree)
-        return normal_interval(centre, se, request.level)
+        centre, se = request.estimate_and_se(self.corrected)
+        margin = request.critical_value(self.corrected) * se
+        return Interval(centre, se, centre - margin, centre + margin)
+
+
+class BiasAware(IntervalMethod):
+    """Wide enough for the worst bias under a bound on |m''| (Armstrong and Kolesár, 2018)."""
+
+    options = ("smoothness",)
+
+    def refusal(self, degree: int, derivative: int) -> str | None:
+        return None if (degree, derivative) == (1, 0) else "for a local linear fit of m or its jump"
+
+    def __call__(self, request: IntervalRequest) -> Interval:
+        (centre, se), bias = request.estimate_and_se(), request.max_bias()
+        margin = half_lengths(bias, se, request.level, _normal_quantile(request.level))
+        return Interval(centre, se, centre - margin, centre + margin, bias)
+
+
+def two_sided(level: float) -> float:
+    return _normal_quantile((1 + level) / 2)
 
 
 def normal_interval(centre: Floats, se: Floats, level: float) -> Interval:
-    margin = NormalDist().inv_cdf((1 + level) / 2) * se
-    return Interval(centre, se, centre - margin, centre + margin)
+    return Interval(centre, se, centre - two_sided(level) * se, centre + two_sided(level) * se)
 
 
 INTERVALS: dict[str, IntervalMethod] = {
-    "conventional": NormalInterval(extra_degree=0),
-    "robust": NormalInterval(extra_degree=1),  # Calonico, Cattaneo and Farrell (2018).
+    "conventional": NormalInterval(corrected=False),
+    "robust": NormalInterval(corrected=True),  # Calonico, Cattaneo and Farrell (2018).
+    "bias_aware": BiasAware(),
 }
+
+
+def check_interval(
+    name: str, degree: int, derivative: int, smoothness: object, points: int
+) -> None:
+    """Refuse what a method cannot serve. `points` counts those of a band, if one is wanted."""
+    method = INTERVALS[name]
+    if scope := method.refusal(degree, derivative):
+        raise ValueError(
+            f"{name} is defined {scope}, not for degree {degree} and derivative {derivative}"
+        )
+    if "smoothness" in method.options and smoothness is None:
+        raise ValueError(f"smoothness: {name} needs a bound on |m''|, or rule_of_thumb")
+    if points and "simultaneous" not in method.options:
+        raise ValueError(f"simultaneous: {name} intervals are pointwise")
+    if points > bands.MAX_POINTS:
+        raise ValueError(f"simultaneous: the limit is {bands.MAX_POINTS:,} points, not {points:,}")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import polynomial as P
 from numpy.typing import ArrayLike
 
-from estimators.compiled import Floats, inlined
+from estimators.compiled import Floats, compiled, inlined
 
 EDGE = 4 * float(np.finfo(float).eps)
 """Two positions within EDGE * (|x| + h) of each other are the same position."""
@@ -20,7 +20,14 @@ AT, H, LOWER, UPPER = range(4)
 GAUSSIAN_END = 14.0
 """Integrals of the Gaussian kernel stop at this |u|, where it is under 1e-42 of its height."""
 
+Window = tuple[float, float, float, float]
+
 SIDES = {"left": -1, "both": 0, "right": 1}
+BELOW, FROM = -2, 2
+"""The two sides of a cutoff: X < x and X >= x, exactly."""
+Sides = tuple[int, ...]
+"""Those of the fits that make up an estimate: one of SIDES, or JUMP."""
+JUMP = BELOW, FROM
 
 
 class Shape(NamedTuple):
@@ -93,11 +100,34 @@ def bounds(shape: Shape, at: Any, h: Any, side: int) -> tuple[Any, Any]:
     """Bounds such that X has positive weight exactly when lower <= X < upper.
 
     A point on the edge is inside if K is positive there. A one-sided window leaves out its own
-    centre, which at a jump belongs to neither side.
+    centre, which at a jump belongs to neither side. The sides of a cutoff leave out nothing.
     """
     slack = shape.edge * (np.abs(at) + h)
     radius = (np.inf if shape.gaussian else h) + (slack if len(shape.base) == 1 else -slack)
-    return at + slack if side > 0 else at - radius, at - slack if side < 0 else at + radius
+    gap = slack * (abs(side) == 1)
+    return at + gap if side > 0 else at - radius, at - gap if side < 0 else at + radius
+
+
+@inlined
+def window_of(shape: Shape, at: float, h: float, side: int) -> Window:
+    lower, upper = bounds(shape, at, h, side)
+    return at, h, lower, upper
+
+
+@compiled
+def window_table(shape: Shape, at: Floats, h: Floats, sides: Sides) -> Floats:
+    """As `Kernel.windows`, side after side, for one h or one for each point."""
+    table = np.empty((len(sides) * len(at), 4))
+    for k, side in enumerate(sides):
+        for w in range(len(at)):
+            for column, value in enumerate(window_of(shape, at[w], h[min(w, len(h) - 1)], side)):
+                table[k * len(at) + w, column] = value
+    return table
+
+
+def signs_of(sides: Sides) -> Floats:
+    """With which their fits add up to the estimate."""
+    return np.array([-1.0 if side == BELOW else 1.0 for side in sides])
 
 
 def derivative_scale(order: int, h: Floats | float) -> Floats:

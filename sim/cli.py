@@ -52,8 +52,8 @@ The same command resumes an interrupted run, and a larger replications= extends 
 
 settings:
   the data    design regression noise outcome, or data, or generator; n seed
-  the methods estimators kernel h trim x
-  the scoring truth baseline measures integration_weight
+  the methods estimators kernel h trim x simultaneous
+  the scoring estimand truth baseline measures null_value integration_weight
   how long    replications precision
   the run     output n_jobs backend scheduler focus figures svg keep_estimates recompute replay"""
 

@@ -13,7 +13,7 @@ from analysis.report.description import methods_paragraph
 from analysis.report.tables.pivot import Pivot, pivot
 from analysis.results.columns import is_taken
 from analysis.results.measures import MEASURES, Scope
-from estimators import local_polynomial, select_bandwidth
+from estimators import local_jump, local_polynomial, select_bandwidth
 from estimators.bandwidths.selectors import SELECTORS
 from estimators.intervals import INTERVALS
 from sim.config.catalogue import Catalogue
@@ -29,7 +29,13 @@ SOURCE_EXAMPLES = {
     "generator": "sim.examples.contaminated",
     "data": {"file": "engel.csv", "x": "income", "y": "foodexp", "design": "smooth"},
 }
-ESTIMAND_EXAMPLES = {"derivative": 1, "side": "left", "truth": "exp(2*x) + 0*x"}
+ESTIMAND_EXAMPLES = {
+    "derivative": 1,
+    "side": "left",
+    "estimand": "value",
+    "truth": "exp(2*x) + 0*x",
+}
+NEEDS = {"minimax": {"smoothness": 20}, "bias_aware": {"smoothness": 20}}
 MEASURE_EXAMPLES = {"quantile": {"quantile": 0.3}, "_target_": {"_target_": "sim.examples.linex"}}
 RULES = {word: word for word in WORDS} | {k: yaml.safe_load(f.example) for k, f in FORMS.items()}
 
@@ -77,13 +83,18 @@ def test_a_rule_for_h(name, tmp_path, smoothsim):
     def fit(x, y, at, h):
         return {"value": local_polynomial(x, y, at, h or 0.2).value, "h": h or 0.2}
 
-    estimators = [{"_target_": fit}] if name == "own" else ["local_linear"]
+    is_jump = name in SELECTORS and "value" not in SELECTORS[name].estimands
+    ours = {"degree": 1, "estimand": "jump" if is_jump else "value", **NEEDS.get(name, {})}
+    estimators, library = (
+        [{"_target_": fit} if name == "own" else ours],
+        local_jump if is_jump else local_polynomial,
+    )
     folder = {"output": tmp_path / "run", "keep_estimates": True, "figures": False}
     results = sim.run(estimators=estimators, h=RULES[name], **STUDY, **folder)
     kept = pd.read_parquet(tmp_path / "run" / "estimates.parquet")
     for replication, rows in kept.groupby("replication"):
-        expected = local_polynomial(*results.sample(replication), rows.x, rows.h).value
-        assert_allclose(rows.estimate, expected, rtol=1e-9)
+        expected = library(*results.sample(replication), rows.x, rows.h).value
+        assert_allclose(rows.estimate, expected, atol=1e-9)
     assert_allclose(results.summary.h, kept.groupby("x").h.mean())
     (text,) = results.summary.h_rule.unique()
     assert (text in results.chosen_rules) == results.summary.bias_population.isna().all()
@@ -94,30 +105,40 @@ def test_a_rule_for_h(name, tmp_path, smoothsim):
 @pytest.mark.parametrize("name", SELECTORS)
 def test_a_selector(name):
     (x, y), order = sample(), np.random.default_rng(1).permutation(200)
-    choice = select_bandwidth(x, y, name)
+
+    def choose(x, y, at=0.7, unit=1):
+        options = {key: value / unit**2 for key, value in NEEDS.get(name, {}).items()}
+        return select_bandwidth(x, y, name, **options, at=at if SELECTORS[name].per_point else None)
+
+    choice = choose(x, y)
     assert choice.method == name
     assert 0.03 < choice.h < 0.4
-    assert_allclose(
-        select_bandwidth(7 * x[order] - 3, 2 - y[order], name).h, 7 * choice.h, rtol=1e-4
-    )
-    assert 0 < select_bandwidth(x, np.ones(200), name).h < np.inf
-    with pytest.raises(ValueError, match="too few"):
-        select_bandwidth(np.ones(200), y, name)
+    assert_allclose(choose(7 * x[order] - 3, 2 - y[order], 1.9, 7).h, 7 * choice.h, rtol=1e-4)
+    if not SELECTORS[name].per_point:
+        assert 0 < choose(x, np.ones(200)).h < np.inf
+    with pytest.raises(ValueError, match=r"too few|no rows on one side"):
+        choose(np.ones(200), y)
 
 
 @pytest.mark.parametrize("name", INTERVALS)
 def test_an_interval_method(name):
     (x, y), at = sample(), [0.2, 0.5, 9]
-    narrow, wide = (local_polynomial(x, y, at, 0.2).interval(name, level) for level in (0.5, 0.99))
+    needs = NEEDS.get(name, {})
+    fit = local_polynomial(x, y, at, 0.2)
+    narrow, wide = (fit.interval(name, level, **needs) for level in (0.5, 0.99))
     ends = np.array([wide.lower, narrow.lower, narrow.centre, narrow.upper, wide.upper])
     assert np.all(np.diff(ends[:, :2], axis=0) > 0)
     assert np.isnan(ends[:, 2]).all()
-    moved = local_polynomial(x, 1e6 - 2 * y, at, 0.2).interval(name, 0.99)
+    moved = local_polynomial(x, 1e6 - 2 * y, at, 0.2).interval(
+        name, 0.99, **{k: 2 * v for k, v in needs.items()}
+    )
     assert_allclose([moved.lower - 1e6, moved.se], [-2 * wide.upper, 2 * wide.se], rtol=1e-7)
 
     # A line has no bias, so any method should come near its level.
     study = STUDY | {"regression": "linear", "n": 1000, "replications": 500}
-    rows = sim.run(estimators=[{"degree": 1, "interval": name, "level": 0.9}], **study).summary
+    rows = sim.run(
+        estimators=[{"degree": 1, "interval": name, "level": 0.9, **needs}], **study
+    ).summary
     assert np.all(rows.coverage > 0.9 - 4 * np.sqrt(0.09 / 500))
 
 
@@ -125,11 +146,16 @@ def test_an_interval_method(name):
 def measured():
     """Every measure, with 32 independent seeds, and for the first with Y in other units."""
     listed = [*MEASURES, *(MEASURE_EXAMPLES[marker] for marker in measures.FORMS)]
-    fits = [{"degree": 1, "interval": "conventional", "level": 0.8}]
+    fits = [
+        {"degree": 1, "interval": "conventional", "level": 0.8},
+        {"name": "wider", "degree": 1, "interval": "robust"},
+    ]
 
     def run(seed, unit=1):
         model = {"regression": f"{unit}*x^2", "noise": {"sd": 0.1 * unit}, "replications": 300}
-        return sim.run(estimators=fits, measures=listed, h=0.25, seed=seed, **STUDY | model)
+        return sim.run(
+            estimators=fits, baseline="wider", measures=listed, h=0.25, seed=seed, **STUDY | model
+        )
 
     return [run(seed) for seed in range(32)], run(0, unit=4)
 

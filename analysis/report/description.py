@@ -10,12 +10,15 @@ from estimators.bandwidths.selectors import SELECTORS
 from estimators.bandwidths.tuning import TRIM
 
 _FITS = {degree: name.replace("_", " ") for name, degree in DEGREES.items()}
+_INHERITED = ("kernel", "estimand", "simultaneous")
 _PEOPLE = ("gaussian", "epanechnikov")
 
 
 def study_sentence(results: Results) -> str:
     """The model, the kernel and the number of samples. Parts too long to read are left out."""
     of, parts = in_brief(results)
+    if any(config.get("estimand") == "jump" for config in results.configs):
+        parts.append("the jump at x is estimated")
     kernels = {one.get("kernel", c["kernel"]) for c in results.configs for one in c["estimators"]}
     if len(kernels) == 1:
         parts.append(f"{_kernel_name(kernels.pop())} kernel")
@@ -38,7 +41,7 @@ def methods_paragraph(results: Results) -> str:
     by_bandwidths: dict[str, list[str]] = {}
     for name, rows in summary.groupby("estimator", sort=False):
         variants = [
-            _estimator(settings, config["kernel"])
+            _estimator({k: config[k] for k in _INHERITED if k in config} | settings)
             for config in configs
             for settings in config["estimators"]
             if settings["name"] == name
@@ -52,18 +55,21 @@ def methods_paragraph(results: Results) -> str:
     if weight := setting(results, "integration_weight"):
         weight = "the design density" if weight == "density" else weight
         sentences.append(f"Integrals over x were weighted by {weight}.")
-    if summary.h_rule.isin(list(SELECTORS)).any() and results.format > 1:
+    trimming = [name for name, selector in SELECTORS.items() if "trim" in selector.options]
+    if summary.h_rule.isin(trimming).any() and results.format > 1:
         trims = {
             float(settings.get("trim", config.get("trim", TRIM)))
             for config in configs
             for settings in config["estimators"]
-            if (summary.h_rule[summary.estimator == settings["name"]].isin(list(SELECTORS))).any()
+            if (summary.h_rule[summary.estimator == settings["name"]].isin(trimming)).any()
         }
         if sparse := [f"{1 / trim:.3g}" for trim in sorted(trims) if trim]:
             sentences.append(
                 f"Selectors {'with a trim ' if 0 in trims else ''}left unscored the points where X "
                 f"was over {listed(sparse, 'or')} times as sparse as at the median point."
             )
+    if null := setting(results, "null_value"):
+        sentences.append(f"An interval counted as a rejection if it excluded {null}.")
     if precision := configs[0].get("precision"):
         sentences.append(
             f"Each n stopped once the Monte Carlo error of the {precision['measure']} was under "
@@ -86,20 +92,25 @@ def _kernel_name(name: str) -> str:
     return name.capitalize() if name.lower() in _PEOPLE else name.lower()
 
 
-def _estimator(settings: dict[str, Any], kernel: str) -> str:
+def _estimator(settings: dict[str, Any]) -> str:
     name = settings["name"]
     if "_target_" in settings:
         parts = [f"the function {settings['_target_']}"]
         parts += [f"{key} = {value}" for key, value in settings.get("params", {}).items()]
     else:
         degree = settings.get("degree", DEGREES.get(name.lower(), 0))
-        parts = [f"{_kernel_name(settings.get('kernel', kernel))} kernel"]
+        parts = [f"{_kernel_name(settings['kernel'])} kernel"]
         if DEGREES.get(name) == degree:
             name = f"the {_FITS[degree]} fit"
         else:
             parts.insert(0, _FITS.get(degree, f"degree {degree}"))
     if settings.get("derivative"):
         parts.append(f"derivative of order {settings['derivative']}")
+    if str(settings.get("estimand")).lower() == "jump":
+        parts.append("its jump at x")
+    if "smoothness" in settings:
+        bound = str(settings["smoothness"]).replace("rule_of_thumb", "that of a global quartic")
+        parts.append(f"|m''| taken to be at most {bound}")
     if "truth" in settings:
         parts.append(f"with the target {formula_or_function(settings['truth'])}")
     if settings.get("side", "both") != "both":
@@ -111,7 +122,10 @@ def _estimator(settings: dict[str, Any], kernel: str) -> str:
     if "interval" in settings:
         level, residuals = settings.get("level", 0.95), str(settings.get("residuals", "nn")).upper()
         kind = {"NN": "nearest-neighbour", "CLUSTER": "clustered (CR1)"}.get(residuals, residuals)
-        parts.append(f"{settings['interval']} intervals at level {level} from {kind} residuals")
+        what = str(settings["interval"]).replace("_", "-")
+        what += " simultaneous bands" if settings.get("simultaneous") else " intervals"
+        pilot = f" with the pilot bandwidth {settings['b']}" if "b" in settings else ""
+        parts.append(f"{what} at level {level} from {kind} residuals{pilot}")
     return f"{name} ({', '.join(parts)})"
 
 

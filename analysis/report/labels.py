@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from analysis.results.digits import significant
-from analysis.results.measures import MEASURES, Label
+from analysis.results.measures import MEASURES, REJECTION, Label
 
 _OTHER_COLUMNS = {
     "abs_bias": Label("Absolute bias", spans_decades=True),
@@ -17,6 +17,7 @@ _OTHER_COLUMNS = {
     "mise_ratio": Label("MISE ratio", in_units_of_y=False),
     "mise_relative": Label("MISE / best fixed h", in_units_of_y=False),
     "coverage_population": Label("Coverage population", in_units_of_y=False, ideal="level"),
+    "rejection_rate": REJECTION,
     "ise": Label("ISE", spans_decades=True),
 }
 _PLAIN_NUMBERS = {

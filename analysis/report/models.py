@@ -140,7 +140,7 @@ def _calibration(results: Results) -> Iterator[str]:
             fit = "a penalised cubic spline, with its penalty chosen by REML"
             if "degree" in data:
                 fit = f"a least-squares polynomial of degree {data['degree']}"
-            if "breaks" in data:
+            if data.get("breaks"):
                 fit += f", on each side of x = {listed(map(level_text, data['breaks']))}"
             sentences.append(
                 f"We calibrated a model to {facts['rows']:,} rows of {_data(config)}. Its m was "

@@ -146,10 +146,18 @@ def beside_published(results: Results) -> pd.DataFrame:
     for estimator, measures in listed.get("values", {}).items():
         for measure, figures in measures.items():
             rows = with_measure(results.summary[results.summary.estimator == estimator], measure)
-            ours = {"simulated": rows.value, "simulated_mcse": rows.mcse}
+            errors = {
+                "h": rows.h_sd / np.sqrt(rows.replications - rows.failures),
+                "mean_se": rows.mean_se * rows.length_mcse / rows.length,  # They move together.
+            }
+            error = errors.get(measure, rows.mcse)
+            ours = {"simulated": rows.value, "simulated_mcse": error}
             published = np.resize(np.array(figures, dtype=float), len(rows))
             parts.append(rows.assign(measure=measure, **ours, published=published))
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+    if not parts:
+        return pd.DataFrame()
+    rows = pd.concat(parts, ignore_index=True)
+    return rows[rows.simulated.notna()]
 
 
 def filtered(frame: pd.DataFrame, where: Mapping[str, Any], strict: bool = True) -> pd.DataFrame:

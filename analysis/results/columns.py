@@ -25,7 +25,7 @@ _ELSEWHERE = (
     # Swept settings, and the names that tables and figures use as they work.
     *("experiment", "design", "regression", "noise", "generator", "kernel", "estimators", "seed"),
     *("trim", "measures", "integration_weight", "stated_truth", "precision", "folder"),
-    *("data", "outcome"),
+    *("data", "outcome", "estimand", "simultaneous", "null_value", "rejection_rate"),
     *(
         "value",
         "exact_value",
@@ -62,5 +62,9 @@ def further_measures(columns: list[str]) -> list[str]:
         name
         for name in columns
         if f"{name}_mcse" in columns
-        and (MEASURES[name].optional if name in MEASURES else not is_taken(name))
+        and (
+            MEASURES[name].optional
+            if name in MEASURES
+            else name == "rejection_rate" or not is_taken(name)
+        )
     ]

@@ -42,7 +42,10 @@ _EMPTY_IN_FORMAT_1 = {
         for measure in ("bias", "mse")
         for kind in ("finite", "refined", "refined_mcse")
     ),
-    "integrated": ("pairs", "best_fixed_pairs", "mise_finite", "mise_refined", "mise_refined_mcse"),
+    "integrated": (
+        *("pairs", "best_fixed_pairs", "mise_finite", "mise_refined", "mise_refined_mcse"),
+        *("band_coverage", "band_coverage_mcse"),
+    ),
 }
 
 

@@ -6,6 +6,7 @@ MEASURES lists them. A study always has those that are not `optional`, and names
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -53,6 +54,8 @@ class Layout:
     weights: Floats
     """For each curve and x: the rule of integration."""
     interval_cells: Floats
+    interval_baselines: Floats
+    """For each of those, the position among them of its baseline's cell, or -1."""
     redrawn: bool
     population_bias: Floats
     """For each cell, or 0 where it is not known."""
@@ -225,6 +228,20 @@ class SeRatio(Measure):
         return Estimate(np.where(infinite, np.inf, value), np.where(infinite, np.nan, error))
 
 
+class RelativeLength(Measure):
+    """The mean length over that of the baseline's interval, on the same samples."""
+
+    label, scope = Label("Relative length", in_units_of_y=False), Scope.INTERVALS
+    needs_truth, optional = False, True
+
+    def add(self, name: str, tally: Tally, draws: Draws) -> None:
+        length, baselines = _length(draws), draws.layout.interval_baselines
+        tally.add_pairs(name, length, np.where(baselines < 0, np.nan, length[:, baselines]))
+
+    def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
+        return monte_carlo.ratio(tally.comoments(name, layout.size(self.scope)))
+
+
 @dataclass(frozen=True)
 class PartOfMise(Measure):
     """The integrated squared bias, or else the integrated variance."""
@@ -256,11 +273,42 @@ def _length(draws: Draws) -> Floats:
         return draws.intervals.upper - draws.intervals.lower
 
 
+def _holds(draws: Draws, value: Floats | float) -> Floats:
+    """An interval with no width but for rounding, as without noise, holds what it touches."""
+    intervals, slack = draws.intervals, draws.rounding
+    inside = (intervals.lower - slack <= value) & (value <= intervals.upper + slack)
+    return np.where(np.isnan(_length(draws)), np.nan, inside)
+
+
 def _covered(draws: Draws) -> Floats:
-    """An interval with no width but for rounding, as without noise, covers what it touches."""
-    truth, intervals, slack = draws.interval_truth, draws.intervals, draws.rounding
-    covered = (intervals.lower - slack <= truth) & (truth <= intervals.upper + slack)
-    return np.where(np.isnan(_length(draws)), np.nan, covered)
+    return _holds(draws, draws.interval_truth)
+
+
+def _all_covered(draws: Draws) -> Floats:
+    """For each curve. NaN unless it has an interval at every x."""
+    (curves, points), cells = draws.layout.weights.shape, draws.layout.interval_cells
+    covered = np.full((len(draws.errors), curves), np.nan)
+    if len(cells):
+        each = _covered(draws).reshape(len(covered), -1, points)
+        covered[:, cells[::points] // points] = each.min(axis=2)
+    return covered
+
+
+def _centre_error(draws: Draws) -> Floats:
+    return draws.intervals.centre - draws.interval_truth
+
+
+def _excludes(value: float, draws: Draws) -> Floats:
+    return 1 - _holds(draws, value)
+
+
+REJECTION = Label("Rejection rate", in_units_of_y=False, ideal=None)
+
+
+def rejection_rate(null_value: float) -> Measure:
+    """The share of intervals that exclude a value: the size or the power of their test."""
+    excludes = partial(_excludes, null_value)
+    return Mean(REJECTION, excludes, Scope.INTERVALS, monte_carlo.share, needs_truth=False)
 
 
 MEASURES: dict[str, Measure] = {
@@ -304,8 +352,16 @@ MEASURES: dict[str, Measure] = {
         lambda given, layout: given.square.integrals(layout.weights),
         Scope.CURVES,
     ),
+    "band_coverage": Mean(
+        Label("Band coverage", in_units_of_y=False, ideal=None),
+        _all_covered,
+        Scope.CURVES,
+        monte_carlo.share,
+    ),
     "rmse": OfErrors(Label("RMSE", spans_decades=True), _root_mean_square),
     "mae": Mean(Label("MAE", spans_decades=True), _absolute_error, optional=True),
+    "centre_bias": Mean(Label("Bias of the centre"), _centre_error, Scope.INTERVALS, optional=True),
+    "relative_length": RelativeLength(),
     "median_bias": Quantile(Label("Median bias"), 0.5),
     "median_absolute_error": Quantile(Label("Median absolute error"), 0.5, of=np.abs),
     "median_ise": Quantile(Label("Median ISE", spans_decades=True), 0.5, Scope.CURVES),

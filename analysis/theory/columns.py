@@ -7,7 +7,7 @@ import numpy as np
 
 from analysis.theory.leading import leading_terms, limit, optimal_bandwidth
 from analysis.theory.model import Model, Smoother
-from analysis.theory.population import Population, population_fit
+from analysis.theory.population import Population, Total, population_fit, total
 from estimators.compiled import Booleans, Floats
 from estimators.constants import distinct_pairs, kernel_constants
 from estimators.core.sandwich import NEIGHBOURS
@@ -34,10 +34,11 @@ INTERVAL_COLUMNS = ("coverage_population", "length_population")
 
 def theory_columns(
     model: Model, smoother: Smoother, n: Floats, x: Floats, h: Floats, truth: Floats
-) -> tuple[dict[str, Floats], Population]:
-    """The values of COLUMNS at each (n, x, h), and the population fits behind them."""
+) -> tuple[dict[str, Floats], list[Population]]:
+    """The values of COLUMNS at each (n, x, h), and the population fits of each side."""
     leading = leading_terms(model, smoother, x, h)
-    population, bias, rounding = _population_and_bias(model, smoother, x, h, truth)
+    sides, bias, rounding = _populations_and_bias(model, smoother, x, h, truth)
+    population = total(smoother, sides)
     first, second = population.variance / n, population.finite_variance / n**2
     dependence = model.dependence
     # The expansion in 1/n says nothing where its second term passes its first.
@@ -45,7 +46,9 @@ def theory_columns(
     step = np.where(np.abs(population.finite_bias / n) < rounding, 0, population.finite_bias / n)
     small_h = limit(model, smoother, x)
     # Against a truth that a study states, the bias does not vanish with h, and has no order.
-    shift = model.domain.derivative(model.regression, x, smoother.derivative, smoother.side) - truth
+    shift = (
+        model.domain.derivative(model.regression, x, smoother.derivative, smoother.sides) - truth
+    )
     shift[np.abs(shift) <= 1e-14 + 1e-12 * np.abs(truth)] = 0
     vanishing = {
         "bias_boundary_term": leading.boundary,
@@ -66,7 +69,7 @@ def theory_columns(
     ):
         columns |= {f"bias_{kind}": mean, f"variance_{kind}": variance}
         columns[f"mse_{kind}"] = mean**2 + variance
-    return {name: columns[name] for name in COLUMNS}, population
+    return {name: columns[name] for name in COLUMNS}, sides
 
 
 def interval_columns(
@@ -82,7 +85,8 @@ def interval_columns(
     """The coverage and length of centre +- z se, for a normal centre and se at its limit T."""
     from scipy.special import ndtr, ndtri  # Slow to load, and most studies have no intervals.
 
-    population, B, _ = _population_and_bias(model, centre, x, h, truth)
+    sides, B, _ = _populations_and_bias(model, centre, x, h, truth)
+    population = total(centre, sides)
     margin = ndtri((1 + level) / 2) * np.sqrt(_limit_of_sandwich(model, population, residuals) / n)
     S = np.sqrt(population.variance / n) * (np.nan if model.dependence.ar1 else 1)
     with np.errstate(all="ignore"):
@@ -95,7 +99,7 @@ def interval_columns(
     }
 
 
-def _limit_of_sandwich(model: Model, population: Population, residuals: str) -> Floats:
+def _limit_of_sandwich(model: Model, population: Total, residuals: str) -> Floats:
     """n T^2. The fit's own residuals take in its misfit, and only `cluster` sees dependence."""
     dependence = model.dependence
     if residuals == "cluster":
@@ -109,15 +113,16 @@ def _limit_of_sandwich(model: Model, population: Population, residuals: str) -> 
     return noise * (np.nan if neighbours_covary else 1)
 
 
-def _population_and_bias(
+def _populations_and_bias(
     model: Model, smoother: Smoother, x: Floats, h: Floats, truth: Floats
-) -> tuple[Population, Floats, Floats]:
+) -> tuple[list[Population], Floats, Floats]:
     """Also the size under which a bias is rounding, as where a line is fitted to a line."""
-    distinct_x, distinct_h, which = distinct_pairs(x, h)
-    population = population_fit(model, smoother, distinct_x, distinct_h).rows(which)
-    size = derivative_scale(smoother.derivative, h) * np.abs(population.coefficients).sum(axis=1)
-    bias = population.estimate - truth
-    return population, np.where(np.abs(bias) < EDGE * size, 0, bias), EDGE * size
+    *distinct, which = distinct_pairs(x, h)
+    sides = [population_fit(model, one, *distinct).rows(which) for _, one in smoother.parts]
+    size = np.sum([np.abs(side.coefficients).sum(axis=1) for side in sides], axis=0)
+    rounding = EDGE * size * derivative_scale(smoother.derivative, h)
+    bias = total(smoother, sides).estimate - truth
+    return sides, np.where(np.abs(bias) < rounding, 0, bias), rounding
 
 
 def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:
@@ -131,6 +136,8 @@ def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:
 
 def at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Booleans:
     """Whether more than 1e-6 of the kernel's mass falls outside the support, or in a gap of it."""
+    if smoother.jump:
+        return np.any([at_boundary(model, one, x, h) for _, one in smoother.parts], axis=0)
     lower, upper = model.window_ends(x, h, smoother.side)
     empty = lower == upper
     inside = kernel_constants(smoother.kernel, 0, 0, np.where(empty, -1, lower), upper).mass
@@ -149,6 +156,8 @@ def sparse_window_chance(model: Model, smoother: Smoother, n: int, x: Floats, h:
     That is p + 1 to p + 3 points in a window. A Gaussian fit exists however few are near, so there
     it is at most p + 3 points within 3h, past which the kernel is under 1/90 of its height.
     """
+    if smoother.jump:
+        return np.sum([sparse_window_chance(model, one, n, x, h) for _, one in smoother.parts], 0)
     p, gaussian = smoother.degree, smoother.kernel.gaussian
     if p == 0 or not model.redrawn:
         return np.zeros(len(x))

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from analysis.theory.model import Model, Smoother
+from analysis.theory.model import Model, Smoother, signed_sum
 from analysis.theory.quadrature import integral
 from estimators.compiled import Floats
 from estimators.constants import balanced_bandwidth, bias_order, kernel_constants
@@ -31,7 +31,21 @@ class Leading:
 
 def leading_terms(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Leading:
     """The terms as docs/mathematics.md defines them, with the window cut to the support."""
-    return _terms(model, smoother, x, h, *model.window_ends(x, h, smoother.side))
+    return _over_sides(
+        smoother, lambda one: _terms(model, one, x, h, *model.window_ends(x, h, one.side))
+    )
+
+
+def _over_sides(smoother: Smoother, terms_of: Callable[[Smoother], Leading]) -> Leading:
+    """A jump's bias terms are the differences of its sides', and its variance their sum."""
+    signs, singles = zip(*smoother.parts)
+    sides = [terms_of(one) for one in singles]
+    return Leading(
+        boundary=signed_sum(signs, (side.boundary for side in sides)),
+        curvature=signed_sum(signs, (side.curvature for side in sides)),
+        density=signed_sum(signs, (side.density for side in sides)),
+        variance=np.sum([side.variance for side in sides], axis=0),
+    )
 
 
 def _terms(
@@ -71,10 +85,14 @@ class Limit:
 def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -> Limit:
     """Interior constants hold unless x is an end of the support or the fit is one-sided."""
     p, v, ones = smoother.degree, smoother.derivative, np.ones(len(x))
-    lower, upper = model.window_ends(x, ones, smoother.side)
-    lower = np.where((lower < 0) | (interior and smoother.side <= 0), -np.inf, 0.0)
-    upper = np.where((upper > 0) | (interior and smoother.side >= 0), np.inf, 0.0)
-    terms = _terms(model, smoother, x, ones, lower, upper)
+
+    def terms_of(one: Smoother) -> Leading:
+        lower, upper = model.window_ends(x, ones, one.side)
+        lower = np.where((lower < 0) | (interior and one.side <= 0), -np.inf, 0.0)
+        upper = np.where((upper > 0) | (interior and one.side >= 0), np.inf, 0.0)
+        return _terms(model, one, x, ones, lower, upper)
+
+    terms = _over_sides(smoother, terms_of)
     # At an end, the boundary term is of lower order than the other two, unless it vanishes.
     bias = np.where(terms.boundary != 0, terms.boundary, terms.bias)
     cancels = np.abs(bias) < 1e-12 * np.abs(terms.curvature)

@@ -1,7 +1,8 @@
 """What theory needs to know of a model, and its derivatives where they exist."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from analysis.theory.dependence import Dependence
 from analysis.theory.discrete import Discrete
 from analysis.theory.distribution import Distribution, Function
 from estimators.compiled import Floats
-from estimators.kernels import EDGE, Kernel
+from estimators.kernels import EDGE, JUMP, Kernel, Sides, signs_of
 
 Design = Distribution | Discrete
 
@@ -26,6 +27,22 @@ class Smoother:
     degree: int
     derivative: int = 0
     side: int = 0
+    jump: bool = False
+    """Whether it is the fit to the right of x less the fit to the left."""
+
+    @property
+    def estimand(self) -> str:
+        return "jump" if self.jump else "value"
+
+    @property
+    def sides(self) -> Sides:
+        return JUMP if self.jump else (self.side,)
+
+    @property
+    def parts(self) -> list[tuple[float, "Smoother"]]:
+        """The single fits that add up to it, each with its sign. They share no rows."""
+        singles = (replace(self, side=side, jump=False) for side in self.sides)
+        return list(zip(signs_of(self.sides).tolist(), singles))
 
 
 TYPICAL_LEVELS = (np.arange(64) + 0.45) / 64
@@ -73,12 +90,20 @@ class Domain:
         rounding = 2 * EDGE * (np.abs(x) + self.spread) * slope + error
         return np.where(exists, np.where(np.abs(left) <= rounding, 0.0, left), np.nan)
 
-    def derivative(self, function: Function, x: Floats, order: int, side: int = 0) -> Floats:
-        """The function or a derivative, or its one-sided limit. NaN where that does not exist."""
-        if order == side == 0:
+    def derivative(self, function: Function, x: Floats, order: int, sides: Sides = (0,)) -> Floats:
+        """The function or a derivative, its one-sided limit, or its jump. NaN if there is none."""
+        if order == 0 and sides == (0,):
             value = function(x)
             return np.where(np.isfinite(value), value, np.nan)
-        return math.factorial(order) * self.taylor(function, x, order, side)[order]
+        limits = [self.taylor(function, x, order, side)[order] for side in sides]
+        return math.factorial(order) * signed_sum(signs_of(sides), limits)
+
+
+def signed_sum(signs: Iterable[float], terms: Iterable[Floats]) -> Floats:
+    """It is exactly 0 where the terms cancel but for rounding."""
+    signed = np.array([sign * term for sign, term in zip(signs, terms)])
+    total = signed.sum(axis=0)
+    return np.where(np.abs(total) < 1e-13 * np.abs(signed).sum(axis=0), 0.0, total)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 On quadrature nodes that is an ordinary weighted fit, so the direct fit computes it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from analysis.theory.model import Model, Smoother
 from analysis.theory.quadrature import even_probes, resolve
 from estimators.compiled import Booleans, Floats, Integers, compiled
 from estimators.core.direct import influence, orthonormal_basis, project
-from estimators.kernels import GAUSSIAN_END, LOWER, UPPER, Kernel, derivative_scale
+from estimators.kernels import GAUSSIAN_END, LOWER, UPPER, Kernel, derivative_scale, signs_of
 
 _GAUSSIAN_CUTS = np.array([-GAUSSIAN_END, -9, -6, -3, 0, 3, 6, 9, GAUSSIAN_END])
 _PIECES_AT_ONCE, _VALUES_AT_ONCE = 1000, 20_000
@@ -32,7 +32,7 @@ class Population:
 
     estimate: Floats
     variance: Floats
-    """n times the variance."""
+    """n times the variance, but for `shared_sd`."""
     coefficients: Floats
     """b, shape (windows, degree + 1)."""
     inverse_row: Floats
@@ -41,8 +41,8 @@ class Population:
     """The part of `variance` that the noise gives."""
     misfit_variance: Floats
     """The part that the polynomial's misfit gives if X is redrawn."""
-    shared_variance: Floats
-    """The part that clusters give through rows that are far apart in x."""
+    shared_sd: Floats
+    """Its square is n times what clusters add through rows that are far apart in x."""
     noise_row: Floats
     """A V a, for the noise alone. See `finite`."""
     finite_bias: Floats
@@ -52,6 +52,38 @@ class Population:
 
     def rows(self, chosen: Any) -> "Population":
         return Population(*(values[chosen] for values in vars(self).values()))
+
+
+class Total(NamedTuple):
+    """The population fits of an estimate's sides, taken together. Fields are as in `Population`."""
+
+    estimate: Floats
+    variance: Floats
+    """All of it."""
+    noise_variance: Floats
+    misfit_variance: Floats
+    shared_variance: Floats
+    """What clusters add within each side."""
+    finite_bias: Floats
+    finite_variance: Floats
+
+
+def total(smoother: Smoother, sides: Sequence[Population]) -> Total:
+    """The sides have no rows in common, and so covary only through clusters."""
+
+    def added(name: str, signed: bool = False) -> Floats:
+        signs = signs_of(smoother.sides) if signed else np.ones(len(sides))
+        return np.sum([sign * getattr(side, name) for sign, side in zip(signs, sides)], axis=0)
+
+    return Total(
+        estimate=added("estimate", signed=True),
+        variance=added("variance") + added("shared_sd", signed=True) ** 2,
+        noise_variance=added("noise_variance"),
+        misfit_variance=added("misfit_variance"),
+        shared_variance=np.sum([side.shared_sd**2 for side in sides], axis=0),
+        finite_bias=added("finite_bias", signed=True),
+        finite_variance=added("finite_variance"),
+    )
 
 
 class _Nodes(NamedTuple):
@@ -153,15 +185,14 @@ def _population(
     with np.errstate(all="ignore"):
         K = nodes.K / np.repeat(mean_K, np.diff(nodes.starts))
         terms = expansion(NodeFits(nodes.starts, nodes.mass, nodes.sd, K, r, z, a))
-        shared = dependence.scattered_partners * s**2 * terms.mean_w_sd**2
         return Population(
             estimate=s * b[:, v],
-            variance=k * s**2 * variance + shared,
+            variance=k * s**2 * variance,
             coefficients=b,
             inverse_row=(C * a.T[:, :, None] / mean_K[:, None, None]).sum(axis=1),
             noise_variance=k * s**2 * terms.from_noise,
             misfit_variance=k * s**2 * terms.from_misfit,
-            shared_variance=shared,
+            shared_sd=np.sqrt(dependence.scattered_partners) * s * terms.mean_w_sd,
             noise_row=k * np.einsum("wkj,kw->wj", C, terms.noise_Va),
             finite_bias=-k * s * terms.bias,
             finite_variance=k**2 * s**2 * terms.variance,

@@ -37,6 +37,7 @@ class PlugIn:
     scope: str
     """The same in words."""
     options: tuple[str, ...] = ("trim",)
+    estimands, per_point = ("value",), False
 
     def refusal(self, degree: int, derivative: int) -> str | None:
         return None if self.serves(degree, derivative) else self.scope

@@ -27,6 +27,7 @@ class Search:
     from_variance: Callable[[float], float] = float
     """The score of a fit whose residuals have this mean square, and which costs nothing."""
     options: tuple[str, ...] = ("trim", "candidates")
+    estimands, per_point = ("value",), False
 
     def refusal(self, degree: int, derivative: int) -> str | None:
         return "for m itself" if derivative else None

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import inputs
+from estimators.bandwidths.pointwise import for_caller
 from estimators.bandwidths.selectors import SELECTORS, check_serves
 from estimators.bandwidths.tuning import PARTITIONS, TRIM, Bandwidth, Tuning
 
@@ -23,18 +24,24 @@ def select_bandwidth(
     seed: int | np.random.Generator = 0,
     weights: ArrayLike | None = None,
     trim: float = TRIM,
+    at: ArrayLike | None = None,
+    estimand: str | None = None,
+    smoothness: float | str | None = None,
+    residuals: str | None = None,
+    cluster: ArrayLike | None = None,
 ) -> Bandwidth:
-    """Choose one bandwidth for a local polynomial fit.
+    """Choose the bandwidth of a local polynomial fit, or of a jump.
 
     Parameters
     ----------
     x, y : array_like
         The sample, in any order.
-    method : {"cv", "kfold", "gcv", "aicc", "rule_of_thumb", "plugin"}
-        Exact leave-one-out, k-fold or generalised cross-validation and the corrected AIC serve
-        any degree, for the regression function itself. Fan and Gijbels' rule of thumb serves
-        where degree - derivative is odd. Ruppert, Sheather and Wand's plug-in serves the local
-        linear fit.
+    method : str
+        "cv", "kfold", "gcv" and "aicc" serve any degree, for the regression function itself.
+        "rule_of_thumb" serves where degree - derivative is odd, and "plugin" the local linear fit.
+        These choose one h for all x. The others choose for each point of `at`: "mse_dpi" where
+        degree - derivative is odd, "mserd" and "cerrd" for any jump, "ik" for the local linear
+        jump, and "minimax" for the local linear value or jump.
     degree, kernel, derivative
         The fit for which h is wanted.
     candidates : array_like, optional
@@ -47,6 +54,14 @@ def select_bandwidth(
     trim : float
         A point is not scored, and need not have a fit, where the density of x is under this share
         of that at a typical point. It still serves as data. 0 scores every point.
+    at : float or array_like
+        The cutoff, or the points at which m is wanted.
+    estimand : {"value", "jump"}
+        For minimax, which takes "value" unless told. Other methods serve only one of the two.
+    smoothness : float or "rule_of_thumb"
+        For minimax: a bound on |m''|.
+    residuals, cluster
+        For mse_dpi, mserd and cerrd, whose variances are as in `LocalFit.interval`.
 
     Examples
     --------
@@ -54,12 +69,28 @@ def select_bandwidth(
     >>> choice.h, choice.on_edge, choice.scores.round(4)
     (3.0, True, array([   nan, 3.05  , 1.8205]))
     """
-    data, chosen = inputs.sample(x, y, weights), inputs.kernel_for(kernel, x, candidates)
+    data, chosen = (
+        inputs.sample(x, y, weights, cluster),
+        inputs.kernel_for(kernel, x, candidates, at),
+    )
     degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
     derivative = inputs.whole_number("derivative", derivative, 0, degree)
     method = inputs.one_of("method", method, SELECTORS)
-    check_serves(method, degree, derivative)
     selector = SELECTORS[method]
+    estimand = inputs.one_of("estimand", estimand or selector.estimands[0], ("value", "jump"))
+    check_serves(method, degree, derivative, estimand)
+    heeded = {
+        "at": (at, selector.per_point),
+        "smoothness": (smoothness, "smoothness" in selector.options),
+        "residuals": (residuals, "residuals" in selector.options),
+        "cluster": (cluster, "residuals" in selector.options),
+        "weights": (weights, not selector.per_point),
+    }
+    for name, (value, is_heeded) in heeded.items():
+        if value is not None and not is_heeded:
+            raise ValueError(f"{name}: {method} takes none")
+        if value is None and is_heeded and name in ("at", "smoothness"):
+            raise ValueError(f"{name}: {method} needs it")
     if candidates is not None and "candidates" not in selector.options:
         raise ValueError(f"candidates: {method} computes h by a formula, and compares none")
     # Folds must not depend on the order in which tied rows came.
@@ -74,5 +105,13 @@ def select_bandwidth(
         inputs.whole_number("folds", folds, 2, 10**6),
         inputs.one_of("partition", partition, PARTITIONS),
         partial(np.random.default_rng, seed),
+        inputs.vector("at", () if at is None else at),
+        estimand == "jump",
+        inputs.residuals_for(data, residuals),
+        None if smoothness is None else inputs.smoothness_bound(smoothness),
     )
-    return selector.choose(tuning, method)
+    if at is None:
+        return selector.choose(tuning, method)
+    if not len(tuning.at):
+        raise ValueError("at: holds no point")
+    return for_caller(selector.choose(tuning, method), tuning, np.ndim(at) == 0)

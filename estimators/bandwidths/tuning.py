@@ -1,8 +1,9 @@
 """What a bandwidth selector is given, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,23 +31,26 @@ class Bandwidth:
 
     Attributes
     ----------
-    h : float
-        The choice.
+    h : float or ndarray
+        The choice. A method that was given several points chooses for each.
+    b : float, ndarray or None
+        The pilot bandwidth for a robust interval, if the method chooses one.
     candidates, scores : ndarray
         The criterion curve, in rising order of h. A score is NaN where a scored point is left
-        without a fit. Both are empty for the two plug-in methods.
+        without a fit. Both are empty for the methods that score no points.
     on_edge : bool
         The choice is the least or the greatest h with a score.
     capped : bool
         The data set no usable h, and `h` is an end of the search range instead.
     """
 
-    h: float
+    h: Any
     method: str
     candidates: Floats
     scores: Floats
     on_edge: bool
-    capped: bool
+    capped: Any
+    b: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,11 @@ class Tuning:
     folds: int
     partition: str
     rng: Callable[[], np.random.Generator]
+    at: Floats = field(default_factory=lambda: np.empty(0))
+    """The points, for a selector that chooses at each."""
+    jump: bool = False
+    residuals: str = "nn"
+    smoothness: float | str | None = None
 
     @cached_property
     def x(self) -> Floats:

@@ -23,7 +23,7 @@ from estimators.core.quads import Row, quad, row_of, scratch_numbers, scratch_ro
 from estimators.core.sandwich import HC1, NEIGHBOURS, NN, RESIDUALS, sandwich
 from estimators.core.segment_sums import PlannedSums
 from estimators.core.solver import EXTENT, S, T, is_trusted, solve, stray_mass
-from estimators.data import NO_CLUSTERS, NO_WEIGHTS
+from estimators.data import NO_CLUSTERS, NO_WEIGHTS, Data
 from estimators.kernels import AT, LOWER, UPPER, H, Kernel, Shape
 
 _LEAST_SHARE = 1e-6
@@ -168,9 +168,9 @@ class PlannedSandwich:
                 self.windows[doubtful[r]],
                 NO_CLUSTERS if clusters is None else clusters[r],
             )
-            estimate[r, doubtful[r]], se[r, doubtful[r]] = sandwich(
-                x[r], y[r], NO_WEIGHTS, own, windows, shape, self.degree, v, self.kind
-            )
+            data = Data(x[r], y[r], NO_WEIGHTS, 0.0, own)
+            found = sandwich(data, windows, windows, shape, self.degree, v, self.kind)
+            estimate[r, doubtful[r]], se[r, doubtful[r]] = found
         return estimate, se
 
 

@@ -70,7 +70,11 @@ class Composer:
             top, *path = key.split(".")
             if top not in KEYS:
                 raise StudyError(f"{key}: the key {unknown(top, KEYS)}")
-            if top in STUDY_KEYS and top not in ("seed", "measures") and "published" not in values:
+            if (
+                top in STUDY_KEYS
+                and top not in ("seed", "measures", "null_value")
+                and "published" not in values
+            ):
                 config.pop("published", None)  # They were published for the study as it stood.
             if isinstance(config.get("focus"), dict) and not any("focus" in k for k in values):
                 config["focus"].pop(top, None)  # The experiment's may no longer be on that axis.

@@ -17,7 +17,7 @@ from sim.data.streams import Batch, Purpose, Streams, chunk_length
 from sim.formulas.parser import Formula
 from sim.user.functions import ReturnError, UserFunction, as_target, load_function
 
-_ARGUMENTS = ("at", "h", "rng", "degree", "derivative", "kernel")
+_ARGUMENTS = ("at", "h", "rng", "degree", "derivative", "kernel", "estimand")
 """Names that users' functions get from smoothsim, and so no column may have."""
 
 

@@ -60,6 +60,10 @@ class Source(Protocol):
         """Any of n, x and h that it has a default for, given any values of n."""
         return {}
 
+    def check_jumps(self) -> None:
+        """Raise if a study of a jump on it is likely to be a mistake."""
+        return
+
     def check_size(self, n: int) -> None:
         """Raise if it cannot give samples of this size."""
         return

@@ -16,17 +16,18 @@ from analysis.results.columns import is_taken
 from analysis.results.measures import ERRORS, ISE, Draws, Layout, Measure, Scope
 from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Tally
-from analysis.theory.population import Population
+from analysis.theory.population import Population, total
 from estimators.compiled import Floats, Integers
 from estimators.data import common_level
 from estimators.inputs import cluster_numbers
 from estimators.intervals import Interval
 from sim.data.source import CLUSTER, Rounding
 from sim.data.streams import Batch, Streams, chunk_length
-from sim.engine.conditional import ConditionalVariances, rows_with_variance
+from sim.engine.conditional import rows_with_variance
 from sim.engine.curve_fits import CurveFits
-from sim.engine.fixed_fits import Estimates, FixedFits
+from sim.engine.fixed_fits import Estimates
 from sim.engine.fixed_intervals import FixedIntervals
+from sim.engine.linear_fits import LinearFits
 from sim.engine.sample_fits import FURTHER, OF_INTERVAL, Problems, SlowFits
 from sim.study.cells import Cells, Curve
 from sim.user.functions import UserFunction
@@ -71,7 +72,7 @@ class Engine:
 
     seed: int
     cells: Cells
-    populations: dict[Curve, Population]
+    populations: dict[Curve, list[Population]]
     measures: dict[str, Measure]
     functions: list[UserFunction]
     keep_estimates: bool = False
@@ -89,15 +90,17 @@ class Engine:
         per_batch = max(min(_BATCH_NUMBERS // self.cells.n, most), 1)
         per_block = count if most == count else most // per_batch * per_batch
         batches = self._streams.batches(index, count, per_batch)
-        buffers = np.full((3, per_block, len(self.cells)), np.nan)
-        scratch = [fits.workspace() for fits in self._fixed_fits]
+        buffers, scratch = (
+            np.full((3, per_block, self._linear.width), np.nan),
+            self._linear.workspace(),
+        )
         for start in range(0, count, per_block):
             out = Estimates(*buffers[:, : count - start])
             block = islice(batches, math.ceil(per_block / per_batch))
-            given, returned = self._fit_block(block, first + start, scratch, out, slow)
-            ise = self._add(tally, first + start, out.errors, given, returned)
+            errors, given, returned = self._fit_block(block, first + start, scratch, out, slow)
+            ise = self._add(tally, first + start, errors, given, returned)
             if self.keep_estimates:
-                columns = self._long_form(out.errors, returned)
+                columns = self._long_form(errors, returned)
                 if ise.size:
                     columns["ise"] = np.repeat(ise, len(self.cells.x_rules), axis=1)
                 for key, values in columns.items():
@@ -109,13 +112,12 @@ class Engine:
     def replay(self, replication: int) -> dict[str, Floats]:
         """One replication's estimates. An exception in a user's function is not caught."""
         batch = self._streams.replication(replication)
-        out = Estimates(*np.full((3, 1, len(self.cells)), np.nan))
-        for fits in self._fixed_fits:
-            fits.fill(batch, fits.workspace(), out, np.empty(0, int))
+        out = Estimates(*np.full((3, 1, self._linear.width), np.nan))
         slow = SlowFits(self.detailed, self._streams, self.level, {}, forgive=False)
-        returned = self._fit_each_sample(batch, out.errors, slow)
+        scratch = self._linear.workspace()
+        errors, _, returned = self._fit_block([batch], replication, scratch, out, slow)
         further = [key for key in returned if key.startswith(FURTHER)]
-        return self._long_form(out.errors, returned, *further)
+        return self._long_form(errors, returned, *further)
 
     @cached_property
     def detailed(self) -> list[Curve]:
@@ -126,23 +128,8 @@ class Engine:
         return self.cells.source.streams(self.seed, self.cells.n)
 
     @cached_property
-    def _fixed_fits(self) -> list[FixedFits]:
-        """One for each kernel."""
-        linear, plans = [curve for curve in self.cells.curves if curve.linear], []
-        for kernel in dict.fromkeys(curve.estimator.smoother.kernel for curve in linear):
-            curves = [curve for curve in linear if curve.estimator.smoother.kernel == kernel]
-            plans.append(FixedFits(curves, self.populations, self.cells.n, self._span, self.level))
-        return plans
-
-    @cached_property
-    def _variances(self) -> list[ConditionalVariances]:
-        """For each of the fixed fits."""
-        model = self.cells.source.model
-        assert model
-        return [
-            ConditionalVariances(fits, [self.populations[curve] for curve in fits.curves], model)
-            for fits in self._fixed_fits
-        ]
+    def _linear(self) -> LinearFits:
+        return LinearFits(self.cells, self.populations, self._span, self.level)
 
     @cached_property
     def _fixed_intervals(self) -> list[FixedIntervals]:
@@ -173,8 +160,8 @@ class Engine:
 
     def _of_populations(self, name: str) -> Floats:
         values = np.full(len(self.cells), np.nan)
-        for curve, population in self.populations.items():
-            values[curve.cells] = getattr(population, name)
+        for curve, sides in self.populations.items():
+            values[curve.cells] = getattr(total(curve.estimator.smoother, sides), name)
         return values
 
     @cached_property
@@ -216,52 +203,51 @@ class Engine:
         scratch: list[Any],
         out: Estimates,
         slow: SlowFits,
-    ) -> tuple[GivenX | None, dict[str, Floats]]:
-        """Fill in `out`. Returns what X alone decides, if it is known, and what else fits gave."""
+    ) -> tuple[Floats, GivenX | None, dict[str, Floats]]:
+        """The errors, what X alone decides if that is known, and what else the fits gave."""
         model = self.cells.source.model
         has_q = self.populations and model and model.dependence.acts_as_independent
         rows = rows_with_variance(first, len(out.errors) if has_q else 0)
-        variance = Controlled(*np.full((2, len(rows), len(self.cells)), np.nan))
+        linear = self._linear
+        variance = np.full((2, len(rows), linear.width), np.nan)
         shape = len(out.errors), len(self.layout.interval_cells)
         returned: dict[str, Floats] = defaultdict(partial(np.full, shape, np.nan))
         for batch in batches:
             start, stop = batch.first - first, batch.first - first + len(batch.x)
             own = Estimates(*(array[start:stop] for array in out))
             among = slice(*rows.searchsorted((start, stop)))
-            self._fit_fixed(batch, scratch, own, rows[among] - start, *(a[among] for a in variance))
+            linear.fill(batch, scratch, own, rows[among] - start, *variance[:, among])
             for key, values in self._fit_each_sample(batch, own.errors, slow).items():
                 returned[key][start:stop] = values
+        errors = linear.by_cell(out.errors)
+        if returned:
+            lacking = ~np.isfinite(errors[:, self.layout.interval_cells])
+            for values in returned.values():
+                values[lacking] = np.nan
         if not self.populations:
-            return None, returned
-        mean, bias = Controlled(out.noise_free, out.controls), self.layout.population_bias
-        return refined.given_x(mean, rows, variance, bias, self._control_variance), returned
-
-    def _fit_fixed(
-        self, batch: Batch, scratch: list[Any], out: Estimates, rows: Integers, q: Floats, d: Floats
-    ) -> None:
-        """Fill in the errors of the linear curves, and for some rows their variances given X."""
-        for k, fits in enumerate(self._fixed_fits):
-            moments = fits.fill(batch, scratch[k], out, rows)
-            if len(rows):
-                exists = ~np.isnan(out.noise_free[rows])
-                self._variances[k].fill(batch.x[rows], moments, exists, q, d)
+            return errors, None, returned
+        mean = Controlled(linear.by_cell(out.noise_free), linear.by_cell(out.controls))
+        spread, bias = Controlled(*map(linear.by_cell, variance)), self.layout.population_bias
+        return errors, refined.given_x(mean, rows, spread, bias, self._control_variance), returned
 
     def _fill_fixed_intervals(self, batch: Batch, returned: dict[str, Floats]) -> None:
         order = np.argsort(batch.x, axis=1) + self.cells.n * np.arange(len(batch.x))[:, None]
         signal = batch.signal - self.level if self.level else batch.signal
         x, y = np.take(batch.x, order), np.take(signal + batch.noise, order)
         clusters = None
-        if any(one.estimator.residuals == CLUSTER for one in self._fixed_intervals):
+        if any(one.plan.options.residuals == CLUSTER for one in self._fixed_intervals):
             clusters = np.take([cluster_numbers(one[CLUSTER]) for one in batch.columns], order)
         for intervals in self._fixed_intervals:
             places = [self.detailed.index(curve) for curve in intervals.curves]
-            for key, values in vars(intervals(x, y, clusters)).items():
+            for key, values in intervals(x, y, clusters).items():
+                if key not in returned:
+                    returned[key] = np.full_like(returned["se"], np.nan)
                 returned[key][:, places] = values.reshape(len(x), len(places), -1)
 
     def _fit_each_sample(self, batch: Batch, errors: Floats, slow: SlowFits) -> dict[str, Floats]:
         """Fill in the errors of the curves that are not linear.
 
-        Returns what else the fits gave, for each detailed cell in which the estimate exists.
+        Returns what else the fits gave, for each detailed cell.
         """
         if not self.detailed:
             return {}
@@ -278,8 +264,7 @@ class Engine:
         for k, curve in enumerate(self.detailed):
             if not curve.linear:
                 errors[:, curve.cells] = values[:, k] - self._truth[curve.cells]
-        exists = np.isfinite(errors[:, self.cells.layout.interval_cells])
-        return {k: np.where(exists, v.reshape(exists.shape), np.nan) for k, v in returned.items()}
+        return {key: values.reshape(len(errors), -1) for key, values in returned.items()}
 
     def _add(
         self,

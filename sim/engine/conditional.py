@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.theory.model import Model
-from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats, Integers, Size, compiled, size
 from estimators.core.quads import row_of, scratch_numbers
 from estimators.core.solver import S, T, stray_mass
@@ -46,13 +45,12 @@ class _Control(NamedTuple):
 
 
 class ConditionalVariances:
-    def __init__(self, fits: FixedFits, populations: list[Population], model: Model) -> None:
-        """`populations` belong to the curves of `fits`, in their order."""
+    def __init__(self, fits: FixedFits, model: Model) -> None:
         self.fits, self.model = fits, model
         self._sums = SquaredKernelSums(fits.kernel, fits.degree, fits.windows, fits.span, fits.n)
 
         def in_order(name: str) -> Floats:
-            parts = [getattr(population, name) for population in populations]
+            parts = [getattr(part.population, name) for part in fits.parts]
             if parts[0].ndim == 2:
                 parts = [np.pad(a, ((0, 0), (0, fits.degree + 1 - a.shape[1]))) for a in parts]
             return np.nan_to_num(np.concatenate(parts)[fits.order], posinf=0, neginf=0)

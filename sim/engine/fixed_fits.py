@@ -44,7 +44,7 @@ class Readout(NamedTuple):
     degree: Indices
     derivative: Indices
     scale: Floats
-    """v!/h^v."""
+    """v!/h^v, with the sign of the fit."""
     truth: Floats
     control_of_S: Floats
     """The control's weights on S_0 to S_2p."""
@@ -52,34 +52,40 @@ class Readout(NamedTuple):
     """Those on T_0 to T_p."""
 
 
+class Part(NamedTuple):
+    """One fit at each x of a curve: the whole estimate, or one side of a jump."""
+
+    curve: Curve
+    sign: float
+    side: int
+    first: int
+    """Its first column. The two sides of a jump have columns of their own, which are then added."""
+    truth: Floats
+    population: Population | None
+
+
 class FixedFits:
-    def __init__(
-        self,
-        curves: list[Curve],
-        populations: dict[Curve, Population],
-        n: int,
-        span: tuple[float, float],
-        level: float,
-    ) -> None:
+    def __init__(self, parts: list[Part], n: int, span: tuple[float, float], level: float) -> None:
         """X lies within `span`. `level` is taken from m(X), so that the sums keep its variation."""
-        self.kernel, self.n, self.level = curves[0].estimator.smoother.kernel, n, level
-        self.curves, self.span = curves, span
-        self.degree = max(curve.estimator.smoother.degree for curve in curves)
+        smoothers = [part.curve.estimator.smoother for part in parts]
+        self.kernel, self.degree = smoothers[0].kernel, max(one.degree for one in smoothers)
+        self.parts, self.span, self.n, self.level = parts, span, n, level
         # Ordered by h and then x, so that neighbours read neighbouring rows of sums.
-        windows = np.concatenate([curve.windows for curve in curves])
+        windows = np.concatenate([part.curve.windows(part.side) for part in parts])
         self.order = order = np.lexsort([windows[:, key] for key in (UPPER, LOWER, AT, H)])
         windows = windows[order]
         firsts = np.flatnonzero(np.append(True, (windows[1:] != windows[:-1]).any(axis=1)))
         self.windows = windows[firsts]
         self.starts = np.append(firsts, len(windows)).astype(np.uint32)
         """Window w serves the entries from starts[w] to starts[w + 1] of the readout."""
-        parts = [self._readout_of(curve, populations.get(curve)) for curve in curves]
-        self.readout = Readout._make(np.concatenate(field)[order] for field in zip(*parts))
+        fields = zip(*map(self._readout_of, parts))
+        self.readout = Readout._make(np.concatenate(field)[order] for field in fields)
         self.plan = plan_segments(self.kernel, self.degree, self.windows, span, n)
 
-    def _readout_of(self, curve: Curve, population: Population | None) -> Readout:
+    def _readout_of(self, part: Part) -> Readout:
+        curve, population = part.curve, part.population
         p, v = curve.estimator.smoother.degree, curve.estimator.smoother.derivative
-        count, scale = len(curve.x), derivative_scale(v, curve.h)
+        count, scale = len(curve.x), part.sign * derivative_scale(v, curve.h)
         of_S, of_T = np.zeros((count, 2 * self.degree + 1)), np.zeros((count, self.degree + 1))
         if population:
             b = population.coefficients - self.level * np.eye(p + 1)[0]
@@ -90,11 +96,11 @@ class FixedFits:
             unknown = ~np.isfinite(of_S).all(axis=1)
             of_S[unknown] = of_T[unknown] = 0
         return Readout(
-            column=np.arange(curve.first, curve.first + count, dtype=np.uint32),
+            column=np.arange(part.first, part.first + count, dtype=np.uint32),
             degree=np.full(count, p, np.uint32),
             derivative=np.full(count, v, np.uint32),
             scale=scale,
-            truth=np.nan_to_num(curve.truth) - (0 if v else self.level),
+            truth=np.nan_to_num(part.truth) - (0 if v else part.sign * self.level),
             control_of_S=of_S,
             control_of_T=of_T,
         )

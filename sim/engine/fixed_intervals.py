@@ -1,12 +1,14 @@
 """The intervals of a built-in estimator at its fixed h, for a whole batch of samples at once."""
 
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
 from estimators.compiled import Floats, Integers
 from estimators.core.variances import PlannedSandwich
-from estimators.intervals import Interval, IntervalRequest, in_units_of_y
+from estimators.data import NO_CLUSTERS, NO_WEIGHTS, Data
+from estimators.intervals import IntervalRequest, in_units_of_y, two_sided
+from sim.engine.sample_fits import columns_of
 from sim.study.cells import Curve
 
 
@@ -15,30 +17,55 @@ class FixedIntervals:
         self, curves: list[Curve], n: int, span: tuple[float, float], level: float
     ) -> None:
         """The curves share their estimator. `level` has been taken from the Y that will come."""
-        self.curves, self.estimator, self.n, self.span, self.level = (
-            curves,
-            curves[0].estimator,
-            n,
-            span,
-            level,
-        )
-        self.windows = np.concatenate([curve.windows for curve in curves])
+        assert curves[0].estimator.interval
+        self.plan, self.smoother = curves[0].estimator.interval, curves[0].estimator.smoother
+        self.curves, self.n, self.span, self.level_of_y = curves, n, span, level
+        self._h = np.concatenate([curve.h for curve in curves])
         self._by_degree: dict[int, PlannedSandwich] = {}
 
-    def __call__(self, x: Floats, y: Floats, clusters: Integers | None) -> Interval:
+    def __call__(self, x: Floats, y: Floats, clusters: Integers | None) -> dict[str, Floats]:
         """x and y have a sample, sorted by x, in each row. The cells run curve after curve."""
-        estimator = self.estimator
-        assert estimator.interval
-        fit = partial(self._estimate_and_se, x, y, clusters)
-        return estimator.interval(IntervalRequest(estimator.smoother.degree, estimator.level, fit))
+        if self.plan.is_plain:
+            return columns_of(self.plan.method(_BatchRequest(self, x, y, clusters)))
+        found = []
+        for r in range(len(x)):
+            own = NO_CLUSTERS if clusters is None else clusters[r]
+            data = Data(x[r], y[r], NO_WEIGHTS, self.level_of_y, own)
+            found += [columns_of(curve.interval(data, curve.h)) for curve in self.curves]
+        return {key: np.reshape([one[key] for one in found], (len(x), -1)) for key in found[0]}
 
-    def _estimate_and_se(
+    def estimate_and_se(
         self, x: Floats, y: Floats, clusters: Integers | None, degree: int
     ) -> tuple[Floats, Floats]:
-        smoother, residuals = self.estimator.smoother, self.estimator.residuals
+        smoother, residuals = self.smoother, self.plan.options.residuals
         if degree not in self._by_degree:
+            windows = [curve.windows(side) for side in smoother.sides for curve in self.curves]
             self._by_degree[degree] = PlannedSandwich(
-                smoother.kernel, degree, self.windows, residuals, self.span, self.n
+                smoother.kernel, degree, np.concatenate(windows), residuals, self.span, self.n
             )
         b, se = self._by_degree[degree](x, y, smoother.derivative, clusters)
-        return in_units_of_y(b, se, self.windows, smoother.derivative, self.level)
+        return in_units_of_y(b, se, self._h, smoother.derivative, smoother.sides, self.level_of_y)
+
+
+@dataclass
+class _BatchRequest(IntervalRequest):
+    """For the pointwise intervals that need no pilot."""
+
+    fits: FixedIntervals
+    x: Floats
+    y: Floats
+    clusters: Integers | None
+
+    @property
+    def level(self) -> float:
+        return self.fits.plan.level
+
+    def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
+        degree = self.fits.smoother.degree + corrected
+        return self.fits.estimate_and_se(self.x, self.y, self.clusters, degree)
+
+    def critical_value(self, corrected: bool = False) -> float:
+        return two_sided(self.level)
+
+    def max_bias(self) -> Floats:
+        raise TypeError("the worst bias is worked out one sample at a time")

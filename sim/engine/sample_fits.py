@@ -12,10 +12,10 @@ from analysis.theory.model import Smoother
 from estimators.bandwidths.tuning import NoBandwidthError
 from estimators.compiled import Floats
 from estimators.core.routes import fit_points, sliding_fit
+from estimators.core.sandwich import NO_VARIANCE, sandwich
 from estimators.core.sliding_sums import SlidingSums
-from estimators.intervals import IntervalRequest, estimate_and_se, normal_interval
-from estimators.kernels import derivative_scale
-from sim.data.source import CLUSTER
+from estimators.intervals import Interval, in_units_of_y, normal_interval
+from estimators.kernels import derivative_scale, window_table
 from sim.data.streams import Batch, Purpose, Streams
 from sim.engine.curve_fits import CurveFits, Failure
 from sim.study.bandwidths.rule import Choice, Occasion, Replication
@@ -24,12 +24,19 @@ from sim.study.measures import MAX_MEASURES
 from sim.user.functions import UserFunction
 
 OF_INTERVAL = ("centre", "se", "lower", "upper")
+_WORTH_SUMS = 3000
+"""Rows times points, under which each point is fitted directly."""
 _OF_CHOICE = ("h", "edge_hits", "capped")
 FURTHER = "mean_"
 """In front of the names of whatever else a user's estimator returns."""
 
 Problems = dict[str, Failure]
 """For each `culprit` that failed: the first such replication, and why."""
+
+
+def columns_of(interval: Interval) -> dict[str, Floats]:
+    further = {} if interval.max_bias is None else {FURTHER + "max_bias": interval.max_bias}
+    return {key: getattr(interval, key) for key in OF_INTERVAL} | further
 
 
 def culprit(curve: Curve) -> str:
@@ -151,6 +158,7 @@ class _SampleFits:
         self.calling, self.complaint = None, ""
         estimator, h = curve.estimator, curve.h if curve.rule.per_point else curve.h[:1]
         result: dict[str, Any] = {}
+        b = None
         if curve.rule.chosen:
             try:
                 choice = self._choose(curve)
@@ -158,19 +166,16 @@ class _SampleFits:
                 return {}
             if choice.h is None:
                 return self._call_user(curve, None)
-            h = choice.h * estimator.h_scale
+            h, b = choice.h * curve.h_scale, choice.b
             if self.complaint and np.isnan(h).all():
                 return {}
             result = {"h": h, "edge_hits": choice.on_edge, "capped": choice.capped}
         result |= self._estimates(curve, h)
         if estimator.interval:
-            smoother, sample = estimator.smoother, self.sample
-            data = sample.clustered if estimator.residuals == CLUSTER else sample.sorted
-            windows, v = smoother.kernel.windows(curve.x, h), smoother.derivative
-            fit = partial(estimate_and_se, data, windows, smoother.kernel, v, estimator.residuals)
-            result |= vars(
-                estimator.interval(IntervalRequest(smoother.degree, estimator.level, fit))
-            )
+            data = self.sample.data_for(estimator.options.residuals)
+            result |= columns_of(curve.interval(data, h, b))
+            if b is not None and not curve.pilot and "b" in estimator.interval.method.options:
+                result[FURTHER + "b"] = b
         return result
 
     def _choose(self, curve: Curve) -> Choice:
@@ -205,6 +210,10 @@ class _SampleFits:
             return self._call_user(curve, h)
         smoother, v = curve.estimator.smoother, curve.estimator.smoother.derivative
         data, kernel, degree = self.sample.sorted, smoother.kernel, smoother.degree
+        if smoother.jump or len(curve.x) * len(data.x) < _WORTH_SUMS:
+            windows = window_table(kernel.shape, curve.x, h, smoother.sides)
+            found = sandwich(data, windows, windows, kernel.shape, degree, v, NO_VARIANCE)
+            return {"value": in_units_of_y(*found, h, v, smoother.sides, data.level)[0]}
         if len(h) > 1 or np.isnan(h[0]):
             b = fit_points(data, curve.x, h, kernel, degree)
         else:
@@ -240,7 +249,7 @@ class _SampleFits:
             result.setdefault("upper", np.full(len(at), np.inf))
         elif "se" in result:
             with np.errstate(invalid="ignore"):
-                result |= vars(
+                result |= columns_of(
                     normal_interval(result["value"], result["se"], curve.estimator.level)
                 )
         return {**result, "centre": result["value"]}

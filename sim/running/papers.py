@@ -102,8 +102,8 @@ def _plan(jobs: list[Job]) -> Plan:
 
 
 def _returned(study: Study) -> list[str]:
-    """The further columns that the user's estimators give, as their first samples show."""
-    if not any(estimator.function for estimator in study.estimators):
+    """The further columns that the estimators give, as their first samples show."""
+    if not any(estimator.function or estimator.interval for estimator in study.estimators):
         return []
     engine = Engine(study.seed, study.cells[0], {}, {}, study.functions)
     names = engine.run(Order(0, CHECKED_SAMPLES, {})).tally.names()

@@ -11,8 +11,11 @@ from analysis.errors import StudyError, blaming
 from analysis.results.measures import Layout, Measure, Refined, Scope
 from analysis.theory.model import Domain
 from estimators.compiled import Booleans, Floats, Integers
+from estimators.data import Data
+from estimators.intervals import Interval
 from estimators.kernels import EDGE
 from sim.data.source import Source
+from sim.formulas.parser import Formula
 from sim.study.axes import Entry
 from sim.study.bandwidths.rule import LIMITS, BandwidthRule, Plan, past_limits
 from sim.study.estimators import Estimator
@@ -32,6 +35,9 @@ class Curve:
     truth: Floats
     weights: Floats
     """The rule of integration over x."""
+    h_scale: float
+    pilot: Formula | None
+    """The b that its estimator gives, as a formula in h."""
 
     @property
     def cells(self) -> slice:
@@ -47,9 +53,14 @@ class Curve:
         """Whether it may have an interval or a varying h, which needs work on each sample."""
         return not self.linear or self.estimator.interval is not None
 
-    @cached_property
-    def windows(self) -> Floats:
-        return self.estimator.smoother.kernel.windows(self.x, self.h, self.estimator.smoother.side)
+    def windows(self, side: int) -> Floats:
+        return self.estimator.smoother.kernel.windows(self.x, self.h, side)
+
+    def interval(self, data: Data, h: Floats, chosen_b: Floats | None = None) -> Interval:
+        """On a sorted sample. The pilot is the estimator's own, or else any that came with h."""
+        assert self.estimator.interval
+        b = self.pilot(h) if self.pilot else chosen_b
+        return self.estimator.interval.on_sample(data, self.estimator.smoother, self.x, h, b)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +90,14 @@ class Cells:
         weights = np.array([curve.weights for curve in self.curves])
         redrawn = self.source.model is None or self.source.model.redrawn
         detailed = np.flatnonzero(self.each("detailed"))
-        return Layout(self.joined("truth"), weights, detailed, redrawn, np.zeros(len(self)))
+        # A cell with no baseline stands beside itself.
+        position, beside = np.full(len(self), -1), np.arange(len(self))
+        position[detailed] = np.arange(len(detailed))
+        beside[self.pairs[::-1, 0]] = self.pairs[::-1, 1]
+        baselines = position[beside[detailed]]
+        return Layout(
+            self.joined("truth"), weights, detailed, baselines, redrawn, np.zeros(len(self))
+        )
 
     def having(self, measure: Measure) -> Booleans:
         """The cells that can have a measure of cells."""
@@ -176,6 +194,15 @@ def build_cells(
     for estimator in estimators:
         key = f"estimators.{estimator.name}.h" if "h" in estimator.settings else "h"
         truths: dict[bytes, Floats] = {}
+        scale, pilot = estimator.h_scale.at(n), None
+        if not 0 < scale < np.inf:
+            raise StudyError(
+                f"estimators.{estimator.name}.h_scale: must be positive, not {scale:g}"
+            )
+        if estimator.interval:
+            with blaming(f"estimators.{estimator.name}"):
+                estimator.interval.check(estimator.smoother, len(points))
+                pilot = estimator.interval.pilot(n)
         for rule in estimator.h:
             if rule.needs_x and np.isnan(fixed).any():
                 raise StudyError(f"x: a formula in h needs a fixed h, not {rule.text}")
@@ -183,9 +210,12 @@ def build_cells(
                 _within_support(source.domain, fixed)
             with blaming(key):
                 plan = Plan(estimator.name, estimator.smoother, source.model, n, fixed, weight)
-                h = estimator.h_scale * rule.planned(plan)
+                h = scale * rule.planned(plan)
                 if len(extreme := h[past_limits(h, source.domain)]):
                     raise ValueError(f"{extreme[0]:g} is past {LIMITS}")
+            b = pilot(np.nan_to_num(h, nan=source.domain.spread)) if pilot else h[:0]
+            if len(extreme := b[np.isnan(b) | past_limits(b, source.domain)]):
+                raise StudyError(f"estimators.{estimator.name}.b: {extreme[0]:g} is past {LIMITS}")
             x = fixed.copy()
             for k in np.flatnonzero(np.isnan(fixed)):
                 x[k] = points[k].formula.at(h[k])
@@ -198,7 +228,8 @@ def build_cells(
                 raise StudyError(
                     f"{key}: {rule.text} needs the truth, and there is none at x = {lacking[0]:g}"
                 )
-            curves.append(Curve(estimator, rule, len(curves) * len(x), x, h, truth, rule_of_x))
+            first = len(curves) * len(x)
+            curves.append(Curve(estimator, rule, first, x, h, truth, rule_of_x, scale, pilot))
     return Cells(n, curves, [point.text for point in points], baseline, source, weight)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from analysis.errors import blaming
 from estimators.compiled import Floats
 from estimators.inputs import MAX_DEGREE, one_of
-from estimators.kernels import SIDES
+from estimators.kernels import JUMP, SIDES
 from sim.data.source import Source
 from sim.formulas.parser import Formula, count, parse
 from sim.user.functions import UserFunction, as_target, load_function
@@ -22,12 +22,14 @@ class Estimand(Protocol):
     """Which derivative of the local polynomial is the estimate."""
     side: int
     """Which data the fit uses: those on the left (-1), on the right (1), or all (0)."""
+    jump: bool
+    """Whether the estimate is the fit on the right, rows at x included, less that on the left."""
     function: UserFunction | None = None
 
     @property
     def kind(self) -> Any:
         """Cells pair if their truths are equal, and their kinds are too, or one is None."""
-        return self.derivative
+        return self.derivative, self.jump
 
     def truth(self, source: Source, x: Floats) -> Floats:
         """NaN where it does not exist."""
@@ -35,15 +37,17 @@ class Estimand(Protocol):
 
 @dataclass(frozen=True)
 class OfRegression(Estimand):
-    """m or one of its derivatives, or the limit of that from one side."""
+    """m or one of its derivatives, the limit of that from one side, or its jump."""
 
     derivative: int = 0
     side: int = 0
+    jump: bool = False
 
     def truth(self, source: Source, x: Floats) -> Floats:
         if source.regression is None:
             raise ValueError("needs a regression or a truth, to say what it estimates")
-        return source.domain.derivative(source.regression, x, self.derivative, self.side)
+        sides = JUMP if self.jump else (self.side,)
+        return source.domain.derivative(source.regression, x, self.derivative, sides)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Stated(Estimand):
 
     derivative: int
     side: int
+    jump: bool
     formula: Formula | None
     function: UserFunction | None = None
 
@@ -60,9 +65,9 @@ class Stated(Estimand):
         with blaming(key):
             if callable(value) or isinstance(value, dict):
                 function = load_function(key, as_target(key, value), ("at",))
-                return cls(earlier.derivative, earlier.side, None, function)
+                return cls(earlier.derivative, earlier.side, earlier.jump, None, function)
             params = source.settings.get("regression", {}).get("params")
-            return cls(earlier.derivative, earlier.side, parse(value, "x", params))
+            return cls(earlier.derivative, earlier.side, earlier.jump, parse(value, "x", params))
 
     @property
     def kind(self) -> Any:
@@ -90,9 +95,17 @@ def _side(key: str, value: Any, earlier: Estimand, source: Source) -> Estimand:
     return OfRegression(earlier.derivative, SIDES[one_of(key, value, SIDES)])
 
 
+def _estimand(key: str, value: Any, earlier: Estimand, source: Source) -> Estimand:
+    is_jump = one_of(key, value, ("value", "jump")) == "jump"
+    if is_jump and earlier.side:
+        raise ValueError(f"{key}: a jump uses both sides, so it takes no `side`")
+    return OfRegression(earlier.derivative, earlier.side, is_jump)
+
+
 ESTIMANDS: dict[str, Callable[[str, Any, Estimand, Source], Estimand]] = {
     "derivative": _derivative,
     "side": _side,
+    "estimand": _estimand,
     "truth": Stated.read,
 }
 """The keys of an estimator that say what it aims at. Each amends what those before it gave."""

@@ -8,21 +8,31 @@ from analysis.theory.model import DEGREES, Smoother
 from estimators.bandwidths.tuning import PARTITIONS
 from estimators.constants import equivalent_scale
 from estimators.core.sandwich import RESIDUALS
-from estimators.inputs import MAX_DEGREE, kernel_named, one_of, positive, share, unknown
-from estimators.intervals import INTERVALS, IntervalMethod
+from estimators.inputs import (
+    MAX_DEGREE,
+    kernel_named,
+    one_of,
+    positive,
+    share,
+    smoothness_bound,
+    unknown,
+)
+from estimators.intervals import INTERVALS
 from estimators.kernels import Kernel
 from sim.data.source import CLUSTER, Source
 from sim.formulas.grids import entries
-from sim.formulas.parser import count, number
+from sim.formulas.parser import Formula, count, number, parse
+from sim.study.axes import read_entry
 from sim.study.bandwidths.registry import WORDS, read_rules
 from sim.study.bandwidths.rule import BandwidthRule, Options
 from sim.study.estimands import ESTIMANDS, Estimand, read_estimand
+from sim.study.intervals import IntervalPlan, read_interval
 from sim.user.functions import UserFunction, load_function, short_name
 
 MAX_ESTIMATORS = 100
 _KEYS = (
     *("name", "degree", "kernel", "h", "h_scale", *ESTIMANDS),
-    *("interval", "level", "residuals", *Options._fields, "_target_", "params"),
+    *("interval", "level", "b", "simultaneous", *Options._fields, "_target_", "params"),
 )
 
 
@@ -33,11 +43,11 @@ class Estimator:
     smoother: Smoother
     """For a user's estimator, the fit for which its h is chosen."""
     h: list[BandwidthRule]
-    h_scale: float
+    h_scale: Formula
+    """In n."""
     options: Options
-    interval: IntervalMethod | None
+    interval: IntervalPlan | None
     level: float
-    residuals: str
     function: UserFunction | None
     settings: dict[str, Any] = field(repr=False)
     """As the user gave them, with the name."""
@@ -51,6 +61,8 @@ class Shared(NamedTuple):
     h: list[BandwidthRule]
     trim: float
     truth: Any
+    estimand: Any
+    simultaneous: Any
 
 
 def named(entry: Any) -> dict[str, Any]:
@@ -89,7 +101,9 @@ def read_estimators(value: Any, shared: Shared) -> list[Estimator]:
 
 def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
     get, is_users, source = settings.get, "_target_" in settings, shared.source
-    estimand = read_estimand(key, {"truth": shared.truth} | settings, source)
+    estimand = read_estimand(
+        key, {"truth": shared.truth, "estimand": shared.estimand} | settings, source
+    )
     smoother = _smoother(key, settings, estimand, shared.kernel)
     rules = read_rules(f"{key}.h", settings["h"], source) if "h" in settings else shared.h
     for rule in rules:
@@ -102,14 +116,15 @@ def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
         if not 0 < level < 1:
             raise ValueError(f"must lie between 0 and 1, such as 0.95, not {level:g}")
     options = _options(key, settings, shared.trim)
-    residuals = one_of(f"{key}.residuals", get("residuals", "nn"), RESIDUALS)
-    if residuals == CLUSTER and CLUSTER not in source.columns:
+    if options.residuals == CLUSTER and CLUSTER not in source.columns:
         raise ValueError(
             f"{key}.residuals: cluster needs noise.clusters, or a generator that returns `cluster`"
         )
-    interval = function = None
-    if "interval" in settings:
-        interval = INTERVALS[one_of(f"{key}.interval", settings["interval"], INTERVALS)]
+    interval, function = read_interval(key, settings, level, options, shared.simultaneous), None
+    if options.smoothness is None and (needing := [r for r in rules if "smoothness" in r.options]):
+        raise ValueError(
+            f"{key}.smoothness: {needing[0].text} needs a bound on |m''|, or rule_of_thumb"
+        )
     if is_users:
         function = load_function(key, settings, ("x", "y", "at", "h"), ("rng", *source.columns))
     # Whoever reads the stored settings has no need to work out a formula such as 19/20.
@@ -126,7 +141,6 @@ def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
         options=options,
         interval=interval,
         level=level,
-        residuals=residuals,
         function=function,
         settings=settings,
     )
@@ -141,7 +155,7 @@ def _smoother(key: str, settings: dict[str, Any], estimand: Estimand, kernel: Ke
     if not is_users:
         count(f"{key}.derivative", estimand.derivative, 0, degree)
     kernel = kernel_named(settings.get("kernel", kernel.name), f"{key}.kernel")
-    return Smoother(kernel, degree, estimand.derivative, estimand.side)
+    return Smoother(kernel, degree, estimand.derivative, estimand.side, estimand.jump)
 
 
 def _refuse_idle_keys(
@@ -158,25 +172,34 @@ def _refuse_idle_keys(
         "interval": (not is_users, "a built-in fit; a _target_ returns its own"),
         "side": (fixed or not smoother.side, "a built-in fit at a fixed h"),
         "level": (is_users or has_interval, "an interval"),
-        "residuals": (has_interval, "an interval"),
     }
-    for option in Options._fields:
-        takers = ", ".join(word for word, rule in WORDS.items() if option in rule.options)
-        needs[option] = any(option in rule.options for rule in rules), f"h: {takers}"
+    heeded = {option for rule in rules for option in rule.options}
+    if has_interval:
+        method = INTERVALS[one_of(f"{key}.interval", settings["interval"], INTERVALS)]
+        heeded |= {"residuals", *method.options}
+    for option in (*Options._fields, "b", "simultaneous"):
+        takers = {
+            "h": [word for word, rule in WORDS.items() if option in rule.options],
+            "interval": [
+                k for k, one in INTERVALS.items() if option in (*one.options, "residuals")
+            ],
+        }
+        need = " or ".join(f"{kind}: {', '.join(names)}" for kind, names in takers.items() if names)
+        needs[option] = option in heeded, need
     for option, (met, need) in needs.items():
         if option in settings and not met:
             raise ValueError(f"{key}.{option}: applies only with {need}")
 
 
-def _scale(value: Any, smoother: Smoother, rules: list[BandwidthRule], reference: Kernel) -> float:
+def _scale(
+    value: Any, smoother: Smoother, rules: list[BandwidthRule], reference: Kernel
+) -> Formula:
     if str(value).lower() != "equivalent":
-        if (scale := number(value)) <= 0:
-            raise ValueError(f"must be positive, not {scale:g}")
-        return scale
+        return read_entry(value, "n").formula
     if any(rule.chosen or rule.suits_fit for rule in rules):
         raise ValueError("equivalent needs a fixed h; a chosen h already suits its kernel")
     degree, v = max(smoother.degree, smoother.derivative), smoother.derivative
-    return equivalent_scale(smoother.kernel, reference, degree, v, bool(smoother.side))
+    return parse(equivalent_scale(smoother.kernel, reference, degree, v, smoother.sides != (0,)))
 
 
 def _options(key: str, settings: dict[str, Any], trim: float) -> Options:
@@ -184,7 +207,13 @@ def _options(key: str, settings: dict[str, Any], trim: float) -> Options:
     if "candidates" in settings:
         listed = map(number, entries(f"{key}.candidates", settings["candidates"]))
         candidates = tuple(sorted(set(positive(f"{key}.candidates", list(listed)).tolist())))
+    with blaming(f"{key}.smoothness"):
+        if (smoothness := settings.get("smoothness")) is not None:
+            is_word = isinstance(smoothness, str) and smoothness.strip().isidentifier()
+            smoothness = smoothness_bound(smoothness if is_word else number(smoothness))
     return Options(
+        residuals=one_of(f"{key}.residuals", settings.get("residuals", "nn"), RESIDUALS),
+        smoothness=smoothness,
         trim=read_trim(f"{key}.trim", settings.get("trim", trim)),
         candidates=candidates,
         folds=count(f"{key}.folds", settings.get("folds", 10), 2, 10**6),

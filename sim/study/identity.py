@@ -52,8 +52,8 @@ def fit_identity(source: Source, curve: Curve) -> list[Any] | None:
     return [
         storable(source.identity),
         settings_without(estimator, ("name", "h", "truth")),
-        [smoother.kernel.name, smoother.degree, smoother.derivative, smoother.side],
-        [estimator.options, estimator.h_scale],
+        [smoother.kernel.name, smoother.degree, smoother.derivative, smoother.sides],
+        [estimator.options, curve.h_scale, estimator.interval],
         rule.description if rule.chosen else rule.per_point,
         digest_of_arrays(arrays),
         [function.identity for function in functions],

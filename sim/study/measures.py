@@ -9,7 +9,16 @@ from analysis.errors import StudyError, blaming, interruption, mapping
 from analysis.report.tables.standard import PUBLISHED
 from analysis.results import monte_carlo
 from analysis.results.columns import is_taken
-from analysis.results.measures import MEASURES, Draws, Label, Layout, Measure, Quantile, Scope
+from analysis.results.measures import (
+    MEASURES,
+    Draws,
+    Label,
+    Layout,
+    Measure,
+    Quantile,
+    Scope,
+    rejection_rate,
+)
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
 from estimators.compiled import Floats
@@ -124,6 +133,17 @@ def _read_measure(entry: Any) -> list[tuple[str, Measure]]:
         if marker in entry:
             return read(entry)
     raise ValueError(f"the key {unknown(next(iter(entry), ''), FORMS)}")
+
+
+def read_null_value(value: Any, cells: Cells) -> dict[str, Measure]:
+    """The measure that it adds, if it is given."""
+    if value is None:
+        return {}
+    with blaming("null_value"):
+        measure = rejection_rate(number(value))
+        if not cells.having(measure).any():
+            raise ValueError("applies only with an estimator that has an `interval`")
+    return {"rejection_rate": measure}
 
 
 def kept_values(measures: dict[str, Measure], cells: list[Cells], replications: int) -> int:

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from analysis.errors import StudyError, blaming, mapping
 from analysis.results.measures import Measure
 from estimators.bandwidths.tuning import TRIM
-from estimators.inputs import kernel_named, unknown
+from estimators.inputs import kernel_named, one_of, unknown
 from sim.data.source import Source
 from sim.data.sources import SOURCES, build_source
 from sim.formulas.parser import count
@@ -22,7 +22,15 @@ from sim.study.estimands import OfRegression, Stated
 from sim.study.estimators import Estimator, Shared, read_estimators, read_trim
 from sim.study.identity import code_of, digest_of, functions_of, settings_without
 from sim.study.integration import read_weight
-from sim.study.measures import Loss, Precision, read_measures, read_precision, read_published
+from sim.study.intervals import read_switch
+from sim.study.measures import (
+    Loss,
+    Precision,
+    read_measures,
+    read_null_value,
+    read_precision,
+    read_published,
+)
 from sim.user.functions import UserFunction, storable
 
 MAX_CELLS = 500_000
@@ -31,6 +39,7 @@ MAX_REPLICATIONS = 10**12
 STUDY_KEYS = (
     *(*SOURCES, "regression", "noise", "outcome", "kernel", "estimators", "baseline"),
     *("n", "h", "x", "trim", "truth", "measures", "integration_weight", "seed"),
+    *("estimand", "simultaneous", "null_value"),
 )
 KEYS = (*STUDY_KEYS, "replications", "precision", "published", *CONTROL_KEYS)
 
@@ -70,7 +79,7 @@ class Study:
     @cached_property
     def parts(self) -> list[str]:
         """A digest of what a study cannot add to, and then one for each n, curve and measure."""
-        growing = ("n", "h", "x", "estimators", "baseline", "measures")
+        growing = ("n", "h", "x", "estimators", "baseline", "measures", "null_value")
         fixed = {k: v for k, v in self.settings.items() if k in STUDY_KEYS and k not in growing}
         fixed |= storable(self.source.identity)
         parts: list[Any] = [[fixed, self.cells[0].x_rules, code_of(self.source)]]
@@ -79,6 +88,9 @@ class Study:
             own = [settings_without(estimator, ["h"]), code_of(estimator, estimator.estimand)]
             parts += [[own, r.identity, r.description, code_of(r)] for r in estimator.h]
         parts += [name for name, measure in self.measures.items() if measure.optional]
+        parts += (
+            [["null_value", self.settings["null_value"]]] if "null_value" in self.settings else []
+        )
         for loss in self._losses:
             target = {"_target_": loss.function.name, "params": loss.function.params}
             parts.append([loss.label.title, storable(target), code_of(loss)])
@@ -111,14 +123,25 @@ def build_study(config: dict[str, Any]) -> Study:
     with blaming("kernel"):
         kernel = kernel_named(config["kernel"])
     source = build_source(config | {"seed": seed, "n": given_sizes})
-    config = source.default_axes(given_sizes) | config
+    has_own_x, config = "x" in config, source.default_axes(given_sizes) | config
     _require(config, "n", "h")
     for n in (sizes := sample_sizes(config["n"])):
         source.check_size(n)
     rules, trim = read_rules("h", config["h"], source), read_trim("trim", config.get("trim", TRIM))
     if (truth := config.get("truth")) is not None:
         Stated.read("truth", truth, OfRegression(), source)
-    estimators = read_estimators(config["estimators"], Shared(source, kernel, rules, trim, truth))
+    with blaming("estimand"):
+        estimand = one_of("estimand", config.get("estimand", "value"), ("value", "jump"))
+    with blaming("simultaneous"):
+        band = read_switch("simultaneous", config.get("simultaneous", False))
+    shared = Shared(source, kernel, rules, trim, truth, estimand, band)
+    estimators = read_estimators(config["estimators"], shared)
+    if band and not any(estimator.interval for estimator in estimators):
+        raise StudyError("simultaneous: applies only with an estimator that has an `interval`")
+    if any(estimator.smoother.jump for estimator in estimators):
+        source.check_jumps()
+        if not has_own_x:
+            raise StudyError("x: needs a value, as it is the cutoff of a jump")
     names = [estimator.name for estimator in estimators]
     baseline = str(config.get("baseline", names[0]))
     if baseline not in names:
@@ -130,6 +153,7 @@ def build_study(config: dict[str, Any]) -> Study:
     cells = [build_cells(source, estimators, n, points, baseline, weight) for n in sizes]
 
     measures = read_measures(config.get("measures", []), cells, replications)
+    measures |= read_null_value(config.get("null_value"), cells[0])
     precision = read_precision(config.get("precision"), measures)
     if precision and not cells[0].having(measures[precision.measure]).any():
         raise StudyError(f"precision: no estimator here has a {precision.measure}")
@@ -142,6 +166,8 @@ def build_study(config: dict[str, Any]) -> Study:
         "x": x,
         "trim": trim if "trim" in config else None,
         **{key: config.get(key) for key in ("truth", "measures", "integration_weight")},
+        "estimand": estimand if "estimand" in config else None,
+        **{key: config.get(key) for key in ("simultaneous", "null_value")},
         "seed": seed,
         "replications": replications,
         "precision": precision and vars(precision),

@@ -25,7 +25,7 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
             estimator.smoother,
         )
         one_h = not all(rule.fills_windows for rule in estimator.h)
-        if len(used) and one_h and not (estimator.function or smoother.derivative):
+        if len(used) and one_h and not (estimator.function or smoother.derivative or smoother.jump):
             h = np.full(len(x), used[len(used) // 2])
             b = fit_points(levelled(*sample), x, h, smoother.kernel, smoother.degree, smoother.side)
             fits.append(

@@ -18,9 +18,8 @@ from analysis.theory.columns import (
 )
 from analysis.theory.discrete import Discrete
 from analysis.theory.model import Model
-from analysis.theory.population import Population
+from analysis.theory.population import Population, total
 from estimators.compiled import Booleans, Floats
-from estimators.intervals import NormalInterval
 from sim.data.source import Source
 from sim.study.cells import Cells, Curve
 from sim.study.estimators import Estimator
@@ -37,7 +36,8 @@ class Predictions:
     boundary: Booleans
     sparse_chance: Floats
     no_theory: Booleans
-    populations: dict[Curve, Population]
+    populations: dict[Curve, list[Population]]
+    """Of each side."""
 
 
 def predict(cells: Cells) -> Predictions:
@@ -50,14 +50,14 @@ def predict(cells: Cells) -> Predictions:
         curves = [curve for curve in covered if curve.estimator.smoother == smoother]
         index = np.concatenate([curve.first + np.arange(points) for curve in curves])
         x, h, truth = (cells.joined(key)[index] for key in ("x", "h", "truth"))
-        values, population = theory_columns(model, smoother, np.full(len(x), cells.n), x, h, truth)
+        values, sides = theory_columns(model, smoother, np.full(len(x), cells.n), x, h, truth)
         for name in COLUMNS:
             columns[name][index] = values[name]
         boundary[index] = at_boundary(model, smoother, x, h)
         sparse[index] = sparse_window_chance(model, smoother, cells.n, x, h)
         for k, curve in enumerate(curves):
             part = slice(k * points, (k + 1) * points)
-            populations[curve] = population.rows(part)
+            populations[curve] = [side.rows(part) for side in sides]
     for estimator in dict.fromkeys(
         curve.estimator for curve in covered if curve.estimator.interval
     ):
@@ -77,7 +77,9 @@ def predict(cells: Cells) -> Predictions:
     verdicts: dict[Any, Booleans] = {}
     for curve in cells.curves:
         if curve in populations:
-            no_theory[curve.cells] |= np.isnan(populations[curve].variance)
+            no_theory[curve.cells] |= np.isnan(
+                total(curve.estimator.smoother, populations[curve]).variance
+            )
         else:
             fit = curve.estimator.smoother, curve.x.tobytes()
             if fit not in verdicts:
@@ -89,11 +91,12 @@ def predict(cells: Cells) -> Predictions:
 def _of_intervals(
     model: Model, estimator: Estimator, n: Floats, x: Floats, h: Floats, truth: Floats
 ) -> dict[str, Floats]:
-    """Theory covers the intervals that are a fit plus and minus some standard errors."""
-    if not isinstance(method := estimator.interval, NormalInterval):
+    """Theory covers the intervals that are a fit plus and minus z standard errors."""
+    if not (plan := estimator.interval) or not plan.is_plain:
         return dict.fromkeys(INTERVAL_COLUMNS, np.full(len(x), np.nan))
-    centre = replace(estimator.smoother, degree=estimator.smoother.degree + method.extra_degree)
-    return interval_columns(model, centre, n, x, h, truth, estimator.residuals, estimator.level)
+    smoother = estimator.smoother
+    centre = replace(smoother, degree=smoother.degree + plan.method.extra_degree)
+    return interval_columns(model, centre, n, x, h, truth, plan.options.residuals, plan.level)
 
 
 def _too_rough(source: Source, curve: Curve) -> Booleans:
@@ -106,7 +109,7 @@ def _too_rough(source: Source, curve: Curve) -> Booleans:
     if source.regression is None or curve.estimator.estimand.kind is None:
         return np.zeros(len(curve.x), dtype=bool)
     order = max(smoother.degree, smoother.derivative) + 1
-    return np.isnan(source.domain.taylor(source.regression, curve.x, order, smoother.side)[order])
+    return np.isnan(source.domain.derivative(source.regression, curve.x, order, smoother.sides))
 
 
 def dense_theory(study: Study) -> pd.DataFrame:
@@ -151,7 +154,8 @@ def _series(cells: Cells, curves: list[Curve]) -> list[dict[str, Any]]:
             if np.allclose(np.interp(h, h[[0, -1]], points[[0, -1]]), points, rtol=1e-12, atol=0):
                 along = {"h": dense, "x": np.interp(dense, h, points), "h_rule": "", "x_rule": rule}
                 series.append(common | {"along": "h"} | along)
-    if 4 <= len(cells.x_rules) < 100 and len(curves) <= _MOST_SERIES:
+    has_curve = not curves[0].estimator.smoother.jump  # Between its cutoffs, a jump is 0.
+    if has_curve and 4 <= len(cells.x_rules) < 100 and len(curves) <= _MOST_SERIES:
         for curve in curves:
             dense = np.linspace(curve.x.min(), curve.x.max(), _DENSE_X)
             along = {"h": curve.h[0], "x": dense, "h_rule": curve.rule.text, "x_rule": ""}

@@ -8,7 +8,7 @@ import numpy as np
 from analysis.report.findings import evidence
 from analysis.report.findings.comparisons import rank
 from analysis.report.findings.evidence import CLEAR
-from analysis.report.findings.focus import Focus
+from analysis.report.findings.focus import Focus, series_names
 from analysis.report.findings.wording import (
     at,
     measure_name,
@@ -153,16 +153,55 @@ def coverage(results: Results, focus: Focus) -> Iterator[str]:
             continue
         worst = short.loc[short.coverage.idxmin()]
         keys = [k for k in (*results.factors, "n", "h_rule", "x_rule") if rows[k].nunique() > 1]
+        where = f" in {out_of(len(short), len(rows), 'cell')}, down to" if len(rows) > 1 else ", at"
         text = (
-            f"The {100 * worst.level:g}% interval of {name} undercovers in "
-            f"{out_of(len(short), len(rows), 'cell')}, down to {worst.coverage:.1%}"
-            + (f" at {at(worst[keys].to_dict())}" if keys else "")
+            f"The {100 * worst.level:g}% interval of {name} undercovers{where} {worst.coverage:.1%}"
         )
+        text += f" at {at(worst[keys].to_dict())}" if keys else ""
         if abs(worst.coverage_population - worst.coverage) < (worst.level - worst.coverage) / 4:
             text += f", where its bias and length predict {worst.coverage_population:.1%}"
         yield f"{text}."
     if sound:
         yield f"No interval of {names(sound)} clearly undercovers."
+
+
+def rejections(results: Results, focus: Focus) -> Iterator[str]:
+    """How often each interval excludes the null value, at the focus or over the study."""
+    summary = results.summary
+    if "rejection_rate" not in summary:
+        return
+    judged = summary[summary.rejection_rate.notna() & (summary.intervals >= LEAST_TO_JUDGE)]
+    parts = []
+    for name, rows in list(judged.groupby("estimator", sort=False))[:4]:
+        low, high = (
+            rows.loc[k] for k in (rows.rejection_rate.idxmin(), rows.rejection_rate.idxmax())
+        )
+        gap = Estimate(
+            high.rejection_rate - low.rejection_rate,
+            high.rejection_rate_mcse + low.rejection_rate_mcse,
+        )
+        if evidence.is_clear(gap):
+            parts.append(f"{low.rejection_rate:.1%} to {high.rejection_rate:.1%} for {name}")
+        else:
+            parts.append(f"{rows.rejection_rate.median():.1%} for {name}")
+    if parts:
+        yield f"The share of intervals that exclude the null value is {listed(parts)}."
+
+
+def bands(results: Results, focus: Focus) -> Iterator[str]:
+    """How often a simultaneous band covers at every x."""
+    config = results.configs[0]
+    shared = config.get("simultaneous", False)
+    banded = [one["name"] for one in config["estimators"] if one.get("simultaneous", shared)]
+    rows = focus.curves
+    if len(rows) and banded and rows.replications.min() >= LEAST_TO_JUDGE:
+        rows = rows[rows.band_coverage.notna()]
+        shares = [
+            f"{share:.1%} for {name}" for name, share in zip(series_names(rows), rows.band_coverage)
+        ]
+        if shares:
+            text = f"the share of samples covered at every x at once is {listed(shares[:4])}."
+            yield _capitalised(opening(focus.named_place("h_rule", "x_rule"), text))
 
 
 def published(results: Results, focus: Focus) -> Iterator[str]:
@@ -171,8 +210,8 @@ def published(results: Results, focus: Focus) -> Iterator[str]:
         return
     settings = results.configs[0]["published"]
     theirs = settings.get("replications", rows.replications)
-    error = rows.simulated_mcse * np.sqrt(1 + rows.replications / theirs)
-    places = rows.published.map(_decimals).groupby([rows.estimator, rows.measure]).transform("max")
+    error = rows.simulated_mcse.fillna(0) * np.sqrt(1 + rows.replications / theirs)
+    places = rows.published.map(_decimals).groupby(rows.measure).transform("max")
     differ = rows[(rows.simulated - rows.published).abs() > CLEAR * error + 0.5 * 10.0**-places]
     text = (
         f"Ours agree with {out_of(len(rows) - len(differ), len(rows), 'figure')} of "

@@ -32,6 +32,7 @@ _TERMS = {
     "bias_density_term": ("density term", "as X is denser on one side of x and m is not flat"),
     "bias_curvature_term": ("curvature term", "as m bends more than a fit can follow"),
 }
+_NO_ERRORS = ("rejection_rate", "relative_length", "centre_bias")
 _THEORY = ["bias_leading", "bias_population", "bias_finite", *_TERMS]
 
 
@@ -117,7 +118,7 @@ def in_further_measures(results: Results, focus: Focus) -> Iterator[str]:
     ):
         for rivals in groups:
             for measure in further_measures(list(rivals)):
-                signed = measure.startswith(("mean_", "error_q", "median_bias"))
+                signed = measure.startswith(("mean_", "error_q", "median_bias", *_NO_ERRORS))
                 ranking = rank(results, rivals, series_names(rivals), measure)
                 if not signed and (rivals[measure].dropna() >= 0).all() and any(ranking.beaten):
                     yield opening(place, _verdict(ranking, measure))

@@ -9,6 +9,8 @@ from analysis.results.frames import Results
 
 _KINDS = (
     agreement.published,
+    agreement.bands,
+    agreement.rejections,
     agreement.coverage,
     agreement.rates,
     comparisons.at_the_focus,
@@ -31,7 +33,9 @@ class Findings(NamedTuple):
 def findings_of(results: Results) -> Findings:
     focus = focus_of(results)
     # A study that is summed up by its integrals leads with them, and not with one of its x.
-    leading = (*_KINDS[:2], comparisons.over_all_x) if focus.over_x else ()
+    leading = (
+        (*_KINDS[: _KINDS.index(agreement.rates)], comparisons.over_all_x) if focus.over_x else ()
+    )
     kinds = dict.fromkeys([*leading, *_KINDS])
     claims = [text for kind in kinds for text in kind(results, focus)]
     return Findings(claims, list(cautions(results)))

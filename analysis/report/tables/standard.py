@@ -13,7 +13,10 @@ from analysis.results import flags
 from analysis.results.columns import further_measures
 from analysis.results.frames import Results
 
-PUBLISHED = ("bias", "abs_bias", "variance", "mse", "coverage", "length")
+PUBLISHED = (
+    *("bias", "abs_bias", "variance", "mse", "coverage", "length"),
+    *("h", "mean_se", "centre_bias", "relative_length"),
+)
 """The measures for which an experiment may list a paper's figures."""
 
 _MOST_ROWS = 40
@@ -61,7 +64,14 @@ def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], 
         yield "measures", summary, ["rmse", *further], "Further measures."
 
     further = further_measures(list(results.integrated))
-    values = ["mise", "mise_relative", *further, "integrated_squared_bias", "integrated_variance"]
+    values = [
+        "mise",
+        "mise_relative",
+        *further,
+        "band_coverage",
+        "integrated_squared_bias",
+        "integrated_variance",
+    ]
     yield "integrated", results.integrated, values, "Errors integrated over x."
 
     values = ["coverage", "coverage_population", "length", "mean_se", "se_ratio"]

@@ -51,6 +51,13 @@ class DataSource(ModelSource):
         is_binary = bool(np.isin(y, (0, 1)).all())
         return {"rows": len(x), "left_out": left_out, "is_binary": is_binary}
 
+    def check_jumps(self) -> None:
+        if "breaks" not in self.settings["data"] and self.regression is self.calibration.regression:
+            raise StudyError(
+                "data.breaks: the calibrated m jumps only at a break, so list the cutoff there. "
+                "For a study in which the true jump is 0, give an empty list"
+            )
+
     def files(self) -> dict[str, bytes]:
         return {CALIBRATION: self.calibration.to_bytes()}
 
@@ -122,7 +129,6 @@ def stored_source(config: dict[str, Any], files: dict[str, bytes]) -> ModelSourc
 
 def _read_breaks(settings: dict[str, Any]) -> tuple[float, ...]:
     if not np.size(settings.get("breaks", [])):
-        settings.pop("breaks", None)
         return ()
     with blaming("data.breaks"):
         settings["breaks"] = sorted({number(x) for x in entries("data.breaks", settings["breaks"])})

@@ -40,12 +40,12 @@ class Selected(BandwidthRule):
         self.options = SELECTORS[name].options
 
     def check(self, smoother: Smoother, is_users: bool) -> None:
-        check_serves(self.text, smoother.degree, smoother.derivative)
+        check_serves(self.text, smoother.degree, smoother.derivative, smoother.estimand)
 
     def choose(self, occasion: Occasion) -> Choice:
         sample, smoother, options = occasion.sample, occasion.smoother, occasion.options
         tuning = Tuning(
-            sample.sorted,
+            sample.data_for(options.residuals),
             smoother.kernel,
             smoother.degree,
             smoother.derivative,
@@ -54,12 +54,16 @@ class Selected(BandwidthRule):
             options.folds,
             options.partition,
             lambda: sample.rng(Purpose.ESTIMATOR),
+            occasion.x,
+            smoother.jump,
+            options.residuals,
+            options.smoothness,
         )
         found = SELECTORS[self.text].choose(tuning, self.text)
-        return Choice(np.array([found.h]), found.on_edge, found.capped)
+        return Choice(np.atleast_1d(found.h), found.on_edge, found.capped, b=found.b)
 
     def sharing(self, occasion: Occasion) -> Any:
-        return self.text, occasion.smoother, occasion.options
+        return self.text, occasion.smoother, *(getattr(occasion.options, k) for k in self.options)
 
 
 class Neighbours(BandwidthRule):
@@ -113,7 +117,8 @@ class Oracle(BandwidthRule):
         values, _ = distinct_values(x)
         if len(values) < max(smoother.degree + 1, 2):
             raise NoBandwidthError
-        radii = np.sort(kth_distance(values, occasion.x, smoother.degree + 1))
+        needed = min((smoother.degree + 1) * len(smoother.sides), len(values))
+        radii = np.sort(kth_distance(values, occasion.x, needed))
         radii = np.maximum(radii, np.diff(values).min() / 2)
         return range_of_h(smoother.kernel, radii, (x[0], x[-1]), True, 2 * len(values) <= len(x))
 
@@ -122,7 +127,7 @@ class UsersSelector(BandwidthRule):
     """select(x, y, **params), which returns one h, or one for each point."""
 
     chosen = True
-    _OF_FIT = ("degree", "derivative", "kernel")
+    _OF_FIT = ("degree", "derivative", "kernel", "estimand")
 
     def __init__(self, key: str, settings: dict[str, Any], source: Source) -> None:
         offered = ("at", *self._OF_FIT, "rng", *source.columns)
@@ -146,17 +151,20 @@ class UsersSelector(BandwidthRule):
             "degree": lambda: smoother.degree,
             "derivative": lambda: smoother.derivative,
             "kernel": lambda: smoother.kernel.name,
+            "estimand": lambda: smoother.estimand,
             **sample.offers(Purpose.SELECTOR),
         }
         result, marks = function(sample.x, sample.y, offers=offers), (np.nan, np.nan)
+        b = None
         if isinstance(result, Bandwidth):
-            marks = result.on_edge, result.capped
+            marks, b = (result.on_edge, result.capped), result.b
+            b = None if b is None else function.numbers(b, "b", len(occasion.x), one_will_do=True)
             result = result.h
         h = function.numbers(result, "h", len(occasion.x), one_will_do=True)
         unusable, complaint = np.isnan(h) | past_limits(h, self._domain), ""
         if unusable.any():
             complaint = str(function.wrong(f"h = {h[unusable][0]:g}", f"an h within {LIMITS}"))
-        return Choice(np.where(unusable, np.nan, h), *marks, complaint)
+        return Choice(np.where(unusable, np.nan, h), *marks, complaint, b)
 
     def sharing(self, occasion: Occasion) -> Any:
         assert self.function

@@ -36,12 +36,14 @@ class Plan(NamedTuple):
 
 
 class Options(NamedTuple):
-    """The settings of an estimator that steer a choice of h."""
+    """The settings of an estimator that steer a choice of h. The last two steer intervals too."""
 
     trim: float
     candidates: tuple[float, ...] | None
     folds: int
     partition: str
+    residuals: str
+    smoothness: float | str | None
 
 
 @dataclass(eq=False)
@@ -67,6 +69,9 @@ class Replication:
         clusters = cluster_numbers(self.columns[CLUSTER])
         return self.sorted._replace(clusters=clusters[np.argsort(self.x)])
 
+    def data_for(self, residuals: str) -> Data:
+        return self.clustered if residuals == CLUSTER else self.sorted
+
     def offers(self, purpose: Purpose) -> Offers:
         """What a user's function may ask for by name."""
         columns = {name: column.copy for name, column in self.columns.items()}
@@ -90,9 +95,11 @@ class Choice(NamedTuple):
     h: Floats | None
     """One, or one for each x, which is NaN where there is none. None leaves h to the estimator."""
     on_edge: float = np.nan
-    capped: float = np.nan
+    capped: float | Floats = np.nan
     complaint: str = ""
     """What a user's function did wrong, if some h are missing through its fault."""
+    b: Floats | None = None
+    """A pilot bandwidth, like h."""
 
 
 class BandwidthRule(Protocol):

@@ -108,7 +108,7 @@ def test_each_draw_is_the_quantile_of_its_uniform(design, cdf):
     """Sharper than any test of the draws' distribution."""
     count, seed = 2**18, np.random.SeedSequence(0)
     x, step, t = np.empty((1, count)), np.empty(count, np.uint64), np.empty(count)
-    draw(source(design=design).design, new_stream(seed), x, 0.0, 1.0)
+    draw(source(design=design).recipe.design.table, new_stream(seed), x, 0.0, 1.0)
     next_uniforms(new_stream(seed), count, 9, step, t)
     # Near the arcsine law's pole, and where a piece's ends cancel, x itself is only this precise.
     slack = 1e-9 if "0.5, 'b'" in str(design) else 1e-6 if "x*x" in str(design) else 1e-10
@@ -120,7 +120,9 @@ def test_noise_is_standardised(name):
     model = source(noise={"name": name, "sd": "1 + x"}, regression="sine")
     x, y = model.streams(1, 200_001).sample(3)
     errors, law = (y - np.sin(2 * np.pi * x)) / (1 + x), NOISES[name]
-    assert_allclose([model.noise_mean, model.noise_sd], [law.mean(), law.std()], atol=1e-10)
+    assert_allclose(
+        [model.recipe.noise.mean, model.recipe.noise.spread], [law.mean(), law.std()], atol=1e-10
+    )
     assert stats.kstest(errors * law.std() + law.mean(), law.cdf).pvalue > 1e-4
     assert stats.kstest(x, "uniform").pvalue > 1e-4
     assert abs(np.corrcoef(x, errors)[0, 1]) < 4 / np.sqrt(len(x))

@@ -185,6 +185,8 @@ def test_a_change_in_what_a_fit_depends_on_computes_it_again(run, change):
         ("{h:cv,degree:1,interval:robust}", "{h:cv,degree:1,interval:robust,residuals:hc3}"),
         ("{h:cv,name:local_linear}", "{h:cv,name:local_constant}"),
         ("{h:{neighbours:0.5},degree:1}", "{h:{neighbours:0.6},degree:1}"),
+        ("{h:minimax,degree:1,smoothness:1}", {"estimand": "jump"}),
+        ("{h:cv,degree:1,interval:robust}", {"simultaneous": True}),
         ("{h:cv,degree:1}", {"kernel": "uniform"}),
         ("{h:cv,degree:1}", {"trim": 1}),
         ("{h:cv,degree:1}", {"seed": 2}),

@@ -1,0 +1,188 @@
+"""Jumps, pilot bandwidths, bias-aware intervals and bands, against peers and definitions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+from estimators import KERNELS, local_jump, local_polynomial, select_bandwidth
+from estimators.bandwidths import imbens, minimax
+from estimators.core.bands import critical_value
+
+
+@pytest.fixture(scope="module")
+def engel(reference):
+    return reference("engel").income, reference("engel").foodexp
+
+
+def assert_as_published(fit, row, b):
+    options = {"derivative": row.derivative, "residuals": row.residuals, "b": b}
+    plain, robust = fit.interval("conventional", **options), fit.interval("robust", **options)
+    found = [fit.derivative(row.derivative), plain.centre, robust.centre, plain.se, robust.se]
+    expected = [row.estimate, row.estimate, row.corrected, row.se, row.se_robust]
+    assert_allclose(np.ravel(found), expected, rtol=1e-7, err_msg=str(row))
+
+
+def test_jumps_and_their_bandwidths_are_rdrobusts(reference, engel):
+    for row in reference("engel_jumps").itertuples():
+        how = {"degree": row.degree, "kernel": row.kernel, "at": 900}
+        if row.rule != "given":
+            more = {"derivative": row.derivative, "residuals": row.residuals}
+            choice = select_bandwidth(*engel, row.rule, **how, **more)
+            assert_allclose([choice.h, choice.b], [row.h, row.b], rtol=1e-7, err_msg=str(row))
+        assert_as_published(local_jump(*engel, h=row.h, **how), row, row.b)
+
+
+def test_pointwise_bandwidths_are_nprobusts(reference, engel):
+    keys = ["kernel", "degree", "derivative", "residuals"]
+    for values, rows in reference("engel_pilot").groupby(keys):
+        choice = select_bandwidth(*engel, "mse_dpi", at=rows.x, **dict(zip(keys, values)))
+        assert_allclose([choice.h, choice.b], [rows.h, rows.b], rtol=1e-7)
+        for row, h, b in zip(rows.itertuples(), choice.h, choice.b):
+            assert_as_published(local_polynomial(*engel, row.x, h, row.degree, row.kernel), row, b)
+
+
+def test_bias_aware_intervals_are_rdhonests(reference, engel):
+    """RDHonest integrates numerically at two of the points, and is less exact there."""
+    for row in reference("engel_bias_aware").itertuples():
+        rough = row.x in (450, 1000)
+        M = row.smoothness if row.smoothness_rule == "given" else "rule_of_thumb"
+        how = {"at": row.x, "kernel": row.kernel}
+        if row.h_rule == "minimax":
+            choice = select_bandwidth(*engel, "minimax", estimand=row.estimand, smoothness=M, **how)
+            assert choice.h == pytest.approx(row.h, rel=2e-3 if rough else 1e-6), row
+        fit = (local_jump if row.estimand == "jump" else local_polynomial)(*engel, h=row.h, **how)
+        found = fit.interval("bias_aware", smoothness=M)
+        assert_allclose([*found.centre, *found.se], [row.estimate, row.se], rtol=1e-7)
+        assert_allclose(found.max_bias, row.max_bias, rtol=2e-5 if rough else 1e-7)
+        ends = [*found.lower, *found.upper]
+        assert_allclose(ends, [row.lower, row.upper], rtol=1e-6 if rough else 1e-7)
+
+
+def test_the_other_published_values(engel):
+    assert select_bandwidth(*engel, "ik", at=900, kernel="triangular").h == pytest.approx(1024.5406)
+    fit = local_jump(*engel, 900, 300, kernel="triangular", cluster=np.arange(235) // 5)
+    se = [fit.interval(kind, b=480).se[0] for kind in ("conventional", "robust")]
+    assert_allclose(se, [25.64744656, 30.91896885], rtol=1e-7)
+    band = local_polynomial(*engel, [700, 900], 400).interval(
+        "conventional", residuals="hc0", simultaneous=True
+    )
+    assert_allclose((band.upper - band.centre) / band.se, 2.1779544, atol=0.002)
+
+
+@pytest.mark.parametrize("level", [0.8, 0.95, 0.99])
+@pytest.mark.parametrize(
+    ("k", "rho"), [(2, 0.1), (10, 0), (10, 0.5), (40, 0.95), (150, 0.7), (5, 1)]
+)
+def test_a_bands_critical_value_is_the_quantile_of_the_largest(k, rho, level):
+    """With equal correlations, the points are independent given one common normal."""
+    t, weight = np.polynomial.hermite_e.hermegauss(300)
+
+    def covered(c):
+        ends = stats.norm.cdf((np.array([[c], [-c]]) - np.sqrt(rho) * t) / np.sqrt(1 - rho))
+        return (ends[0] - ends[1]) ** k @ weight / weight.sum() - level
+
+    exact = optimize.brentq(covered, 1, 6) if rho < 1 else stats.norm.ppf((1 + level) / 2)
+    assert critical_value(rho + (1 - rho) * np.eye(k), level) == pytest.approx(exact, abs=0.01)
+
+
+def weights_of(fit, x):
+    return np.array([fit(x, e).value[0] for e in np.eye(len(x))])
+
+
+@pytest.mark.parametrize("kernel", ["triangular", "uniform", "gaussian"])
+@pytest.mark.parametrize("estimand", ["value", "jump"])
+def test_minimax_finds_the_lowest_minimum(estimand, kernel):
+    """Against a dense grid, on small and lumpy samples whose criteria have several."""
+    rng, jump = np.random.default_rng(0), estimand == "jump"
+    for trial in range(40):
+        x = np.sort(np.round(rng.normal(rng.choice([-1, 0, 1], 90), 0.25), 2 + trial % 2 * 6))
+        y, M = np.sin(2 * x) + 0.3 * rng.normal(size=90), 10 ** rng.uniform(-1, 1)
+        h = select_bandwidth(
+            x, y, "minimax", kernel=kernel, at=0.05, estimand=estimand, smoothness=M
+        ).h
+        g = imbens.bandwidth(x, y, 0.05, 480.0) if jump else minimax._pilot_for_value(x, y, 0.05)
+        noise = [
+            minimax._variance(x, y, 0.05, g, s, minimax._TRIANGULAR)
+            for s in ((-2, 2) if jump else (0,))
+        ]
+        problem, reach = (
+            minimax._Problem(x, 0.05, KERNELS[kernel].shape, M, np.array(noise)),
+            np.abs(x - 0.05),
+        )
+        least = min(
+            minimax._worst_mse(problem, h)[0]
+            for h in np.geomspace(np.sort(reach)[5], reach.max(), 1500)
+        )
+        assert minimax._worst_mse(problem, h)[0] <= least * (1 + 1e-4)
+
+
+def test_the_worst_bias_is_attained_and_not_passed():
+    """Beside a boundary the weights change sign, and so must the worst m''."""
+    x, t = np.sort(np.random.default_rng(0).random(60)), np.linspace(0, 1, 20_001)
+    weights = weights_of(lambda x, y: local_polynomial(x, y, 0.07, 0.4), x)
+    hinges = np.where(t[:, None] > 0.07, x - t[:, None], t[:, None] - x).clip(0)
+    found = local_polynomial(x, x, 0.07, 0.4).interval("bias_aware", smoothness=3).max_bias
+    assert_allclose(found, 3 * np.trapezoid(np.abs(hinges @ weights), t), rtol=1e-4)
+    assert found > 1.05 * 3 * abs(weights @ (x - 0.07) ** 2) / 2
+
+
+@pytest.mark.parametrize("residuals", ["nn", "hc0", "hc1", "hc2", "hc3"])
+@pytest.mark.parametrize("kernel", ["epanechnikov", "gaussian"])
+def test_a_pilot_at_h_gives_the_fit_a_degree_higher(engel, kernel, residuals):
+    fit = local_jump(*engel, 900, 300, kernel=kernel, weights=1 / engel[0])
+    with_pilot, higher = (fit.interval("robust", residuals=residuals, b=b) for b in (300, None))
+    assert_allclose([with_pilot.centre, with_pilot.se], [higher.centre, higher.se], rtol=1e-9)
+
+
+def test_rows_at_the_cutoff_belong_to_the_right_and_large_samples_agree():
+    x = np.random.default_rng(0).integers(-50, 50, 600_000) / 10
+    y = 1e6 + x + (x >= 0.3) * (2 + x) + (x == 0.3)
+    fit = local_jump(x, y, [0.3, -2], 1)
+    right = local_polynomial(x[x >= 0.3], y[x >= 0.3], 0.3, 1)
+    assert_allclose(fit.value, [right.value[0] - 1e6 - 0.3, 0], atol=1e-7)
+    assert_allclose(
+        fit.standard_error(residuals="hc0")[0], right.standard_error(residuals="hc0"), rtol=1e-5
+    )
+
+
+@pytest.mark.parametrize("method", ["ik", "mserd", "cerrd", "minimax"])
+def test_what_supports_no_jump_is_an_error_that_says_why(engel, method):
+    more = {"smoothness": 1, "estimand": "jump"} if method == "minimax" else {}
+    with pytest.raises(ValueError, match="no rows on one side, as x runs from 377"):
+        select_bandwidth(*engel, method, at=100, **more)
+    with pytest.raises(ValueError, match="too few distinct x"):
+        select_bandwidth(*engel, method, at=4000, **more)
+    with pytest.raises(ValueError, match="too few distinct x"):
+        select_bandwidth(np.arange(400) % 4, np.sin(np.arange(400)), method, at=2, **more)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda d: local_jump(*d, 5000, 9000), "no rows on one side"),
+        (lambda d: local_jump(*d, 4000, 2000), r"and 1 \(in 1 rows\) on the right"),
+        (
+            lambda d: local_jump(*d, 2600, 3000).interval("robust"),
+            "needs 3 distinct x on each side",
+        ),
+        (lambda d: local_jump(*d, 900, 300).interval("robust", b=5), "within 5 there are"),
+        (lambda d: local_jump(*d, 900, 300).interval("bias_aware"), "needs a bound"),
+        (lambda d: local_jump(*d, 900, 300).interval("bias_aware", smoothness=-1), "from 0 up"),
+        (
+            lambda d: local_jump(*d, 2600, 3000).interval("bias_aware", smoothness="rule_of_thumb"),
+            "five",
+        ),
+        (
+            lambda d: local_jump(*d, 900, 300, 2).interval("bias_aware", smoothness=1),
+            "local linear",
+        ),
+        (lambda d: local_jump(*d, 900, 300).interval("robust", smoothness=1), "takes none"),
+        (lambda d: select_bandwidth(*d, "mserd"), "at: mserd needs it"),
+        (lambda d: select_bandwidth(*d, "cv", estimand="jump"), "ik, mserd, cerrd, minimax may"),
+        (lambda d: select_bandwidth(*d, "mse_dpi", degree=2, at=900), "is odd"),
+    ],
+)
+def test_bad_input_is_named(engel, call, words):
+    with pytest.raises(ValueError, match=words):
+        call(engel)
