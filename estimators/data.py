@@ -24,6 +24,16 @@ class Data(NamedTuple):
         weights, clusters = (a[chosen] if len(a) else a for a in (self.weights, self.clusters))
         return Data(self.x[chosen], self.y[chosen], weights, self.level, clusters)
 
+    def sample(self, r: int) -> "Data":
+        """One sample, of data that have a sample in each row."""
+        clusters = self.clusters[r] if len(self.clusters) else NO_CLUSTERS
+        return Data(self.x[r], self.y[r], self.weights, self.level, clusters)
+
+    def samples(self, chosen: slice | None = None) -> "Data":
+        """Some of those samples, or with None this one sample as the only row of such data."""
+        clusters = self.clusters[chosen] if len(self.clusters) else NO_CLUSTERS
+        return Data(self.x[chosen], self.y[chosen], self.weights, self.level, clusters)
+
     def lacking_at(self, cutoff: float) -> str:
         """If no h could give a fit on both sides of a cutoff, why not."""
         least, most = self.x.min(), self.x.max()

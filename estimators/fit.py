@@ -173,8 +173,10 @@ class LocalFit:
         ):
             raise ValueError("smoothness: the rule of thumb needs five distinct x for each quartic")
         residuals = inputs.residuals_for(data, residuals)
-        fits = data, self.kernel, self.at, self.h, self.degree, order, self._sides
-        interval = method(SampleRequest(*fits, residuals, level, pilot, bound, simultaneous))
+        fits = data.samples(), self.kernel, self.at, self.h[None], self.degree, order, self._sides
+        options = residuals, level, None if pilot is None else pilot[None], bound, simultaneous
+        rows = method(SampleRequest(*fits, *options))
+        interval = Interval(**{k: v[0] for k, v in vars(rows).items() if v is not None})
         if (missing := self.identified & np.isnan(interval.se)).any():
             degree = self.degree + method.extra_degree
             self._lacks_interval(missing, degree, residuals, self.h if pilot is None else pilot)

@@ -10,11 +10,11 @@ import numpy as np
 from estimators.compiled import Floats
 from estimators.core import bands
 from estimators.core.routes import WINDOWS_AT_ONCE
-from estimators.core.sandwich import CLUSTERED, RESIDUALS, sandwich
+from estimators.core.sandwich import RESIDUALS, sandwich
 from estimators.core.variances import PlannedSandwich
 from estimators.core.worst_case import half_lengths, smoothness_at, worst_biases
 from estimators.data import Data
-from estimators.kernels import JUMP, Kernel, Sides, derivative_scale, signs_of, window_table
+from estimators.kernels import JUMP, H, Kernel, Sides, derivative_scale, signs_of, window_table
 
 _WORTH_PLANNING = 1_000_000
 """Rows times windows."""
@@ -42,7 +42,7 @@ class IntervalRequest(Protocol):
     def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
         """Of the fit, or of the fit less its estimated bias."""
 
-    def critical_value(self, corrected: bool = False) -> float:
+    def critical_value(self, corrected: bool = False) -> float | Floats:
         """The standard errors that an unbiased one of those needs on each side."""
 
     def max_bias(self) -> Floats:
@@ -51,7 +51,7 @@ class IntervalRequest(Protocol):
 
 @dataclass(eq=False)
 class SampleRequest(IntervalRequest):
-    """For fits on one sample, which is sorted by x."""
+    """For fits on sorted samples. The data, h, b and the results have a sample in each row."""
 
     data: Data
     kernel: Kernel
@@ -70,36 +70,41 @@ class SampleRequest(IntervalRequest):
     def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
         data, kind, windows = self.data, RESIDUALS.index(self.residuals), self._windows
         degree, corrected = self._fit(corrected)
-        is_small = len(data.x) * len(windows) < _WORTH_PLANNING or np.isnan(self.h).any()
-        if is_small or len(data.weights) or kind == CLUSTERED or self.b is not None:
-            shape, v = self.kernel.shape, self.derivative
-            b, se = sandwich(data, windows, self._pilots, shape, degree, v, kind, corrected)
-        else:
-            plans = (
-                PlannedSandwich(
-                    self.kernel, degree, w, self.residuals, (data.x[0], data.x[-1]), len(data.x)
-                )
-                for w in np.array_split(windows, len(windows) // WINDOWS_AT_ONCE + 1)
+        n, v = data.x.shape[1], self.derivative
+        if n * windows.shape[1] < _WORTH_PLANNING or len(data.weights) or self.b is not None:
+            b, se = sandwich(
+                data, windows, self._pilots, self.kernel.shape, degree, v, kind, corrected
             )
-            parts = [plan(data.x[None], data.y[None], self.derivative) for plan in plans]
-            b, se = np.concatenate(parts, axis=2)[:, 0]
-        return in_units_of_y(b, se, self.h, self.derivative, self.sides, data.level)
+        else:
+            b, se = np.full((2, *windows.shape[:2]), np.nan)
+            for r, x in enumerate(data.x):
+                own, usable = data.samples(slice(r, r + 1)), np.flatnonzero(windows[r, :, H] > 0)
+                for part in filter(len, np.array_split(usable, len(usable) // WINDOWS_AT_ONCE + 1)):
+                    plan = PlannedSandwich(
+                        self.kernel, degree, windows[r, part], self.residuals, (x[0], x[-1]), n
+                    )
+                    (b[r, part],), (se[r, part],) = plan(own.x, own.y, v, own.clusters)
+        return in_units_of_y(b, se, self.h, v, self.sides, data.level)
 
-    def critical_value(self, corrected: bool = False) -> float:
+    def critical_value(self, corrected: bool = False) -> float | Floats:
         if not self.simultaneous:
             return two_sided(self.level)
         degree, corrected = self._fit(corrected)
-        signs = signs_of(self.sides)
+        signs, values = signs_of(self.sides), np.empty((len(self.h), 1))
         how = self.kernel.shape, degree, self.derivative, RESIDUALS.index(self.residuals), corrected
-        correlations = bands.correlations(self.data, self._windows, self._pilots, signs, *how)
-        return bands.critical_value(correlations, self.level)
+        for r, (windows, pilots) in enumerate(zip(self._windows, self._pilots)):
+            correlations = bands.correlations(self.data.sample(r), windows, pilots, signs, *how)
+            values[r] = bands.critical_value(correlations, self.level)
+        return values
 
     def max_bias(self) -> Floats:
         assert self.smoothness is not None
-        x, y, weights = self.data.x, self.data.y, self.data.weights
-        M = smoothness_at(x, y, self.at, self.smoothness, self.sides == JUMP)
-        by_side = worst_biases(x, y, weights, self._windows, self.kernel.shape)
-        return M * by_side.reshape(len(self.sides), -1).sum(axis=0)
+        data, is_jump, biases = self.data, self.sides == JUMP, []
+        for x, y, windows in zip(data.x, data.y, self._windows):
+            M = smoothness_at(x, y, self.at, self.smoothness, is_jump)
+            by_side = worst_biases(x, y, data.weights, windows, self.kernel.shape)
+            biases.append(M * by_side.reshape(len(self.sides), -1).sum(axis=0))
+        return np.array(biases)
 
     def _fit(self, corrected: bool) -> tuple[int, bool]:
         """The degree, and whether a pilot corrects it."""
@@ -170,7 +175,8 @@ class BiasAware(IntervalMethod):
 
     def __call__(self, request: IntervalRequest) -> Interval:
         (centre, se), bias = request.estimate_and_se(), request.max_bias()
-        margin = half_lengths(bias, se, request.level, _normal_quantile(request.level))
+        one_sided = _normal_quantile(request.level)
+        margin = half_lengths(bias.ravel(), se.ravel(), request.level, one_sided).reshape(se.shape)
         return Interval(centre, se, centre - margin, centre + margin, bias)
 
 

@@ -116,12 +116,14 @@ def window_of(shape: Shape, at: float, h: float, side: int) -> Window:
 
 @compiled
 def window_table(shape: Shape, at: Floats, h: Floats, sides: Sides) -> Floats:
-    """As `Kernel.windows`, side after side, for one h or one for each point."""
-    table = np.empty((len(sides) * len(at), 4))
-    for k, side in enumerate(sides):
-        for w in range(len(at)):
-            for column, value in enumerate(window_of(shape, at[w], h[min(w, len(h) - 1)], side)):
-                table[k * len(at) + w, column] = value
+    """As `Kernel.windows`, side after side, for each row of h: one h, or one for each point."""
+    table = np.empty((len(h), len(sides) * len(at), 4))
+    for r in range(len(h)):
+        for k, side in enumerate(sides):
+            for w in range(len(at)):
+                window = window_of(shape, at[w], h[r, min(w, h.shape[1] - 1)], side)
+                for column, value in enumerate(window):
+                    table[r, k * len(at) + w, column] = value
     return table
 
 

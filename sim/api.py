@@ -26,7 +26,7 @@ from sim.data.source import Source
 from sim.data.sources import build_source
 from sim.data.streams import Sample
 from sim.engine.chunks import Engine
-from sim.engine.sample_fits import FURTHER
+from sim.engine.user_fits import FURTHER
 from sim.formulas.grids import MAX_GRID
 from sim.formulas.parser import count
 from sim.running.progress import progress

@@ -26,6 +26,7 @@ import pytest
         ),
         ("python", ["mse.pdf"]),
         ("data", ["engel_run/figures/data.png"]),
+        ("jumps", ["grants_run/summary.csv", "power/figures/rejection_rate.pdf"]),
         ("engel", ["engel.png"]),
     ],
 )

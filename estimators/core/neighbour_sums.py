@@ -3,8 +3,8 @@
 A residual takes its neighbours from the window alone. So it is that of the whole sample, but for
 the few rows at the window's two ends, and the sums need only be corrected for those.
 
-Where nothing ties, a row and its three nearest neighbours are a run of four rows, and in a window
-that run is simply pushed inside. Samples with ties go the longer way of `neighbour_residuals`.
+Where nothing ties, a row's run of neighbours is simply pushed inside the window.
+Samples with ties go the longer way of `neighbour_residuals`.
 """
 
 from functools import partial
@@ -13,10 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.compiled import Booleans, Floats, Integers, compiled, inlined
-from estimators.core.sandwich import NEIGHBOURS, distances_tie, neighbour_residuals
+from estimators.core.neighbour_residuals import (
+    NEIGHBOURS,
+    RUN,
+    neighbour_residuals,
+    residual_in_run,
+    whole_sample_residuals,
+)
 from estimators.kernels import Shape
-
-_RUN = NEIGHBOURS + 1
 
 
 class Neighbourhoods(NamedTuple):
@@ -38,39 +42,11 @@ def neighbourhoods(x: Floats, y: Floats, edge: float) -> Neighbourhoods:
 
 @partial(compiled, _nrt=False)
 def _fill(x: Floats, y: Floats, edge: float, found: Neighbourhoods, padded: Floats) -> None:
-    n = x.shape[1]
-    for k in range(NEIGHBOURS):
-        padded[k], padded[n + NEIGHBOURS + k] = -np.inf, np.inf
     for r in range(len(x)):
-        xs, ys, runs, squares = x[r], y[r], found.runs[r], found.squares[r]
-        for i in range(n):
-            padded[NEIGHBOURS + i] = xs[i]
-        ties = 0 if n >= _RUN else 1
-        for i in range(n):
-            # The k-th neighbour on the left is among the three if it beats its rival on the right.
-            on_left = 0
-            for k in range(1, _RUN):
-                below, above = (
-                    xs[i] - padded[i + NEIGHBOURS - k],
-                    padded[i + 2 * NEIGHBOURS + 1 - k] - xs[i],
-                )
-                on_left += below < above
-                ties += abs(below - above) <= distances_tie(xs[i], min(below, above), edge)
-            ties += padded[i + _RUN] == xs[i]
-            runs[i] = i - on_left
-        found.tied[r] = ties > 0
-        if ties:
-            neighbour_residuals(xs, ys, 0, n, edge, squares)
-        for i in range(n):
-            squares[i] = squares[i] ** 2 if ties else _square(ys, np.uint64(i), np.uint64(runs[i]))
-
-
-@inlined
-def _square(y: Floats, i: np.uint64, start: np.uint64) -> float:
-    total = 0.0
-    for k in range(_RUN):
-        total += y[start + np.uint64(k)]
-    return (_RUN * y[i] - total) ** 2 * (1 / (NEIGHBOURS * _RUN))
+        squares = found.squares[r]
+        found.tied[r] = whole_sample_residuals(x[r], y[r], edge, squares, found.runs[r], padded)
+        for i in range(len(squares)):
+            squares[i] *= squares[i]
 
 
 @inlined
@@ -100,12 +76,12 @@ def change_at_ends(
             start, stop = start + first, stop + first
             change, previous = np.nan if start < previous else change, stop
         for i in range(np.uint64(start), np.uint64(stop)):
-            run = np.uint64(min(max(whole.runs[r, i], first), last - _RUN))
-            square = scratch[i] ** 2 if whole.tied[r] else _square(ys, np.uint64(i), run)
+            run = np.uint64(min(max(whole.runs[r, i], first), last - RUN))
+            e = scratch[i] if whole.tied[r] else residual_in_run(ys, np.uint64(i), run)
             u, polynomial = (xs[i] - at) * (1 / h), 0.0
             for j in range(size - 1, -1, -1):
                 polynomial = polynomial * u + rho[j]
-            change += (_kernel(shape, u) * polynomial) ** 2 * (square - whole.squares[r, i])
+            change += (_kernel(shape, u) * polynomial) ** 2 * (e * e - whole.squares[r, i])
     return change
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from estimators.compiled import Booleans, Floats, Integers, compiled
 from estimators.core.direct import direct_fit
+from estimators.core.plain_sums import plain_fits
 from estimators.core.segment_sums import segment_moments
 from estimators.core.sliding_sums import SlidingSums
 from estimators.core.solver import MASS, is_trusted, solve_windows, stray_mass
@@ -32,7 +33,9 @@ def fit_points(
     elif route == "sliding":
         b = sliding_fit(SlidingSums(data.sorted(), kernel, degree), at, float(h[0]), side)
     else:
-        b, _ = direct_fit(data.sorted(), kernel.windows(at, h, side), kernel, degree)
+        (b,) = plain_fits(
+            data.sorted().samples(), kernel.windows(at, h, side)[None], kernel, degree
+        )
     b[:, 0] += data.level
     return b
 
@@ -61,11 +64,18 @@ def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> F
     return b
 
 
+def suits_plain_sums(n: int, points: int, kernel: Kernel) -> bool:
+    """Whether adding up each window of a sorted sample by itself is likely the quickest way."""
+    return points <= (2 if kernel.gaussian else 16) or n * points <= (
+        5000 if kernel.gaussian else 60_000
+    )
+
+
 def _route(n: int, points: int, can_slide: bool) -> str:
     """The quickest way. Planning segments costs about as much as sorting 20,000 rows."""
     if can_slide:
         return "sliding" if n < 20_000 + 100 * points else "segments"
-    return "direct" if n * points <= 250_000 else "segments"
+    return "plain" if n * points <= 250_000 else "segments"
 
 
 def _within(x: Floats, windows: Floats) -> Booleans:

@@ -9,7 +9,6 @@ Taking off the bias that this implies gives the weights r_i = l_i - g_i sum l_k 
 (Calonico, Cattaneo and Titiunik, 2014). Residuals come from the wider of the two windows.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,13 +22,16 @@ from estimators.core.direct import (
     project,
     window_roots,
 )
+from estimators.core.neighbour_residuals import (
+    NEIGHBOURS,
+    neighbour_residuals,
+    whole_sample_residuals,
+)
 from estimators.data import Data
 from estimators.kernels import AT, LOWER, UPPER, H, Shape, Window
 
 RESIDUALS = ("hc0", "hc1", "hc2", "hc3", "nn", "cluster")
 HC0, HC1, HC2, HC3, NN, CLUSTERED = range(6)
-NO_VARIANCE = -1
-NEIGHBOURS = 3
 
 
 class Sample(NamedTuple):
@@ -40,7 +42,7 @@ class Sample(NamedTuple):
     weights: Floats
     clusters: Integers
     kind: int
-    """A position in RESIDUALS, or NO_VARIANCE."""
+    """A position in RESIDUALS."""
     differences: Floats
     """For nn: each row's residual, with neighbours from the whole sample."""
     totals: Floats
@@ -82,9 +84,11 @@ def sandwich(
 ) -> tuple[Floats, Floats]:
     """Coefficient v of each window's fit, and its standard error. The data are sorted by x.
 
-    `pilots` holds the windows at b, or those at h again if there is no b.
+    The data, the windows and the results have a sample in each row. `pilots` holds the windows at
+    b, or those at h again if there is no b.
     """
-    arrays = data.x, data.y, data.weights, data.clusters
+    clusters = data.clusters.reshape(len(data.x), -1)
+    arrays = data.x, data.y, data.weights, clusters
     return _each_window(*arrays, windows, pilots, shape, degree, v, kind, corrected)
 
 
@@ -102,13 +106,13 @@ def _each_window(
     kind: int,
     corrected: bool,
 ) -> tuple[Floats, Floats]:
-    sample = prepared(x, y, weights, clusters, shape, kind)
-    estimate, se = np.empty(len(windows)), np.empty(len(windows))
-    for w in range(len(windows)):
-        found = scores(
-            sample, as_window(windows[w]), as_window(pilots[w]), shape, degree, v, corrected
-        )
-        estimate[w], se[w] = found.estimate, np.sqrt(found.variance)
+    estimate, se = np.empty(windows.shape[:2]), np.empty(windows.shape[:2])
+    for r in range(len(x)):
+        sample = prepared(x[r], y[r], weights, clusters[r], shape, kind)
+        for w in range(windows.shape[1]):
+            window, pilot = as_window(windows[r, w]), as_window(pilots[r, w])
+            found = scores(sample, window, pilot, shape, degree, v, corrected)
+            estimate[r, w], se[r, w] = found.estimate, np.sqrt(found.variance)
     return estimate, se
 
 
@@ -122,7 +126,9 @@ def prepared(
     x: Floats, y: Floats, weights: Floats, clusters: Integers, shape: Shape, kind: int
 ) -> Sample:
     differences = np.empty(len(x) if kind == NN else 0)
-    neighbour_residuals(x, y, 0, len(differences), shape.edge, differences)
+    if kind == NN:
+        runs, padded = np.empty(len(x), np.int64), np.empty(len(x) + 2 * NEIGHBOURS)
+        whole_sample_residuals(x, y, shape.edge, differences, runs, padded)
     totals = np.full(clusters.max() + 1 if kind == CLUSTERED else 0, np.nan)
     return Sample(x, y, weights, clusters, kind, differences, totals)
 
@@ -182,9 +188,7 @@ def scores(
     start, stop = first_at_least(x, wider[LOWER]), first_at_least(x, wider[UPPER])
     own_rows = first_at_least(x, own[UPPER]) - first_at_least(x, own[LOWER])
     # A fit that interpolates has residuals that say nothing.
-    if sample.kind == NO_VARIANCE or (
-        last - first < 2 if sample.kind == NN else own_rows == parameters
-    ):
+    if last - first < 2 if sample.kind == NN else own_rows == parameters:
         return Scores(first, estimate, np.nan, weights, x[:0])
     if sample.kind == NN:
         terms = _from_neighbours(sample, first, last, shape.edge)
@@ -256,49 +260,3 @@ def _between_clusters(
             G, squares = G + 1, squares + totals[cluster] ** 2
             totals[cluster] = np.nan
     return squares * G / (G - 1) if G > 1 else np.nan
-
-
-@partial(compiled, _nrt=False)
-def neighbour_residuals(
-    x: Floats, y: Floats, start: int, stop: int, edge: float, out: Floats
-) -> tuple[int, int]:
-    """sqrt(J/(J + 1)) (Y_i - the mean of its J nearest neighbours), for i from start to stop.
-
-    J is at least 3, and takes in all neighbours that tie (Abadie and Imbens, 2006). Rows tied in x
-    are written together, so the range that was written, which is returned, may be wider.
-    """
-    while 0 < start < len(x) and x[start - 1] == x[start]:
-        start -= 1
-    first = start
-    while start < stop:
-        left, (right, total) = start - 1, _pass_ties(x, y, start, 1, 0.0)
-        end = right
-        while right - left - 2 < NEIGHBOURS and (left >= 0 or right < len(x)):
-            below = x[start] - x[left] if left >= 0 else np.inf
-            above = x[right] - x[start] if right < len(x) else np.inf
-            tie = distances_tie(x[start], min(below, above), edge)
-            if below <= above + tie:
-                left, total = _pass_ties(x, y, left, -1, total)
-            if above <= below + tie:
-                right, total = _pass_ties(x, y, right, 1, total)
-        J = right - left - 2
-        for i in range(start, end):
-            out[i] = ((J + 1) * y[i] - total) / np.sqrt(J * (J + 1.0))
-        start = end
-    return first, start
-
-
-@inlined
-def distances_tie(x: float, nearer: float, edge: float) -> float:
-    """Two distances from x tie if they differ by at most this, as rounding does on an even grid."""
-    return 2 * edge * (abs(x) + nearer) + 1e-9 * nearer
-
-
-@inlined
-def _pass_ties(x: Floats, y: Floats, i: int, step: int, total: float) -> tuple[int, float]:
-    """Add up the Y of all rows tied with row i, moving by `step`. Returns the row past them."""
-    value = x[i]
-    while 0 <= i < len(x) and x[i] == value:
-        total += y[i]
-        i += step
-    return i, total

@@ -130,7 +130,7 @@ class PlannedSandwich:
             )
 
     def __call__(
-        self, x: Floats, y: Floats, v: int, clusters: Integers | None = None
+        self, x: Floats, y: Floats, v: int, clusters: Integers = NO_CLUSTERS
     ) -> tuple[Floats, Floats]:
         """x and y have a sample, sorted by x, in each row. So have the results."""
         estimate, se = np.empty((2, len(x), len(self.windows)))
@@ -163,14 +163,14 @@ class PlannedSandwich:
                     se[rows],
                     doubtful[rows],
                 )
+        data = Data(x, y, NO_WEIGHTS, 0.0, clusters)
+        if not self._sums:
+            windows = np.tile(self.windows, (len(x), 1, 1))
+            return sandwich(data, windows, windows, shape, self.degree, v, self.kind)
         for r in np.flatnonzero(doubtful.any(axis=1)):
-            windows, own = (
-                self.windows[doubtful[r]],
-                NO_CLUSTERS if clusters is None else clusters[r],
-            )
-            data = Data(x[r], y[r], NO_WEIGHTS, 0.0, own)
-            found = sandwich(data, windows, windows, shape, self.degree, v, self.kind)
-            estimate[r, doubtful[r]], se[r, doubtful[r]] = found
+            own, windows = data.samples(slice(r, r + 1)), self.windows[None, doubtful[r]]
+            found = sandwich(own, windows, windows, shape, self.degree, v, self.kind)
+            (estimate[r, doubtful[r]],), (se[r, doubtful[r]],) = found
         return estimate, se
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from estimators.compiled import Floats, compiled, inlined
 from estimators.core.direct import first_at_least, influence, orthonormal_basis, project
 from estimators.core.sandwich import as_window, fit_window
-from estimators.kernels import AT, Shape
+from estimators.kernels import AT, H, Shape
 
 
 @compiled
@@ -22,6 +22,8 @@ def worst_biases(x: Floats, y: Floats, weights: Floats, windows: Floats, shape: 
     """For M = 1, in each window of sorted x."""
     biases = np.full(len(windows), np.nan)
     for w in range(len(windows)):
+        if not windows[w, H] > 0:
+            continue
         fit = fit_window(x, y, weights, as_window(windows[w]), shape, 1)
         if len(fit.Q) > 1:
             own = x[fit.first : fit.first + len(fit.root)]

@@ -19,16 +19,17 @@ from analysis.results.tally import Tally
 from analysis.theory.population import Population, total
 from estimators.compiled import Floats, Integers
 from estimators.data import common_level
-from estimators.inputs import cluster_numbers
 from estimators.intervals import Interval
-from sim.data.source import CLUSTER, Rounding
+from sim.data.sorting import SortedBatch
+from sim.data.source import Rounding
 from sim.data.streams import Batch, Streams, chunk_length
 from sim.engine.conditional import rows_with_variance
 from sim.engine.curve_fits import CurveFits
 from sim.engine.fixed_fits import Estimates
 from sim.engine.fixed_intervals import FixedIntervals
 from sim.engine.linear_fits import LinearFits
-from sim.engine.sample_fits import FURTHER, OF_INTERVAL, Problems, SlowFits
+from sim.engine.slow_fits import Problems, SlowFits
+from sim.engine.user_fits import FURTHER, OF_INTERVAL
 from sim.study.cells import Cells, Curve
 from sim.user.functions import UserFunction
 
@@ -85,7 +86,7 @@ class Engine:
     def run(self, order: Order) -> Chunk:
         index, count, known = order
         first, tally, estimates = index * chunk_length(self.cells.n), Tally(), {}
-        slow = SlowFits(self.detailed, self._streams, self.level, known, self.keep_fits)
+        slow = SlowFits(self.detailed, self._streams, known, self.keep_fits)
         most = max(min(_BATCH_NUMBERS // len(self.cells), count), 1)
         per_batch = max(min(_BATCH_NUMBERS // self.cells.n, most), 1)
         per_block = count if most == count else most // per_batch * per_batch
@@ -113,7 +114,7 @@ class Engine:
         """One replication's estimates. An exception in a user's function is not caught."""
         batch = self._streams.replication(replication)
         out = Estimates(*np.full((3, 1, self._linear.width), np.nan))
-        slow = SlowFits(self.detailed, self._streams, self.level, {}, forgive=False)
+        slow = SlowFits(self.detailed, self._streams, {}, forgive=False)
         scratch = self._linear.workspace()
         errors, _, returned = self._fit_block([batch], replication, scratch, out, slow)
         further = [key for key in returned if key.startswith(FURTHER)]
@@ -136,9 +137,7 @@ class Engine:
         """One for each estimator."""
         linear = [curve for curve in self.detailed if curve.linear]
         return [
-            FixedIntervals(
-                [c for c in linear if c.estimator is one], self.cells.n, self._span, self.level
-            )
+            FixedIntervals([c for c in linear if c.estimator is one], self.cells.n, self._span)
             for one in dict.fromkeys(curve.estimator for curve in linear)
         ]
 
@@ -230,19 +229,13 @@ class Engine:
         spread, bias = Controlled(*map(linear.by_cell, variance)), self.layout.population_bias
         return errors, refined.given_x(mean, rows, spread, bias, self._control_variance), returned
 
-    def _fill_fixed_intervals(self, batch: Batch, returned: dict[str, Floats]) -> None:
-        order = np.argsort(batch.x, axis=1) + self.cells.n * np.arange(len(batch.x))[:, None]
-        signal = batch.signal - self.level if self.level else batch.signal
-        x, y = np.take(batch.x, order), np.take(signal + batch.noise, order)
-        clusters = None
-        if any(one.plan.options.residuals == CLUSTER for one in self._fixed_intervals):
-            clusters = np.take([cluster_numbers(one[CLUSTER]) for one in batch.columns], order)
+    def _fill_fixed_intervals(self, ordered: SortedBatch, returned: dict[str, Floats]) -> None:
         for intervals in self._fixed_intervals:
             places = [self.detailed.index(curve) for curve in intervals.curves]
-            for key, values in intervals(x, y, clusters).items():
+            for key, values in intervals(ordered.data(intervals.plan.options.residuals)).items():
                 if key not in returned:
                     returned[key] = np.full_like(returned["se"], np.nan)
-                returned[key][:, places] = values.reshape(len(x), len(places), -1)
+                returned[key][:, places] = values.reshape(len(values), len(places), -1)
 
     def _fit_each_sample(self, batch: Batch, errors: Floats, slow: SlowFits) -> dict[str, Floats]:
         """Fill in the errors of the curves that are not linear.
@@ -251,15 +244,15 @@ class Engine:
         """
         if not self.detailed:
             return {}
-        returned = slow.fit(batch)
+        ordered = SortedBatch(batch, self.level)
+        returned = slow.fit(ordered)
         for key in returned:
             if key.startswith(FURTHER) and (is_taken(key) or key in self.measures):
                 raise StudyError(
                     f"estimators: one returns {key.removeprefix(FURTHER)}, whose column {key} "
                     "would clash with another; rename it"
                 )
-        if self._fixed_intervals:
-            self._fill_fixed_intervals(batch, returned)
+        self._fill_fixed_intervals(ordered, returned)
         values = returned.pop("value")
         for k, curve in enumerate(self.detailed):
             if not curve.linear:

@@ -1,6 +1,6 @@
 """The fits of slow curves, in the form in which they are kept and used again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,14 +18,14 @@ class CurveFits:
     stop: int
     values: dict[str, Floats]
     """The estimate, the chosen h and so on, with a row for each replication and a column for each
-    x. One that is the same at every x has one column, and one that is all NaN is left out."""
+    x. One that is the same at every x may have one column."""
     failure: Failure | None
     """The first."""
 
-    @classmethod
-    def packed(cls, first: int, values: dict[str, Floats], failure: Failure | None) -> "CurveFits":
-        present = {key: _narrowed(v) for key, v in values.items() if not np.isnan(v).all()}
-        return cls(first, first + len(values["value"]), present, failure)
+    def packed(self) -> "CurveFits":
+        """As small as it can be, and without the values that are NaN throughout."""
+        present = {key: _narrowed(v) for key, v in self.values.items() if not np.isnan(v).all()}
+        return replace(self, values=present)
 
     @classmethod
     def joined(cls, parts: list["CurveFits"]) -> "CurveFits":

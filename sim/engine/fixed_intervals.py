@@ -4,47 +4,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers
+from estimators.compiled import Floats
 from estimators.core.variances import PlannedSandwich
-from estimators.data import NO_CLUSTERS, NO_WEIGHTS, Data
+from estimators.data import Data
 from estimators.intervals import IntervalRequest, in_units_of_y, two_sided
-from sim.engine.sample_fits import columns_of
+from sim.engine.user_fits import columns_of
 from sim.study.cells import Curve
 
 
 class FixedIntervals:
-    def __init__(
-        self, curves: list[Curve], n: int, span: tuple[float, float], level: float
-    ) -> None:
-        """The curves share their estimator. `level` has been taken from the Y that will come."""
+    def __init__(self, curves: list[Curve], n: int, span: tuple[float, float]) -> None:
+        """The curves share their estimator. X lies within `span`."""
         assert curves[0].estimator.interval
         self.plan, self.smoother = curves[0].estimator.interval, curves[0].estimator.smoother
-        self.curves, self.n, self.span, self.level_of_y = curves, n, span, level
+        self.curves, self.n, self.span = curves, n, span
         self._h = np.concatenate([curve.h for curve in curves])
         self._by_degree: dict[int, PlannedSandwich] = {}
 
-    def __call__(self, x: Floats, y: Floats, clusters: Integers | None) -> dict[str, Floats]:
-        """x and y have a sample, sorted by x, in each row. The cells run curve after curve."""
+    def __call__(self, data: Data) -> dict[str, Floats]:
+        """The data have a sorted sample in each row. The cells run curve after curve."""
         if self.plan.is_plain:
-            return columns_of(self.plan.method(_BatchRequest(self, x, y, clusters)))
-        found = []
-        for r in range(len(x)):
-            own = NO_CLUSTERS if clusters is None else clusters[r]
-            data = Data(x[r], y[r], NO_WEIGHTS, self.level_of_y, own)
-            found += [columns_of(curve.interval(data, curve.h)) for curve in self.curves]
-        return {key: np.reshape([one[key] for one in found], (len(x), -1)) for key in found[0]}
+            return columns_of(self.plan.method(_BatchRequest(self, data)))
+        rows = len(data.x), 1
+        found = [columns_of(curve.interval(data, np.tile(curve.h, rows))) for curve in self.curves]
+        return {key: np.hstack([one[key] for one in found]) for key in found[0]}
 
-    def estimate_and_se(
-        self, x: Floats, y: Floats, clusters: Integers | None, degree: int
-    ) -> tuple[Floats, Floats]:
+    def estimate_and_se(self, data: Data, degree: int) -> tuple[Floats, Floats]:
         smoother, residuals = self.smoother, self.plan.options.residuals
         if degree not in self._by_degree:
             windows = [curve.windows(side) for side in smoother.sides for curve in self.curves]
             self._by_degree[degree] = PlannedSandwich(
                 smoother.kernel, degree, np.concatenate(windows), residuals, self.span, self.n
             )
-        b, se = self._by_degree[degree](x, y, smoother.derivative, clusters)
-        return in_units_of_y(b, se, self._h, smoother.derivative, smoother.sides, self.level_of_y)
+        b, se = self._by_degree[degree](data.x, data.y, smoother.derivative, data.clusters)
+        return in_units_of_y(b, se, self._h, smoother.derivative, smoother.sides, data.level)
 
 
 @dataclass
@@ -52,9 +45,7 @@ class _BatchRequest(IntervalRequest):
     """For the pointwise intervals that need no pilot."""
 
     fits: FixedIntervals
-    x: Floats
-    y: Floats
-    clusters: Integers | None
+    data: Data
 
     @property
     def level(self) -> float:
@@ -62,7 +53,7 @@ class _BatchRequest(IntervalRequest):
 
     def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
         degree = self.fits.smoother.degree + corrected
-        return self.fits.estimate_and_se(self.x, self.y, self.clusters, degree)
+        return self.fits.estimate_and_se(self.data, degree)
 
     def critical_value(self, corrected: bool = False) -> float:
         return two_sided(self.level)

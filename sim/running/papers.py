@@ -14,7 +14,7 @@ from analysis.results.settings_file import to_yaml
 from sim.config.composition import Job
 from sim.config.paper_file import Paper
 from sim.engine.chunks import RETURNED, Engine, Order
-from sim.engine.sample_fits import FURTHER
+from sim.engine.user_fits import FURTHER
 from sim.engine.version import REPORT
 from sim.running.memory import check_memory
 from sim.running.progress import progress

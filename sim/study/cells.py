@@ -57,10 +57,10 @@ class Curve:
         return self.estimator.smoother.kernel.windows(self.x, self.h, side)
 
     def interval(self, data: Data, h: Floats, chosen_b: Floats | None = None) -> Interval:
-        """On a sorted sample. The pilot is the estimator's own, or else any that came with h."""
+        """On a sorted sample in each row. The pilot is the estimator's, or any that came with h."""
         assert self.estimator.interval
         b = self.pilot(h) if self.pilot else chosen_b
-        return self.estimator.interval.on_sample(data, self.estimator.smoother, self.x, h, b)
+        return self.estimator.interval.on_samples(data, self.estimator.smoother, self.x, h, b)
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ class IntervalPlan:
             self.name, smoother.degree, smoother.derivative, self.options.smoothness, band
         )
 
-    def on_sample(
+    def on_samples(
         self, data: Data, smoother: Smoother, x: Floats, h: Floats, b: Floats | None
     ) -> Interval:
         fits = data, smoother.kernel, x, h, smoother.degree, smoother.derivative, smoother.sides

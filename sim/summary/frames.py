@@ -13,7 +13,7 @@ from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
 from estimators.compiled import Booleans, Floats
 from sim.engine.chunks import DIFFERENCES, REFINED_DIFFERENCES, RETURNED
-from sim.engine.sample_fits import FURTHER
+from sim.engine.user_fits import FURTHER
 from sim.study.cells import Cells
 
 Columns = dict[str, Any]

@@ -54,9 +54,15 @@ class UserFunction:
     def __call__(self, *arguments: Any, offers: Offers = _NO_OFFERS) -> Any:
         """Call it on copies of any arrays, which it is free to spoil."""
         copies = [value.copy() if isinstance(value, np.ndarray) else value for value in arguments]
-        params = {name: _own_copy(value) for name, value in self.params.items()}
+        return self.on_own_copies(*copies, offers=offers)
+
+    def on_own_copies(self, *arguments: Any, offers: Offers = _NO_OFFERS) -> Any:
+        """Call it on arguments that nothing else will read."""
         try:
-            return self.function(*copies, **params, **{k: offers[k]() for k in self.takes})
+            if not (self.params or self.takes):
+                return self.function(*arguments)
+            params = {name: _own_copy(value) for name, value in self.params.items()}
+            return self.function(*arguments, **params, **{k: offers[k]() for k in self.takes})
         except SystemExit as stop:
             raise RuntimeError(f"it called sys.exit({stop.code!r})") from stop
 

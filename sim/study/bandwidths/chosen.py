@@ -26,7 +26,15 @@ from sim.data.source import Source
 from sim.data.streams import Purpose
 from sim.formulas.grids import entries
 from sim.formulas.parser import number
-from sim.study.bandwidths.rule import LIMITS, BandwidthRule, Choice, Occasion, Plan, past_limits
+from sim.study.bandwidths.rule import (
+    LIMITS,
+    BandwidthRule,
+    Choice,
+    Occasion,
+    Options,
+    Plan,
+    past_limits,
+)
 from sim.user.functions import as_target, load_function, short_name, storable
 
 
@@ -45,7 +53,7 @@ class Selected(BandwidthRule):
     def choose(self, occasion: Occasion) -> Choice:
         sample, smoother, options = occasion.sample, occasion.smoother, occasion.options
         tuning = Tuning(
-            sample.data_for(options.residuals),
+            sample.sorted(options.residuals),
             smoother.kernel,
             smoother.degree,
             smoother.derivative,
@@ -62,8 +70,8 @@ class Selected(BandwidthRule):
         found = SELECTORS[self.text].choose(tuning, self.text)
         return Choice(np.atleast_1d(found.h), found.on_edge, found.capped, b=found.b)
 
-    def sharing(self, occasion: Occasion) -> Any:
-        return self.text, occasion.smoother, *(getattr(occasion.options, k) for k in self.options)
+    def sharing(self, smoother: Smoother, options: Options) -> Any:
+        return self.text, smoother, *(getattr(options, name) for name in self.options)
 
 
 class Neighbours(BandwidthRule):
@@ -90,7 +98,7 @@ class Neighbours(BandwidthRule):
         return super().planned(plan)
 
     def choose(self, occasion: Occasion) -> Choice:
-        x = occasion.sample.sorted.x
+        x = occasion.sample.sorted().x
         return Choice(neighbour_bandwidths(x, occasion.x, neighbour_count(self.neighbours, len(x))))
 
 
@@ -107,13 +115,19 @@ class Oracle(BandwidthRule):
     def choose(self, occasion: Occasion) -> Choice:
         candidates = occasion.options.candidates
         grid = np.array(candidates) if candidates else search_grid(*self._range(occasion))
-        found = minimise(self.text, occasion.integrated_error, grid, not candidates, 0.0)
+        found = minimise(
+            self.text,
+            lambda h: float(occasion.integrated_error(np.array([h]))[0]),
+            grid,
+            not candidates,
+            0.0,
+        )
         return Choice(np.array([found.h]), found.on_edge, found.capped)
 
     @staticmethod
     def _range(occasion: Occasion) -> tuple[float, float]:
         """From the least h that gives every x of the study a fit."""
-        x, smoother = occasion.sample.sorted.x, occasion.smoother
+        x, smoother = occasion.sample.sorted().x, occasion.smoother
         values, _ = distinct_values(x)
         if len(values) < max(smoother.degree + 1, 2):
             raise NoBandwidthError
@@ -166,9 +180,9 @@ class UsersSelector(BandwidthRule):
             complaint = str(function.wrong(f"h = {h[unusable][0]:g}", f"an h within {LIMITS}"))
         return Choice(np.where(unusable, np.nan, h), *marks, complaint, b)
 
-    def sharing(self, occasion: Occasion) -> Any:
+    def sharing(self, smoother: Smoother, options: Options) -> Any:
         assert self.function
-        return id(self.function.function), self.description, self.suits_fit and occasion.smoother
+        return id(self.function.function), self.description, self.suits_fit and smoother
 
 
 class Own(BandwidthRule):

@@ -1,17 +1,14 @@
 """What a rule for h is, and what it is given to work with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from analysis.theory.model import Domain, Model, Smoother
 from estimators.compiled import Booleans, Floats
-from estimators.data import NO_WEIGHTS, Data
-from estimators.inputs import cluster_numbers
-from sim.data.source import CLUSTER
+from estimators.data import Data
+from sim.data.sorting import SortedBatch
 from sim.data.streams import Purpose
 from sim.study.integration import Weight
 from sim.user.functions import Offers, UserFunction
@@ -46,36 +43,26 @@ class Options(NamedTuple):
     smoothness: float | str | None
 
 
-@dataclass(eq=False)
-class Replication:
-    """One sample, in the order drawn."""
+class Replication(NamedTuple):
+    """One sample in the order drawn, which is a row of a batch."""
 
     x: Floats
     y: Floats
-    columns: dict[str, Any]
+    ordered: SortedBatch
+    row: int
     rng: Callable[[Purpose], np.random.Generator]
-    level: float
-    """A constant that fits take from Y, so as to keep its variation."""
 
-    @cached_property
-    def sorted(self) -> Data:
-        order = np.argsort(self.x)
-        y = self.y[order] - self.level if self.level else self.y[order]
-        return Data(self.x[order], y, NO_WEIGHTS, self.level)
-
-    @cached_property
-    def clustered(self) -> Data:
-        """The same, with each row's cluster."""
-        clusters = cluster_numbers(self.columns[CLUSTER])
-        return self.sorted._replace(clusters=clusters[np.argsort(self.x)])
-
-    def data_for(self, residuals: str) -> Data:
-        return self.clustered if residuals == CLUSTER else self.sorted
+    def sorted(self, residuals: str = "") -> Data:
+        """With its clusters, if the residuals need them."""
+        return self.ordered.data(residuals).sample(self.row)
 
     def offers(self, purpose: Purpose) -> Offers:
         """What a user's function may ask for by name."""
-        columns = {name: column.copy for name, column in self.columns.items()}
-        return {"rng": lambda: self.rng(purpose), **columns}
+        columns = self.ordered.batch.columns
+        copies = (
+            {name: column.copy for name, column in columns[self.row].items()} if columns else {}
+        )
+        return {"rng": lambda: self.rng(purpose), **copies}
 
 
 class Occasion(NamedTuple):
@@ -85,8 +72,8 @@ class Occasion(NamedTuple):
     smoother: Smoother
     options: Options
     x: Floats
-    integrated_error: Callable[[float], float]
-    """The integrated squared error of its estimates at an h. No real method could know it."""
+    integrated_error: Callable[[Floats], Floats]
+    """The integrated squared error of its estimates at each h. No real method could know it."""
 
 
 class Choice(NamedTuple):
@@ -141,6 +128,6 @@ class BandwidthRule(Protocol):
         """Raises NoBandwidthError if the sample supports no h."""
         return Choice(None)
 
-    def sharing(self, occasion: Occasion) -> Any:
-        """Occasions on one sample for which this is equal get the same choice. None shares none."""
+    def sharing(self, smoother: Smoother, options: Options) -> Any:
+        """Estimators for which this is equal get the same choice. None shares none."""
         return None

@@ -150,7 +150,7 @@ def test_the_best_h_stands_beside_the_asymptotic_one():
 def test_only_the_interval_that_undercovers_is_named():
     results = sim.run("coverage", h=0.15, x=0.5, n=2000, replications=300)
     worst = results.summary.coverage[0]
-    assert f"conventional undercovers in the one cell, down to {worst:.1%}" in results.findings[0]
+    assert f"conventional undercovers, at {worst:.1%}" in results.findings[0]
     assert results.findings[1] == "No interval of robust clearly undercovers."
 
 

@@ -6,6 +6,8 @@ from estimators import KERNELS, local_polynomial, select_bandwidth
 from estimators.bandwidths.criteria import assign_folds
 from estimators.bandwidths.selectors import SELECTORS
 
+FOR_ALL_X = [name for name, selector in SELECTORS.items() if not selector.per_point]
+
 
 def noisy_sine(n, seed=0):
     rng = np.random.default_rng(seed)
@@ -176,7 +178,7 @@ def test_weights_enter_the_fits_and_the_score(method):
     assert_allclose(select_bandwidth(x, y, method, candidates=0.3, weights=w).scores, expected)
 
 
-@pytest.mark.parametrize("method", SELECTORS)
+@pytest.mark.parametrize("method", FOR_ALL_X)
 def test_rows_of_next_to_no_weight_have_next_to_no_say(method):
     """Every other row is pure noise, a hundred times as large, and is weighted accordingly."""
     x, y = noisy_sine(400)
@@ -193,7 +195,7 @@ def test_no_candidate_wins_by_skipping_a_point():
 
 
 @pytest.mark.parametrize("slope", [0, 2])
-@pytest.mark.parametrize("method", SELECTORS)
+@pytest.mark.parametrize("method", FOR_ALL_X)
 def test_exact_data_give_a_capped_bandwidth(method, slope):
     x = noisy_sine(50)[0]
     choice = select_bandwidth(x, 0.1 + slope * x, method)
@@ -202,7 +204,7 @@ def test_exact_data_give_a_capped_bandwidth(method, slope):
 
 
 @pytest.mark.parametrize("kernel", ["epanechnikov", "gaussian"])
-@pytest.mark.parametrize("method", SELECTORS)
+@pytest.mark.parametrize("method", FOR_ALL_X)
 def test_mostly_tied_x(method, kernel):
     x, y = noisy_sine(100)
     x[:80] = 0.5
@@ -221,7 +223,7 @@ def test_the_global_minimum_of_two():
     assert chosen[1] > 4 * chosen[0]
 
 
-@pytest.mark.parametrize("method", SELECTORS)
+@pytest.mark.parametrize("method", FOR_ALL_X)
 def test_units_and_order_do_not_matter(method):
     x, y = noisy_sine(150)
     moved = select_bandwidth(1e6 * x[::-1] + 1e7, 1e-3 * y[::-1] + 5, method)

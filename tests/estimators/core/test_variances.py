@@ -33,7 +33,8 @@ def test_errors_from_sums_are_the_direct_ones(name, degree, residuals):
         v, kind = rng.integers(degree + 1), RESIDUALS.index(residuals)
         planned = variances.PlannedSandwich(kernel, degree, windows, residuals, (0, 1), len(x))
         estimate, se = np.array(planned(np.array([x, x]), np.array([-y, y]), v))[:, 1]
-        exact = sandwich(Data(x, y, NO_WEIGHTS, 0), windows, windows, kernel.shape, degree, v, kind)
+        data, table = Data(x, y, NO_WEIGHTS, 0).samples(), windows[None]
+        exact = np.array(sandwich(data, table, table, kernel.shape, degree, v, kind))[:, 0]
         assert_allclose(se, exact[1], rtol=1e-7)
         scale = np.fmax(np.abs(exact[0]), np.abs(y).max() * np.maximum(windows[:, 1], 1) ** v)
         assert_allclose(estimate / scale, exact[0] / scale, atol=1e-8)

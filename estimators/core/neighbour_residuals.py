@@ -1,0 +1,102 @@
+"""Residuals from each row's nearest neighbours in x, which need no fit.
+
+Where nothing ties, a row and its three nearest neighbours are a run of four rows.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from estimators.compiled import Floats, Integers, compiled, inlined
+
+NEIGHBOURS = 3
+RUN = NEIGHBOURS + 1
+_USUAL_FACTOR = 1 / math.sqrt(NEIGHBOURS * RUN)
+
+
+@partial(compiled, _nrt=False)
+def whole_sample_residuals(
+    x: Floats, y: Floats, edge: float, out: Floats, runs: Integers, padded: Floats
+) -> bool:
+    """Write `neighbour_residuals` for all rows, and where each row's run starts.
+
+    Returns whether anything ties, so that the runs cannot be used. `padded` is scratch, with room
+    for x and the neighbours past both its ends.
+    """
+    n = len(x)
+    for k in range(NEIGHBOURS):
+        padded[k], padded[n + NEIGHBOURS + k] = -np.inf, np.inf
+    for i in range(n):
+        padded[NEIGHBOURS + i] = x[i]
+    ties = 0 if n >= RUN else 1
+    for i in range(n):
+        # The k-th neighbour on the left is among the three if it beats its rival on the right.
+        on_left = 0
+        for k in range(1, RUN):
+            below = x[i] - padded[i + NEIGHBOURS - k]
+            above = padded[i + 2 * NEIGHBOURS + 1 - k] - x[i]
+            on_left += below < above
+            ties += abs(below - above) <= _distances_tie(x[i], min(below, above), edge)
+        ties += padded[i + RUN] == x[i]
+        runs[i] = i - on_left
+    if ties:
+        neighbour_residuals(x, y, 0, n, edge, out)
+    for i in range(0 if ties else n):
+        out[i] = residual_in_run(y, np.uint64(i), np.uint64(runs[i]))
+    return ties > 0
+
+
+@inlined
+def residual_in_run(y: Floats, i: np.uint64, start: np.uint64) -> float:
+    total = 0.0
+    for k in range(RUN):
+        total += y[start + np.uint64(k)]
+    return (RUN * y[i] - total) * _USUAL_FACTOR
+
+
+@partial(compiled, _nrt=False)
+def neighbour_residuals(
+    x: Floats, y: Floats, start: int, stop: int, edge: float, out: Floats
+) -> tuple[int, int]:
+    """sqrt(J/(J + 1)) (Y_i - the mean of its J nearest neighbours), for i from start to stop.
+
+    J is at least 3, and takes in all neighbours that tie (Abadie and Imbens, 2006). Rows tied in x
+    are written together, so the range that was written, which is returned, may be wider.
+    """
+    while 0 < start < len(x) and x[start - 1] == x[start]:
+        start -= 1
+    first = start
+    while start < stop:
+        left, (right, total) = start - 1, _pass_ties(x, y, start, 1, 0.0)
+        end = right
+        while right - left - 2 < NEIGHBOURS and (left >= 0 or right < len(x)):
+            below = x[start] - x[left] if left >= 0 else np.inf
+            above = x[right] - x[start] if right < len(x) else np.inf
+            tie = _distances_tie(x[start], min(below, above), edge)
+            if below <= above + tie:
+                left, total = _pass_ties(x, y, left, -1, total)
+            if above <= below + tie:
+                right, total = _pass_ties(x, y, right, 1, total)
+        J = right - left - 2
+        factor = 1 / np.sqrt(J * (J + 1.0)) if J != NEIGHBOURS else _USUAL_FACTOR
+        for i in range(start, end):
+            out[i] = ((J + 1) * y[i] - total) * factor
+        start = end
+    return first, start
+
+
+@inlined
+def _distances_tie(x: float, nearer: float, edge: float) -> float:
+    """Two distances from x tie if they differ by at most this, as rounding does on an even grid."""
+    return 2 * edge * (abs(x) + nearer) + 1e-9 * nearer
+
+
+@inlined
+def _pass_ties(x: Floats, y: Floats, i: int, step: int, total: float) -> tuple[int, float]:
+    """Add up the Y of all rows tied with row i, moving by `step`. Returns the row past them."""
+    value = x[i]
+    while 0 <= i < len(x) and x[i] == value:
+        total += y[i]
+        i += step
+    return i, total

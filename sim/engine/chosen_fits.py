@@ -1,0 +1,27 @@
+"""Built-in fits at bandwidths that differ from sample to sample."""
+
+import numpy as np
+
+from analysis.theory.model import Smoother
+from estimators.compiled import Floats
+from estimators.core.plain_sums import plain_fits
+from estimators.core.routes import fit_points, suits_plain_sums
+from estimators.data import Data
+from estimators.intervals import in_units_of_y
+from estimators.kernels import window_table
+
+
+def estimates(data: Data, smoother: Smoother, x: Floats, h: Floats) -> Floats:
+    """The sorted data have a sample in each row, and h has one or one for each x in each row."""
+    kernel, degree, v, sides = smoother.kernel, smoother.degree, smoother.derivative, smoother.sides
+    if suits_plain_sums(data.x.shape[1], len(x), kernel):
+        b = plain_fits(data, window_table(kernel.shape, x, h, sides), kernel, degree)[:, :, v]
+    else:
+        bare = data._replace(level=0.0)
+        b = np.array(
+            [
+                [fit_points(bare.sample(r), x, h[r], kernel, degree, side)[:, v] for side in sides]
+                for r in range(len(h))
+            ]
+        ).reshape(len(h), -1)
+    return in_units_of_y(b, b, h, v, sides, data.level)[0]
