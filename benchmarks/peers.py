@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 
 import numpy as np
 import r2py_kernsmooth as kernsmooth
@@ -10,6 +11,9 @@ from statsmodels.nonparametric.smoothers_lowess import lowess
 with contextlib.redirect_stdout(io.StringIO()):
     import fastlpr
     import nprobust
+    import rdrobust
+
+RNG = np.random.Generator(np.random.SFC64(1))
 
 
 def draw(rng, shape):
@@ -82,3 +86,16 @@ def nprobust_intervals(x, y, points, h):
     """The bias-corrected estimates and their standard errors."""
     found = nprobust.lprobust(y, x, eval=points, h=h, b=h, bwcheck=None, masspoints="off")
     return found.Estimate[["tau.bc", "se.rb"]].to_numpy().T
+
+
+def nprobust_plug_in(x, y, points):
+    """h, b, the bias-corrected estimates and their standard errors. rho=0 keeps the chosen b."""
+    found = nprobust.lprobust(y, x, eval=points, bwselect="mse-dpi", rho=0, masspoints="off")
+    return found.Estimate[["h", "b", "tau.bc", "se.rb"]].to_numpy().T
+
+
+def rdrobust_jump(x, y):
+    """The same for a jump at 0."""
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        found = rdrobust.rdrobust(y, x)
+    return [*found.bws.left, found.coef.Coeff["Robust"], found.se["Std. Err."]["Robust"]]

@@ -19,9 +19,9 @@ def seconds(call, repeat=5):
     return min(timeit.repeat(call, number=number, repeat=repeat)) / number
 
 
-def python(*arguments):
+def python(*arguments, **variables):
     """The seconds and the output of one command, in an empty folder."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         output = subprocess.check_output([sys.executable, *arguments], cwd=folder, env=environment)
@@ -43,17 +43,21 @@ def command(*arguments, repeat=3):
     return min(python("-m", "sim", *arguments)[0] for _ in range(repeat))
 
 
-def per_replication(*studies, count, repeat=3):
+def per_replication(*studies, count, repeat=3, few=None, paths=None):
     """Seconds a replication through `python -m sim`, as the difference between two counts.
 
-    The commands take turns, so that a slow spell of the machine falls on all alike.
+    The commands take turns, so that a slow spell of the machine falls on all alike. `paths` gives
+    each study a PYTHONPATH of its own.
     """
-    few = max(count // 20, 2)
-    commands = [
-        ["-m", "sim", *study, "figures=false", f"replications={r}"]
-        for study in studies
-        for r in (few, few + count)
-    ]
-    python(*commands[0])
-    best = np.min([[python(*line)[0] for line in commands] for _ in range(repeat)], axis=0)
+    few = few or max(count // 20, 2)
+
+    def timed(study, path, replications):
+        line = "-m", "sim", *study, "figures=false", f"replications={replications}"
+        return python(*line, PYTHONPATH=path)[0]
+
+    pairs = list(zip(studies, paths or [str(ROOT)] * len(studies)))
+    commands = [(*pair, r) for pair in pairs for r in (few, few + count)]
+    for pair in pairs:
+        timed(*pair, 2)
+    best = np.min([[timed(*one) for one in commands] for _ in range(repeat)], axis=0)
     return (best[1::2] - best[::2]) / count

@@ -74,7 +74,9 @@ def at(place: dict[str, Any]) -> str:
 
 def opening(place: dict[str, Any], rest: str) -> str:
     """A sentence that starts with its place, if it has one. It may open with a user's name."""
-    return f"At {at(place)}, {rest}" if place else rest
+    if place:
+        return f"At {at(place)}, {rest}"
+    return rest.replace("no", "No", 1) if rest.startswith("no difference in ") else rest
 
 
 def whereabouts(some: pd.DataFrame, rows: pd.DataFrame, factors: Sequence[str]) -> str:

@@ -177,7 +177,7 @@ def test_published_figures_are_summed_up():
     ours = sim.run(estimators="local_linear", x=[0.3, 0.6], replications=400).summary
     figures = (ours.mse + np.array([5, 7]) * ours.mse_mcse).tolist()
     published = {"source": "Them", "values": {"local_linear": {"mse": figures}}}
-    for theirs, count in (400, "1 of 2"), (100, "all 2"), (10**6, "0 of 2"):
+    for theirs, count in (400, "1 of 2"), (100, "both"), (10**6, "0 of 2"):
         results = sim.run(
             estimators="local_linear",
             x=[0.3, 0.6],

@@ -209,7 +209,7 @@ figures:
     for words in (
         f"{mine}.draw (rho = 0)",
         f"{mine}.select (c = 1.2)",
-        "Theory and the refined bias",
+        "A generator gets no theory",
     ):
         assert words in report
     assert "weighted by 1 + x" in report

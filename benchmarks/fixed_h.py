@@ -1,0 +1,105 @@
+"""Studies at fixed h, against NumPy and KernSmooth."""
+
+from functools import partial
+
+import numpy as np
+
+import sim
+from benchmarks import peers
+from benchmarks.peers import RNG
+from benchmarks.printing import agree, row, table, verdict
+from benchmarks.timing import per_replication, seconds
+
+BANDWIDTHS = np.geomspace(0.02, 0.4, 12)
+# (shape, n, replications timed, then must and goal for the compact kernels and for the Gaussian)
+WORKLOADS = [
+    ("point", 1000, 300_000, (3, 8), (2, 8)),
+    ("point", 100_000, 3000, (3, 15), (2, 6)),
+    ("curve", 1000, 40_000, (10, 30), (3, 10)),
+    ("curve", 10_000, 16_000, (6, 15), (3, 10)),
+]
+
+
+def workload_settings(kernel, shape, n):
+    h = BANDWIDTHS / (2.2 if kernel == "gaussian" else 1)
+    points = np.array([0.5]) if shape == "point" else np.linspace(0, 1, 101).round(2)
+    return {"kernel": kernel, "n": n, "h": h, "x": points}
+
+
+def as_arguments(settings):
+    return [
+        "+experiment=density_tilt",
+        *(f"{k}={np.array(v).tolist()}" for k, v in settings.items()),
+    ]
+
+
+def check_workload(settings):
+    """One replication of the study against the peers' fits of that very sample."""
+    kernel, _, h, points = settings.values()
+    x, y = sim.run("density_tilt", **settings, replications=1).sample(0)
+    ours = sim.replay(0, "density_tilt", **settings).estimate.to_numpy().reshape(2, len(h), -1)
+    agree("NumPy", ours, peers.numpy_fits(x[None], y[None], points, h, kernel)[:, 0], 1e-8)
+    if kernel == "gaussian" and len(points) > 1:
+        # KernSmooth bins, so it agrees only as closely as its grid is fine.
+        agree("KernSmooth", ours, peers.kernsmooth_fits(x, y, h, 2001)[..., ::20], 2e-3)
+
+
+def numpy_seconds(kernel, n, h, points):
+    """For one replication, in batches of the best size."""
+    fits = partial(peers.numpy_fits, points=points, bandwidths=h, kernel=kernel)
+    sizes = (256, 1024) if n <= 100 else (4, 8, 16, 32, 64) if n <= 1000 else (1,)
+    with np.errstate(all="ignore"):
+        return min(
+            seconds(lambda shape=(rows, n): fits(*peers.draw(RNG, shape)), 3) / rows
+            for rows in sizes
+        )
+
+
+def precision():
+    """The time to a given Monte Carlo error: the plain ratio, times the cut in variance."""
+    table("Study", "Estimator", "Measure", "Plain ratio", "Cut", "Ratio", "Must / goal", "Met")
+    for n, h, count in (1000, 0.1, 600_000), (50, 0.1, 3_000_000):
+        settings = {"kernel": "uniform", "n": n, "h": np.array([h]), "x": np.array([0.5])}
+        (ours,) = per_replication([*as_arguments(settings), "n_jobs=1"], count=count)
+        plain = numpy_seconds(*settings.values()) / ours
+        for cell in sim.run("density_tilt", **settings, replications=10**6).summary.itertuples():
+            for measure, targets in ("bias", (3000, 20_000)), ("mse", (100, 5000)):
+                errors = (getattr(cell, f"{measure}{kind}_mcse") for kind in ("", "_refined"))
+                cut = np.divide(*errors) ** 2
+                judged = verdict(plain * cut, *targets)
+                shown = judged if n == 1000 else (judged[0], "", "")
+                row(
+                    f"n = {n:,}, h = {h}",
+                    cell.estimator,
+                    measure,
+                    f"{plain:.3g}x",
+                    f"{cut:,.1f}",
+                    *shown,
+                )
+
+
+def workloads():
+    table(
+        "Kernel",
+        "Workload",
+        "smoothsim µs",
+        "NumPy µs",
+        "KernSmooth µs",
+        "Ratio",
+        "Must / goal",
+        "Met",
+    )
+    for kernel in ("uniform", "epanechnikov", "gaussian"):
+        for shape, n, count, compact, gaussian in WORKLOADS:
+            settings = workload_settings(kernel, shape, n)
+            check_workload(settings)
+            numpy = numpy_seconds(kernel, n, settings["h"], settings["x"])
+            binned = seconds(
+                lambda n=n: peers.kernsmooth_fits(*peers.draw(RNG, n), BANDWIDTHS / 2.2)
+            )
+            (ours,) = per_replication([*as_arguments(settings), "n_jobs=1"], count=count)
+            times = (f"{1e6 * t:,.1f}" for t in (ours, numpy, binned))
+            targets = gaussian if kernel == "gaussian" else compact
+            row(
+                kernel, f"{shape}, n = {n:,}", *times, *verdict(min(numpy, binned) / ours, *targets)
+            )
