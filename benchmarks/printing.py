@@ -19,5 +19,5 @@ def verdict(ratio, must, goal):
 
 
 def agree(what, ours, theirs, tolerance):
-    if not (gap := np.max(np.abs(ours - theirs))) <= tolerance:
+    if not (gap := np.max(np.abs(np.subtract(ours, theirs)))) <= tolerance:
         sys.exit(f"{what}: the answers differ by {gap:.3g}, past {tolerance:g}")

@@ -69,7 +69,7 @@ def direct_plug_in(tuning: Tuning) -> float:
     theta22 leaves out 5% of the range at each end.
     """
     kept = np.arange(len(tuning.x) // 100, len(tuning.x) - len(tuning.x) // 100)
-    data = tuning.data._replace(y=tuning.y).rows(kept)
+    data = tuning.centred.rows(kept)
     x, y, w = data.x, data.y, tuning.weights[kept] / tuning.weights[kept].mean()
     n, span = len(x), x[-1] - x[0]
     variance, theta24 = _blocked_quartics(x, y, w)

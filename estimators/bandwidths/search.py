@@ -1,19 +1,25 @@
 """Selectors that search for the h with the least score."""
 
+import math
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from estimators.bandwidths.tuning import Bandwidth, NoBandwidthError, Tuning
-from estimators.compiled import Floats
+from estimators.compiled import Floats, compiled, inlined
+from estimators.kernels import Kernel
 
 Criterion = Callable[[float], float]
 """The score of an h. It is NaN if that h leaves a point without the fit that it needs."""
 
-_GRID_RATIO = 1.15
-_REFINED_MINIMA = 3
-_TOLERANCE = 1e-5
+_FIRST_STEP, _LAST_STEP = 1.75, 1.02
+"""Ratios between neighbouring h."""
+_CAUTION = 4.0
+"""Between two h, a score may bend this many times as sharply as it does around them."""
+_ORIGIN = 0.9
+_TOLERANCE, _MOST_STEPS = 1e-4, 20
 
 
 @dataclass(frozen=True)
@@ -38,58 +44,111 @@ class Search:
         held_out = self.held_out or tuning.trim > 0
         grid = tuning.candidates
         if grid is None:
-            grid = search_grid(*tuning.search_range(held_out, held_out or tuning.degree > 0))
+            grid = search_grid(
+                *tuning.search_range(held_out, held_out or tuning.degree > 0), tuning.kernel
+            )
         score, rounding = self.criterion(tuning), self.from_variance(tuning.rounding)
         return minimise(name, score, grid, tuning.candidates is None, rounding)
 
 
-def search_grid(least: float, most: float) -> Floats:
-    return np.geomspace(least, most, max(int(np.log(most / least) / np.log(_GRID_RATIO)), 8))
+def search_grid(least: float, most: float, kernel: Kernel) -> Floats:
+    """Where a search starts. Just above the least h that gives every fit, a point enters some
+    window with next to no weight and the score changes fast, so there the steps are finer."""
+    origin = 0 if kernel.gaussian else _ORIGIN * least
+    ratio = (most - origin) / (least - origin)
+    steps = max(math.ceil(math.log(ratio, _FIRST_STEP)), 6)
+    inner = [origin + (least - origin) * ratio ** (k / steps) for k in range(1, steps)]
+    return np.array([least, *inner, most])
 
 
 def minimise(name: str, score: Criterion, grid: Floats, refine: bool, rounding: float) -> Bandwidth:
     """The best h on a rising grid, or near it. Scores at or under `rounding` count as perfect, and
     the widest h that has one is taken."""
-    tried = {h: score(h) for h in grid.tolist()}
-    if refine:
-        _close_in(score, tried, rounding)
-    candidates, scores = np.array(sorted(tried.items())).T
-    defined = np.flatnonzero(~np.isnan(scores))
-    if not len(defined):
+    curve = _Curve(score, grid.tolist())
+    if refine and min(curve.scores) > rounding:
+        while trials := _worth_trying(np.array(curve.h), np.array(curve.scores)).tolist():
+            for h in trials:
+                curve.add(h)
+        _close_in(curve)
+    h, scores = curve.h, curve.scores
+    defined = [k for k, value in enumerate(scores) if value < np.inf]
+    if not defined:
         raise NoBandwidthError(
-            f"{name}: no h from {grid[0]:.4g} to {grid[-1]:.4g} gives every point that is scored "
-            "a fit"
+            f"{name}: no h from {h[0]:.4g} to {h[-1]:.4g} gives every point that is scored a fit"
         )
-    perfect = np.flatnonzero(scores <= rounding)
-    best = perfect[-1] if len(perfect) else np.nanargmin(scores)
+    perfect = [k for k in defined if scores[k] <= rounding]
+    best = perfect[-1] if perfect else curve.best()
     on_edge = best in (defined[0], defined[-1])
-    capped = bool(len(perfect)) and on_edge
-    return Bandwidth(float(candidates[best]), name, candidates, scores, on_edge, capped)
+    shown = np.array([value if value < np.inf else np.nan for value in scores])
+    return Bandwidth(h[best], name, np.array(h), shown, on_edge, bool(perfect) and on_edge)
 
 
-def _close_in(score: Criterion, tried: dict[float, float], rounding: float) -> None:
-    """Add to the scores on a grid those that narrow down its lowest local minima."""
-    grid, coarse = list(tried), np.nan_to_num(list(tried.values()), nan=np.inf, posinf=np.inf)
-    padded = np.concatenate([[np.inf], coarse, [np.inf]])
-    minima = np.flatnonzero((coarse <= padded[:-2]) & (coarse < padded[2:]))
+class _Curve:
+    """The scores so far, in rising order of h. One that does not exist is infinite."""
 
-    def value(h: float) -> float:
-        if h not in tried:
-            tried[h] = score(h)
-        return np.inf if np.isnan(tried[h]) else tried[h]
+    def __init__(self, score: Criterion, grid: list[float]) -> None:
+        self.score = score
+        self.h: list[float] = []
+        self.scores: list[float] = []
+        for h in grid:
+            self.add(h)
 
-    def narrow(a: float, b: float, c: float, tolerance: float) -> tuple[float, float, float]:
-        """Golden-section steps on a <= b <= c, where b is the best so far."""
-        while c - a > tolerance * b:
-            trial = b + 0.382 * (c - b if c - b > b - a else a - b)
-            if value(trial) < value(b):
-                a, b, c = (b, trial, c) if trial > b else (a, trial, b)
-            else:
-                a, c = (a, trial) if trial > b else (trial, c)
-        return a, b, c
+    def add(self, h: float) -> None:
+        value, position = self.score(h), bisect(self.h, h)
+        self.h.insert(position, h)
+        self.scores.insert(position, np.inf if math.isnan(value) else value)
 
-    if len(minima) and coarse.min() > rounding:
-        ends = [grid[0], *grid, grid[-1]]
-        lowest = minima[np.argsort(coarse[minima])[:_REFINED_MINIMA]]
-        brackets = [narrow(ends[i], ends[i + 1], ends[i + 2], 0.02) for i in lowest]
-        narrow(*min(brackets, key=lambda bracket: value(bracket[1])), _TOLERANCE)
+    def best(self) -> int:
+        return self.scores.index(min(self.scores))
+
+
+@compiled
+def _worth_trying(h: Floats, scores: Floats) -> Floats:
+    """The middle of each gap in which the score could fall below the least so far."""
+    t, least = np.empty(len(h)), np.inf
+    for k in range(len(h)):
+        t[k], least = math.log(h[k]), min(least, scores[k])
+    trials, count = np.empty(len(h)), 0
+    for k in range(len(h) - 1):
+        if h[k + 1] > _LAST_STEP * h[k] and _floor(t, scores, k) < least:
+            trials[count], count = math.sqrt(h[k]) * math.sqrt(h[k + 1]), count + 1
+    return trials[:count]
+
+
+@inlined
+def _floor(t: Floats, scores: Floats, k: int) -> float:
+    """How low the score may be between t[k] and t[k + 1]: the least of a parabola through both."""
+    low, high = min(scores[k], scores[k + 1]), max(scores[k], scores[k + 1])
+    curvature, seen = 0.0, False
+    for j in range(max(k, 1), min(k + 2, len(t) - 1)):
+        before = (scores[j] - scores[j - 1]) / (t[j] - t[j - 1])
+        after = (scores[j + 1] - scores[j]) / (t[j + 1] - t[j])
+        if np.isfinite(after - before):
+            curvature, seen = max(curvature, abs(after - before) / (t[j + 1] - t[j - 1])), True
+    bend = _CAUTION * curvature * (t[k + 1] - t[k]) ** 2 if seen else np.inf
+    if high == np.inf or not seen:
+        return low - bend
+    return low - (bend - (high - low)) ** 2 / (4 * bend) if bend > high - low else low
+
+
+def _close_in(curve: _Curve) -> None:
+    """On the least score, by the vertex of the parabola through it and its two neighbours.
+
+    Where there is none, at the least h or beside an h that has no score, that gap is narrowed.
+    """
+    for _ in range(_MOST_STEPS):
+        if (k := curve.best()) == 0 and curve.h[1] > (1 + 10 * _TOLERANCE) * curve.h[0]:
+            curve.add(curve.h[0] + (curve.h[1] - curve.h[0]) / 4)
+            continue
+        if not 0 < k < len(curve.h) - 1:
+            return
+        (a, b, c), (before, least, after) = curve.h[k - 1 : k + 2], curve.scores[k - 1 : k + 2]
+        left, right = (b - a) * (after - least), (c - b) * (before - least)
+        if left + right == np.inf:
+            trial = (b + (a if before == np.inf else c)) / 2
+        else:
+            trial = b + ((c - b) * right - (b - a) * left) / (2 * (left + right))
+        if abs(trial - b) > 1e-3 * _TOLERANCE * b:
+            curve.add(trial)
+        if abs(trial - b) < _TOLERANCE * b:
+            return

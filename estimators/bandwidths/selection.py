@@ -46,7 +46,7 @@ def select_bandwidth(
         The fit for which h is wanted.
     candidates : array_like, optional
         The bandwidths to compare. By default the search runs from the least h that gives every
-        scored point a fit up to their range, and refines the best minima.
+        scored point a fit up to their range, and looks closely wherever the least score could lie.
     folds, partition, seed
         For kfold: how many folds; "random" ones, drawn with `seed`, or "slices" of the sorted x.
     weights : array_like, optional

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from estimators.compiled import Booleans, Floats, Integers, compiled
+from estimators.core.own_fits import OwnFits
 from estimators.data import Data
 from estimators.kernels import EDGE, Kernel
 
@@ -85,6 +86,15 @@ class Tuning:
     def y(self) -> Floats:
         """Centred, which changes no residual."""
         return self.data.y - self.data.y.mean()
+
+    @cached_property
+    def centred(self) -> Data:
+        return Data(self.x, self.y, self.data.weights, 0.0)
+
+    @cached_property
+    def errors(self) -> OwnFits:
+        """From h to the errors of the fits at the scored rows."""
+        return OwnFits(self.centred, self.scored, self.kernel, self.degree)
 
     @cached_property
     def weights(self) -> Floats:

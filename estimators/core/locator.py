@@ -20,26 +20,27 @@ class Locator(NamedTuple):
     bins_per_unit: float
 
 
-def locator(edges: Floats, bins_per_edge: int = 4) -> Locator:
-    """More bins take more room, and fewer values then share a bin with an edge."""
-    closed, guide = np.empty(len(edges) + 1), np.zeros(bins_per_edge * len(edges) + 8, np.uint32)
-    closed[:-1], closed[-1] = edges, np.nan
-    return Locator(closed, guide, *_fill_guide(edges, guide))
-
-
 @compiled
-def _fill_guide(edges: Floats, guide: Indices) -> tuple[float, float]:
-    """Edges are binned by the very arithmetic that bins the values, so rounding misplaces none."""
+def locator(edges: Floats, bins_per_edge: int) -> Locator:
+    """More bins take more room, and fewer values then share a bin with an edge.
+
+    Edges are binned by the very arithmetic that bins the values, so rounding misplaces none.
+    """
+    closed, guide = np.empty(len(edges) + 1), np.empty(bins_per_edge * len(edges) + 8, np.uint32)
+    for k in range(len(guide)):
+        guide[k] = 0
     last_bin = len(guide) - 2.0
     # The bins at both ends stay free of edges, for all the values outside.
     bins_per_unit = (last_bin - 4) / (edges[-1] - edges[0])
     origin = edges[0] - 2 / bins_per_unit
+    closed[-1] = np.nan
     for i in range(len(edges)):
+        closed[i] = edges[i]
         guide[_bin(edges[i], origin, bins_per_unit, last_bin) + 1] = i + 1
     below = guide[0]
     for k in range(len(guide)):
         guide[k] = below = max(below, guide[k])
-    return origin, bins_per_unit
+    return Locator(closed, guide, origin, bins_per_unit)
 
 
 @inlined

@@ -5,9 +5,12 @@ outward from the split, leftward and then rightward, so nothing is ever subtract
 van Herk's running maximum). The Gaussian kernel has no edges, and is left to `gaussian_sums`.
 """
 
-from functools import cached_property
+import math
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from estimators.compiled import Floats, Size, compiled, inlined, size
 from estimators.core.gaussian_sums import Rows, gaussian_moments
@@ -21,56 +24,115 @@ _TILE = 64
 """Running sums are recorded for this many rows at a time, and each window looks up its own."""
 
 
+class Distinct(NamedTuple):
+    """A sorted sample with its ties merged. Build one with `distinct_rows`."""
+
+    rows: Rows
+    below: Locator
+    """Counts the distinct x that lie strictly below a bound."""
+
+
+class Scheme(NamedTuple):
+    """How the sums are taken for one kernel and degree."""
+
+    halves: Size
+    """Of the kernel, with a formula each. The Gaussian has none."""
+    moment_count: Size
+    term_count: Size
+    shape: Shape
+    reach: float
+    group_width: float
+    """In h. The higher the powers, the nearer the anchor must be to keep them from cancelling."""
+    penalty: float
+    """An anchor away from the data costs about this much accuracy, and the solver must know."""
+
+
 class SlidingSums:
     """A sample, sorted by x, made ready for fits of one kernel and degree at any h."""
 
     def __init__(self, data: Data, kernel: Kernel, degree: int) -> None:
         self.data, self.kernel, self.degree = data, kernel, degree
-        self._rows = _merge_ties(data.x, data.y, data.weights)
-        terms = len(kernel.shape.series)
-        self._sizes = size(2 * degree + 1), size(terms), size(len(kernel.halves))
-        # In h. The higher the powers, the nearer the anchor must be to keep them from cancelling.
-        highest = 2 * degree + (terms - 1 if kernel.power > 1 else 2)
-        self._group_width = 1.0 if highest <= 4 else 0.5 if highest <= 8 else 0.25
-        if kernel.gaussian:
-            self._group_width = 2.0 if degree < 3 else 0.8
-        # An anchor away from the data costs about this much accuracy, and the solver must know.
-        self._penalty = 2.0 ** (degree + 2 * kernel.gaussian)
+        self.distinct = distinct_rows(data.x, data.y, data.weights)
+        self.scheme = _scheme(kernel, degree)
 
-    def moments(self, at: Floats, h: float, side: int = 0, out: Floats | None = None) -> Floats:
+    def moments(self, at: Floats, h: float, side: int = 0) -> Floats:
         """At sorted points, as `solver` lays them out. A Gaussian window takes no `side`."""
-        kernel, degree, width = self.kernel, self.degree, self._group_width
-        moments = empty_moments(len(at), degree) if out is None else out
-        moments.fill(0)
-        if kernel.gaussian:
-            reach = kernel.reach(degree)
-            gaussian_moments(self._rows, at, h, reach, width, self._sizes[0], moments)
-        else:
-            _slide(self._rows, self._below, at, h, side, kernel.shape, width, *self._sizes, moments)
-        _set_error_scale(moments, self._penalty, self.data.x, at, h)
+        moments = empty_moments(len(at), self.degree)
+        gather(self.distinct, self.scheme, at, h, side, moments)
         return moments
 
-    @cached_property
-    def _below(self) -> Locator:
-        """Counts the distinct x that lie strictly below a bound."""
-        return locator(np.nextafter(self._rows[0], np.inf))
+
+@cache
+def _scheme(kernel: Kernel, degree: int) -> Scheme:
+    terms = len(kernel.shape.series)
+    highest = 2 * degree + (terms - 1 if kernel.power > 1 else 2)
+    width = 1.0 if highest <= 4 else 0.5 if highest <= 8 else 0.25
+    if kernel.gaussian:
+        width = 2.0 if degree < 3 else 0.8
+    sizes = size(0 if kernel.gaussian else len(kernel.halves)), size(2 * degree + 1), size(terms)
+    penalty = 2.0 ** (degree + 2 * kernel.gaussian)
+    return Scheme(*sizes, kernel.shape, kernel.reach(degree), width, penalty)
+
+
+@compiled
+def distinct_rows(x: Floats, y: Floats, weights: Floats) -> Distinct:
+    """Adding one number many times over would round the same way each time."""
+    values, mass, total = np.empty(len(x)), np.zeros(len(x)), np.zeros(len(x))
+    k = np.uint64(0)
+    for i in range(len(x)):
+        k += np.uint64(i > 0 and x[i] != x[i - 1])
+        weight = weights[i] if len(weights) else 1.0
+        values[k] = x[i]
+        mass[k] += weight
+        total[k] += weight * y[i]
+    count = int(k) + 1
+    just_above = np.empty(count)
+    for i in range(count):
+        just_above[i] = math.nextafter(values[i], np.inf)
+    return Distinct((values[:count], mass[:count], total[:count]), locator(just_above, 4))
+
+
+@compiled
+def gather(
+    distinct: Distinct, scheme: Scheme, at: Floats, h: float, side: int, moments: Floats
+) -> None:
+    """Write the moments at sorted points."""
+    _sum(scheme.halves, distinct, scheme, at, h, side, moments)
+    x = distinct.rows[0]
+    for w in range(len(at)):
+        moments[w, -1, MASS] *= scheme.penalty
+        moments[w, -1, EXTENT] = min((max(x[-1], at[-1]) - min(x[0], at[0])) * (1 / h), 1.0)
+
+
+def _sum(halves: Size, *arguments: Any) -> None:
+    """Stands for one of the two ways, so that only that one is compiled."""
+
+
+@overload(_sum)
+def _(halves: Any, *arguments: Any) -> Any:
+    way = _slide if len(halves) else _bells
+
+    def call(halves: Any, *arguments: Any) -> None:
+        way(*arguments)
+
+    return call
+
+
+@compiled
+def _bells(
+    distinct: Distinct, scheme: Scheme, at: Floats, h: float, side: int, moments: Floats
+) -> None:
+    clear(row_of(moments), len(at) * moments.shape[1])
+    width, count = scheme.group_width, scheme.moment_count
+    gaussian_moments(distinct.rows, at, h, scheme.reach, width, count, moments)
 
 
 @compiled
 def _slide(
-    rows: Rows,
-    below: Locator,
-    at: Floats,
-    h: float,
-    side: int,
-    shape: Shape,
-    group_width: float,
-    moment_count: Size,
-    term_count: Size,
-    halves: Size,
-    moments: Floats,
+    distinct: Distinct, scheme: Scheme, at: Floats, h: float, side: int, moments: Floats
 ) -> None:
-    x, mass, total = rows
+    (x, mass, total), below = distinct
+    halves, moment_count, term_count, shape, _, group_width, _ = scheme
     J, Q = len(moment_count), len(term_count)
     M = J + Q - 1
     limits, ends = np.empty((2, len(at))), np.empty((2, len(at)), np.uint32)
@@ -97,7 +159,7 @@ def _slide(
                 clear(powers, M)
                 clear(row_of(tile), M)
                 start = done = count = 0
-                for _ in range(end - begin):
+                for _window in range(end - begin):
                     # Rounding can put the bounds of two all but equal points out of order.
                     count = min(
                         max((ends[rightward, np.uint64(w)] - split) * step, count), farthest
@@ -112,32 +174,12 @@ def _slide(
                                 row_of(tile)[(k - start + 1) * M + m] = powers[m]
                     a = (anchor - at[np.uint64(w)]) * inverse_h
                     _expand(shape, sign, a, series, Q)
-                    own = row_of(tile) + (count - start) * M
-                    add_term(row_of(moments) + w * (J + 1), J, own, series, Q, a, 1.0)
+                    own, target = row_of(tile) + (count - start) * M, row_of(moments) + w * (J + 1)
+                    if not (half or rightward):
+                        clear(target, J + 1)
+                    add_term(target, J, own, series, Q, a, 1.0)
                     w += step
             begin = end
-
-
-@compiled
-def _set_error_scale(moments: Floats, penalty: float, x: Floats, at: Floats, h: float) -> None:
-    for w in range(len(at)):
-        moments[w, -1, MASS] *= penalty
-        moments[w, -1, EXTENT] = min((max(x[-1], at[-1]) - min(x[0], at[0])) * (1 / h), 1.0)
-
-
-@compiled
-def _merge_ties(x: Floats, y: Floats, weights: Floats) -> Rows:
-    """Adding one number many times over would round the same way each time."""
-    distinct, mass, total = np.empty(len(x)), np.zeros(len(x)), np.zeros(len(x))
-    k = np.uint64(0)
-    for i in range(len(x)):
-        k += np.uint64(i > 0 and x[i] != x[i - 1])
-        weight = weights[i] if len(weights) else 1.0
-        distinct[k] = x[i]
-        mass[k] += weight
-        total[k] += weight * y[i]
-    count = int(k) + 1
-    return distinct[:count], mass[:count], total[:count]
 
 
 @inlined

@@ -119,7 +119,7 @@ class PlannedSandwich:
         self.kind, self._sums = RESIDUALS.index(residuals), None
         ends = windows[:, [LOWER, UPPER]]
         bounds = np.unique(np.append(ends[np.isfinite(ends)], windows[0, AT]))
-        self._bounds = locator(bounds)
+        self._bounds = locator(bounds, 4)
         self._bound_of = np.searchsorted(np.append(-np.inf, bounds), ends).astype(np.uint32)
         if self.kind == NN or self.kind <= HC1:
             # The square of the fit's own residual brings in twice as many powers of u.

@@ -133,7 +133,7 @@ class _BatchFits:
         if not self._samples:
             batch, rng = self.batch, self.streams.rng
             self._samples = [
-                Replication(x, y, self.ordered, row, partial(rng, batch.first + row))
+                Replication(x, y, self.ordered, row, partial(rng, batch.first + row), {})
                 for row, (x, y) in enumerate(zip(batch.x, batch.signal + batch.noise))
             ]
         return self._samples[r]

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from analysis.theory.model import Smoother
 from estimators.compiled import Floats
+from estimators.core.direct import direct_fit
 from estimators.core.routes import fit_points
-from estimators.data import levelled
+from estimators.data import Data, levelled
 from sim.data.source import Source
 from sim.data.streams import Sample
 from sim.study.settings import Study
@@ -27,10 +29,8 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
         one_h = not all(rule.fills_windows for rule in estimator.h)
         if len(used) and one_h and not (estimator.function or smoother.derivative or smoother.jump):
             h = np.full(len(x), used[len(used) // 2])
-            b = fit_points(levelled(*sample), x, h, smoother.kernel, smoother.degree, smoother.side)
-            fits.append(
-                pd.DataFrame({"estimator": estimator.name, "h": h, "x": x, "value": b[:, 0]})
-            )
+            value = _fit(levelled(*sample), smoother, x, h)
+            fits.append(pd.DataFrame({"estimator": estimator.name, "h": h, "x": x, "value": value}))
     shown = shown_rows(n)
     no_fits = pd.DataFrame(columns=["estimator", "h", "x", "value"])
     observed = {}
@@ -42,6 +42,15 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
         "example": pd.DataFrame({"n": n, "x": sample.x[shown], "y": sample.y[shown]}),
         "example_fits": pd.concat(fits, ignore_index=True) if fits else no_fits,
     }
+
+
+def _fit(data: Data, smoother: Smoother, x: Floats, h: Floats) -> Floats:
+    """On a small sample the direct fit serves, as the others would take longer to compile."""
+    kernel, degree, side = smoother.kernel, smoother.degree, smoother.side
+    if len(data.x) > 2000:
+        return fit_points(data, x, h, kernel, degree, side)[:, 0]
+    b, _ = direct_fit(data.sorted(), kernel.windows(x, h, side), kernel, degree)
+    return b[:, 0] + data.level
 
 
 def shown_rows(n: int) -> Floats:

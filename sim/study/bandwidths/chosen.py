@@ -1,5 +1,6 @@
 """Rules that take h from each sample."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,19 @@ class Selected(BandwidthRule):
         check_serves(self.text, smoother.degree, smoother.derivative, smoother.estimand)
 
     def choose(self, occasion: Occasion) -> Choice:
+        # Selectors for the same fit share its tuning, and so the fits that they score.
+        key, tunings = (occasion.smoother, occasion.options), occasion.sample.tunings
+        if SELECTORS[self.text].per_point:
+            tuning = self._tuning(occasion)
+        else:
+            tuning = tunings[key] = tunings.get(key) or self._tuning(occasion)
+        found = SELECTORS[self.text].choose(tuning, self.text)
+        return Choice(np.atleast_1d(found.h), found.on_edge, found.capped, b=found.b)
+
+    @staticmethod
+    def _tuning(occasion: Occasion) -> Tuning:
         sample, smoother, options = occasion.sample, occasion.smoother, occasion.options
-        tuning = Tuning(
+        return Tuning(
             sample.sorted(options.residuals),
             smoother.kernel,
             smoother.degree,
@@ -61,14 +73,12 @@ class Selected(BandwidthRule):
             np.array(options.candidates) if options.candidates else None,
             options.folds,
             options.partition,
-            lambda: sample.rng(Purpose.ESTIMATOR),
+            partial(sample.rng, Purpose.ESTIMATOR),
             occasion.x,
             smoother.jump,
             options.residuals,
             options.smoothness,
         )
-        found = SELECTORS[self.text].choose(tuning, self.text)
-        return Choice(np.atleast_1d(found.h), found.on_edge, found.capped, b=found.b)
 
     def sharing(self, smoother: Smoother, options: Options) -> Any:
         return self.text, smoother, *(getattr(options, name) for name in self.options)
@@ -114,7 +124,8 @@ class Oracle(BandwidthRule):
 
     def choose(self, occasion: Occasion) -> Choice:
         candidates = occasion.options.candidates
-        grid = np.array(candidates) if candidates else search_grid(*self._range(occasion))
+        kernel = occasion.smoother.kernel
+        grid = np.array(candidates) if candidates else search_grid(*self._range(occasion), kernel)
         found = minimise(
             self.text,
             lambda h: float(occasion.integrated_error(np.array([h]))[0]),

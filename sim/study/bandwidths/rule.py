@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from analysis.theory.model import Domain, Model, Smoother
+from estimators.bandwidths.tuning import Tuning
 from estimators.compiled import Booleans, Floats
 from estimators.data import Data
 from sim.data.sorting import SortedBatch
@@ -51,6 +52,8 @@ class Replication(NamedTuple):
     ordered: SortedBatch
     row: int
     rng: Callable[[Purpose], np.random.Generator]
+    tunings: dict[Any, Tuning]
+    """What selectors have worked out on it so far."""
 
     def sorted(self, residuals: str = "") -> Data:
         """With its clusters, if the residuals need them."""

@@ -223,6 +223,25 @@ def test_the_global_minimum_of_two():
     assert chosen[1] > 4 * chosen[0]
 
 
+@pytest.mark.parametrize("kernel", ["epanechnikov", "gaussian"])
+@pytest.mark.parametrize("steps", [40, 10**6], ids=["tied", "distinct"])
+def test_the_search_does_as_well_as_a_dense_grid(kernel, steps):
+    """A score that is higher by 1/n of itself costs as much as half a parameter would.
+
+    With ties and a jump, the least score lies in a narrow dip just above the least h.
+    """
+    rng, n, excess = np.random.default_rng(3), 300, []
+    for m in (np.sign, lambda t: np.sin(3 * t), lambda t: np.sin(3 * t) + np.sin(50 * t) / 4):
+        for sd in 0.2, 0.5, 1:
+            x = rng.integers(steps, size=n) / steps
+            y = m(2 * x - 1) + sd * rng.normal(size=n)
+            found = select_bandwidth(x, y, kernel=kernel)
+            grid = np.geomspace(*found.candidates[[0, -1]], 1000)
+            dense = select_bandwidth(x, y, kernel=kernel, candidates=grid)
+            excess.append(n * (np.nanmin(found.scores) / np.nanmin(dense.scores) - 1))
+    assert max(excess) < 0.1
+
+
 @pytest.mark.parametrize("method", FOR_ALL_X)
 def test_units_and_order_do_not_matter(method):
     x, y = noisy_sine(150)

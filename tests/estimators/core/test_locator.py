@@ -20,5 +20,5 @@ def test_locate_is_searchsorted(name):
     beside = [np.nextafter(edges, end) for end in (-np.inf, np.inf)]
     x = np.concatenate([edges, *beside, np.linspace(-3, 3, 1001), [-np.inf, np.inf]])
     found = np.empty(len(x), np.uint32)
-    locate(locator(edges), x, found)
+    locate(locator(edges, 4), x, found)
     assert_array_equal(found, np.searchsorted(edges, x, side="right"))

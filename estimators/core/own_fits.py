@@ -1,0 +1,104 @@
+"""The errors of fits at a sample's own x, which bandwidth criteria judge."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.compiled import Floats, Integers, compiled
+from estimators.core.direct import direct_fits, first_at_least
+from estimators.core.quads import aligned, row_of, scratch_numbers, scratch_row
+from estimators.core.sliding_sums import Distinct, Scheme, SlidingSums, gather
+from estimators.core.solver import T, is_trusted, solve, stray_mass
+from estimators.data import Data
+from estimators.kernels import Kernel, Shape, window_table
+
+
+class Errors(NamedTuple):
+    """Over the scored rows, with their weights. NaN if one of them lacks the fit that it needs."""
+
+    mean_square: float
+    """Of the residuals."""
+    deleted_mean_square: float
+    """Of Y_i less the fit without row i, which is its residual over 1 - its leverage."""
+    trace: float
+    """The sum of the leverages."""
+
+
+class OwnFits:
+    """From h to the `Errors` at the `scored` rows of a sorted sample. No h is fitted twice."""
+
+    def __init__(self, data: Data, scored: Integers, kernel: Kernel, degree: int) -> None:
+        sums, stray = SlidingSums(data, kernel, degree), stray_mass(kernel, len(data.x))
+        rows = data.x, data.y, data.weights, scored, data.x[scored]
+        self._arguments = *rows, sums.distinct, sums.scheme, stray
+        self._known: dict[float, Errors] = {}
+
+    def __call__(self, h: float) -> Errors:
+        if h not in self._known:
+            self._known[h] = Errors(*_errors(*self._arguments, h))
+        return self._known[h]
+
+
+@compiled
+def _errors(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    scored: Integers,
+    at: Floats,
+    distinct: Distinct,
+    scheme: Scheme,
+    stray: float,
+    h: float,
+) -> tuple[float, float, float]:
+    size = (len(scheme.moment_count) + 1) // 2
+    moments = aligned(8 * size * len(at)).reshape(len(at), 2 * size, 4)
+    gather(distinct, scheme, at, h, 0, moments)
+    b, condition = scratch_row(), scratch_numbers()
+    doubtful, count = np.empty(len(at), np.int64), 0
+    total = squares = deleted = trace = 0.0
+    for w in range(len(at)):
+        i = np.uint64(scored[w])
+        weight = weights[i] if len(weights) else 1.0
+        # K(0) is 1 in the moments.
+        leverage = weight * solve(row_of(moments) + w * 2 * size, size, stray, b, condition)
+        total += weight
+        if is_trusted(condition[size - 1], 1 - abs(leverage)):
+            residual = y[i] - b[(size - 1) * size][T]
+            squares += weight * residual**2
+            deleted += weight * (residual / (1 - leverage)) ** 2
+            trace += leverage
+        else:
+            doubtful[np.uint64(count)], count = scored[w], count + 1
+    if count:
+        more = _direct_sums(x, y, weights, doubtful[:count], scheme.shape, size - 1, h)
+        squares, deleted, trace = squares + more[0], deleted + more[1], trace + more[2]
+    return squares / total, deleted / total, trace
+
+
+@compiled
+def _direct_sums(
+    x: Floats, y: Floats, weights: Floats, rows: Integers, shape: Shape, degree: int, h: float
+) -> tuple[float, float, float]:
+    """The same three sums over some rows, by the direct fit. One fit serves all rows at an x."""
+    responses, widths = y.reshape(1, -1), np.full((1, 1), h)
+    at = fitted = leverage_per_weight = np.nan
+    squares = deleted = trace = 0.0
+    for k, i in enumerate(rows):
+        weight = weights[i] if len(weights) else 1.0
+        if x[i] != at:
+            at, (window,) = x[i], window_table(shape, x[i : i + 1], widths, (0,))
+            b, of_first = direct_fits(x, responses, weights, window, rows[:0], shape, degree)
+            first_weight = weights[first_at_least(x, at)] if len(weights) else 1.0
+            fitted, leverage_per_weight = b[0, 0, 0], of_first[0] / first_weight
+        if np.isnan(fitted):
+            return np.nan, np.nan, np.nan
+        residual, leverage = y[i] - fitted, weight * leverage_per_weight
+        error = residual / (1 - leverage)
+        # Where 1 - leverage has cancelled, the row is really left out.
+        if not leverage < 0.75 and not np.isnan(deleted):
+            b, _ = direct_fits(x, responses, weights, window, rows[k : k + 1], shape, degree)
+            error = y[i] - b[0, 0, 0]
+        squares, deleted = squares + weight * residual**2, deleted + weight * error**2
+        trace += leverage
+    return squares, deleted, trace
