@@ -5,6 +5,7 @@ A criterion is NaN at an h that leaves a scored point without its fit.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,41 +13,41 @@ from estimators.bandwidths.search import Criterion
 from estimators.bandwidths.tuning import Tuning
 from estimators.compiled import Integers
 from estimators.core.fold_fits import FoldFits
+from estimators.core.own_fits import Errors
 
 
-def leave_one_out(tuning: Tuning) -> Criterion:
+def of_errors(formula: Callable[[Errors], float]) -> Callable[[Tuning], Criterion]:
+    """A criterion from its formula in the errors of the fits at one h."""
+    return lambda tuning: lambda h: map(formula, tuning.errors(h))
+
+
+@of_errors
+def leave_one_out(errors: Errors) -> float:
     """The mean of (Y_i - the fit at X_i without observation i)^2."""
-    return lambda h: tuning.errors(h).deleted_mean_square
+    return errors.deleted_mean_square
 
 
-def generalised(tuning: Tuning) -> Criterion:
+@of_errors
+def generalised(errors: Errors) -> float:
     """(RSS/n) / (1 - trace/n)^2, of Craven and Wahba (1979)."""
-
-    def score(h: float) -> float:
-        errors = tuning.errors(h)
-        room = 1 - errors.trace / len(tuning.scored)
-        return errors.mean_square / room**2 if room > 1e-9 else np.nan
-
-    return score
+    room = 1 - errors.trace / errors.n
+    return errors.mean_square / room**2 if room > 1e-9 else np.nan
 
 
-def corrected_aic(tuning: Tuning) -> Criterion:
+@of_errors
+def corrected_aic(errors: Errors) -> float:
     """log(RSS/n) + 1 + 2 (trace + 1)/(n - trace - 2), of Hurvich, Simonoff and Tsai (1998)."""
-
-    def score(h: float) -> float:
-        errors = tuning.errors(h)
-        room = len(tuning.scored) - errors.trace - 2
-        if not room > 1e-9:
-            return np.nan
-        return math.log(max(errors.mean_square, 1e-300)) + 1 + 2 * (errors.trace + 1) / room
-
-    return score
+    room = errors.n - errors.trace - 2
+    if not room > 1e-9:
+        return np.nan
+    return math.log(max(errors.mean_square, 1e-300)) + 1 + 2 * (errors.trace + 1) / room
 
 
 def k_fold(tuning: Tuning) -> Criterion:
     """The mean of (Y_i - the fit at X_i without the fold of observation i)^2."""
     fold = assign_folds(len(tuning.x), tuning.folds, tuning.partition, tuning.rng())
-    return FoldFits(tuning.centred, tuning.scored, fold, tuning.kernel, tuning.degree).mean_square
+    fits = FoldFits(tuning.centred, tuning.scored, fold, tuning.kernel, tuning.degree)
+    return lambda h: map(fits.mean_square, h)
 
 
 def assign_folds(n: int, folds: int, partition: str, rng: np.random.Generator) -> Integers:

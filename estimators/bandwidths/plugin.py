@@ -149,11 +149,12 @@ def _polynomial_pilot(x: Floats, y: Floats, w: Floats, degree: int) -> tuple[flo
 def _residual_variance(data: Data, w: Floats, h: float) -> float:
     """RSS / (n - 2 trace(L) + trace(L'L)) for the Gaussian local linear smoother L."""
     x, own = data.x, data.weights
-    moments = SlidingSums(data, _GAUSSIAN, 1).moments(x, h)
+    sums = SlidingSums(data, _GAUSSIAN, 1)
+    moments = sums.moments(x, h)
     b, condition, corner = solve_windows(moments, stray_mass(_GAUSSIAN, len(x)))
     leverage = corner * own if len(own) else corner
     # A Gaussian squared is a Gaussian that is narrower by sqrt(2).
-    sums = SlidingSums(data._replace(weights=own**2), _GAUSSIAN, 1)
+    sums = SlidingSums(data._replace(weights=own**2), _GAUSSIAN, 1) if len(own) else sums
     squared = sums.moments(x, h / math.sqrt(2))[:, :3, S]
     slope = -moments[:, 1, S] / moments[:, 2, S] / math.sqrt(2)
     norm = corner**2 * (squared[:, 0] + 2 * slope * squared[:, 1] + slope**2 * squared[:, 2])

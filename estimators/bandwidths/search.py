@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +11,11 @@ from estimators.bandwidths.tuning import Bandwidth, NoBandwidthError, Tuning
 from estimators.compiled import Floats, compiled, inlined
 from estimators.kernels import Kernel
 
-Criterion = Callable[[float], float]
-"""The score of an h. It is NaN if that h leaves a point without the fit that it needs."""
+Criterion = Callable[[list[float]], Iterable[float]]
+"""The score of each h. It is NaN if that h leaves a point without the fit that it needs."""
 
-_FIRST_STEP, _LAST_STEP = 1.75, 1.02
-"""Ratios between neighbouring h."""
+_FIRST_STEP, _LAST_STEP, _LAST_SMOOTH_STEP = 1.75, 1.02, 1.16
+"""Ratios between neighbouring h. The last is for the Gaussian, whose scores have no kinks."""
 _CAUTION = 4.0
 """Between two h, a score may bend this many times as sharply as it does around them."""
 _ORIGIN = 0.9
@@ -48,7 +48,12 @@ class Search:
                 *tuning.search_range(held_out, held_out or tuning.degree > 0), tuning.kernel
             )
         score, rounding = self.criterion(tuning), self.from_variance(tuning.rounding)
-        return minimise(name, score, grid, tuning.candidates is None, rounding)
+        refine = finest_step(tuning.kernel) if tuning.candidates is None else None
+        return minimise(name, score, grid, refine, rounding)
+
+
+def finest_step(kernel: Kernel) -> float:
+    return _LAST_SMOOTH_STEP if kernel.gaussian else _LAST_STEP
 
 
 def search_grid(least: float, most: float, kernel: Kernel) -> Floats:
@@ -61,14 +66,18 @@ def search_grid(least: float, most: float, kernel: Kernel) -> Floats:
     return np.array([least, *inner, most])
 
 
-def minimise(name: str, score: Criterion, grid: Floats, refine: bool, rounding: float) -> Bandwidth:
-    """The best h on a rising grid, or near it. Scores at or under `rounding` count as perfect, and
-    the widest h that has one is taken."""
-    curve = _Curve(score, grid.tolist())
-    if refine and min(curve.scores) > rounding:
-        while trials := _worth_trying(np.array(curve.h), np.array(curve.scores)).tolist():
-            for h in trials:
-                curve.add(h)
+def minimise(
+    name: str, score: Criterion, grid: Floats, refine: float | None, rounding: float
+) -> Bandwidth:
+    """The best h on a rising grid, or between its points if they are to `refine` down to some step.
+
+    Scores at or under `rounding` count as perfect, and the widest h that has one is taken.
+    """
+    curve = _Curve(score)
+    curve.add(grid.tolist())
+    if refine and rounding < min(curve.scores) < np.inf:
+        while trials := _worth_trying(np.array(curve.h), np.array(curve.scores), refine).tolist():
+            curve.add(trials)
         _close_in(curve)
     h, scores = curve.h, curve.scores
     defined = [k for k, value in enumerate(scores) if value < np.inf]
@@ -86,31 +95,30 @@ def minimise(name: str, score: Criterion, grid: Floats, refine: bool, rounding: 
 class _Curve:
     """The scores so far, in rising order of h. One that does not exist is infinite."""
 
-    def __init__(self, score: Criterion, grid: list[float]) -> None:
+    def __init__(self, score: Criterion) -> None:
         self.score = score
         self.h: list[float] = []
         self.scores: list[float] = []
-        for h in grid:
-            self.add(h)
 
-    def add(self, h: float) -> None:
-        value, position = self.score(h), bisect(self.h, h)
-        self.h.insert(position, h)
-        self.scores.insert(position, np.inf if math.isnan(value) else value)
+    def add(self, trials: list[float]) -> None:
+        for h, value in zip(trials, self.score(trials)):
+            position = bisect(self.h, h)
+            self.h.insert(position, h)
+            self.scores.insert(position, np.inf if math.isnan(value) else value)
 
     def best(self) -> int:
         return self.scores.index(min(self.scores))
 
 
 @compiled
-def _worth_trying(h: Floats, scores: Floats) -> Floats:
+def _worth_trying(h: Floats, scores: Floats, finest: float) -> Floats:
     """The middle of each gap in which the score could fall below the least so far."""
     t, least = np.empty(len(h)), np.inf
     for k in range(len(h)):
         t[k], least = math.log(h[k]), min(least, scores[k])
     trials, count = np.empty(len(h)), 0
     for k in range(len(h) - 1):
-        if h[k + 1] > _LAST_STEP * h[k] and _floor(t, scores, k) < least:
+        if h[k + 1] > finest * h[k] and _floor(t, scores, k) < least:
             trials[count], count = math.sqrt(h[k]) * math.sqrt(h[k + 1]), count + 1
     return trials[:count]
 
@@ -138,7 +146,7 @@ def _close_in(curve: _Curve) -> None:
     """
     for _ in range(_MOST_STEPS):
         if (k := curve.best()) == 0 and curve.h[1] > (1 + 10 * _TOLERANCE) * curve.h[0]:
-            curve.add(curve.h[0] + (curve.h[1] - curve.h[0]) / 4)
+            curve.add([curve.h[0] + (curve.h[1] - curve.h[0]) / 4])
             continue
         if not 0 < k < len(curve.h) - 1:
             return
@@ -149,6 +157,6 @@ def _close_in(curve: _Curve) -> None:
         else:
             trial = b + ((c - b) * right - (b - a) * left) / (2 * (left + right))
         if abs(trial - b) > 1e-3 * _TOLERANCE * b:
-            curve.add(trial)
+            curve.add([trial])
         if abs(trial - b) < _TOLERANCE * b:
             return

@@ -11,9 +11,15 @@ from numba.typed import List
 
 from estimators.compiled import Floats, Integers, compiled
 from estimators.core.direct import direct_fit, dot
-from estimators.core.quads import aligned
 from estimators.core.routes import trusted_fits
-from estimators.core.sliding_sums import Distinct, Scheme, SlidingSums, distinct_rows, gather
+from estimators.core.sliding_sums import (
+    Distinct,
+    Scheme,
+    SlidingSums,
+    distinct_rows,
+    gather,
+    table_for,
+)
 from estimators.core.solver import S, T, empty_moments
 from estimators.data import Data
 from estimators.kernels import Kernel
@@ -72,7 +78,8 @@ def _folds(
         own = row_order[row_starts[k] : row_starts[k + 1]]
         positions = scored_order[scored_starts[k] : scored_starts[k + 1]]
         if len(positions):
-            distinct = distinct_rows(x[own], y[own], weights[own] if len(weights) else weights)
+            own_weights = weights[own] if len(weights) else weights
+            distinct = distinct_rows(x[own], y[own], own_weights, True)
             folds.append((distinct, at[positions], positions))
     return folds
 
@@ -81,10 +88,10 @@ def _folds(
 def _without_folds(
     whole: Distinct, folds: Folds, scheme: Scheme, at: Floats, h: float, moments: Floats
 ) -> None:
-    gather(whole, scheme, at, h, 0, moments)
-    parts = aligned(moments.size).reshape(moments.shape)
+    table, parts = table_for(whole, scheme), empty_moments(len(at), len(scheme.moment_count) // 2)
+    gather(whole, scheme, at, h, 0, moments, table)
     for distinct, points, positions in folds:
-        gather(distinct, scheme, points, h, 0, parts)
+        gather(distinct, scheme, points, h, 0, parts, table)
         for w, position in enumerate(positions):
             for j in range(len(scheme.moment_count)):
                 moments[position, j, S] -= parts[w, j, S]

@@ -6,9 +6,15 @@ import numpy as np
 
 from estimators.compiled import Floats, Integers, compiled
 from estimators.core.direct import direct_fits, first_at_least
-from estimators.core.quads import aligned, row_of, scratch_numbers, scratch_row
-from estimators.core.sliding_sums import Distinct, Scheme, SlidingSums, gather
-from estimators.core.solver import T, is_trusted, solve, stray_mass
+from estimators.core.quads import row_of, scratch_numbers, scratch_row
+from estimators.core.sliding_sums import (
+    Distinct,
+    Scheme,
+    SlidingSums,
+    gather,
+    table_for,
+)
+from estimators.core.solver import T, empty_moments, is_trusted, solve, stray_mass
 from estimators.data import Data
 from estimators.kernels import Kernel, Shape, window_table
 
@@ -22,10 +28,11 @@ class Errors(NamedTuple):
     """Of Y_i less the fit without row i, which is its residual over 1 - its leverage."""
     trace: float
     """The sum of the leverages."""
+    n: float
 
 
 class OwnFits:
-    """From h to the `Errors` at the `scored` rows of a sorted sample. No h is fitted twice."""
+    """From each h to the `Errors` at the `scored` rows of a sorted sample. No h is fitted twice."""
 
     def __init__(self, data: Data, scored: Integers, kernel: Kernel, degree: int) -> None:
         sums, stray = SlidingSums(data, kernel, degree), stray_mass(kernel, len(data.x))
@@ -33,14 +40,15 @@ class OwnFits:
         self._arguments = *rows, sums.distinct, sums.scheme, stray
         self._known: dict[float, Errors] = {}
 
-    def __call__(self, h: float) -> Errors:
-        if h not in self._known:
-            self._known[h] = Errors(*_errors(*self._arguments, h))
-        return self._known[h]
+    def __call__(self, h: list[float]) -> list[Errors]:
+        if new := [one for one in h if one not in self._known]:
+            found = _errors_at_each(*self._arguments, np.array(new))
+            self._known.update(zip(new, map(Errors._make, found.tolist())))
+        return [self._known[one] for one in h]
 
 
 @compiled
-def _errors(
+def _errors_at_each(
     x: Floats,
     y: Floats,
     weights: Floats,
@@ -49,31 +57,35 @@ def _errors(
     distinct: Distinct,
     scheme: Scheme,
     stray: float,
-    h: float,
-) -> tuple[float, float, float]:
+    bandwidths: Floats,
+) -> Floats:
+    """A row of `Errors` for each h."""
     size = (len(scheme.moment_count) + 1) // 2
-    moments = aligned(8 * size * len(at)).reshape(len(at), 2 * size, 4)
-    gather(distinct, scheme, at, h, 0, moments)
+    moments, table = empty_moments(len(at), size - 1), table_for(distinct, scheme)
     b, condition = scratch_row(), scratch_numbers()
-    doubtful, count = np.empty(len(at), np.int64), 0
-    total = squares = deleted = trace = 0.0
-    for w in range(len(at)):
-        i = np.uint64(scored[w])
-        weight = weights[i] if len(weights) else 1.0
-        # K(0) is 1 in the moments.
-        leverage = weight * solve(row_of(moments) + w * 2 * size, size, stray, b, condition)
-        total += weight
-        if is_trusted(condition[size - 1], 1 - abs(leverage)):
-            residual = y[i] - b[(size - 1) * size][T]
-            squares += weight * residual**2
-            deleted += weight * (residual / (1 - leverage)) ** 2
-            trace += leverage
-        else:
-            doubtful[np.uint64(count)], count = scored[w], count + 1
-    if count:
-        more = _direct_sums(x, y, weights, doubtful[:count], scheme.shape, size - 1, h)
-        squares, deleted, trace = squares + more[0], deleted + more[1], trace + more[2]
-    return squares / total, deleted / total, trace
+    found, doubtful = np.empty((len(bandwidths), 4)), np.empty(len(at), np.int64)
+    for k, h in enumerate(bandwidths):
+        gather(distinct, scheme, at, h, 0, moments, table)
+        total, squares, deleted, trace, count = 0.0, 0.0, 0.0, 0.0, 0
+        for w in range(len(at)):
+            i = np.uint64(scored[w])
+            weight = weights[i] if len(weights) else 1.0
+            # K(0) is 1 in the moments.
+            leverage = weight * solve(row_of(moments) + w * 2 * size, size, stray, b, condition)
+            total += weight
+            if is_trusted(condition[size - 1], 1 - abs(leverage)):
+                residual = y[i] - b[(size - 1) * size][T]
+                squares += weight * residual**2
+                deleted += weight * (residual / (1 - leverage)) ** 2
+                trace += leverage
+            else:
+                doubtful[np.uint64(count)], count = scored[w], count + 1
+        if count:
+            more = _direct_sums(x, y, weights, doubtful[:count], scheme.shape, size - 1, h)
+            squares, deleted, trace = squares + more[0], deleted + more[1], trace + more[2]
+        found[k, 0], found[k, 1] = squares / total, deleted / total
+        found[k, 2], found[k, 3] = trace, len(at)
+    return found
 
 
 @compiled

@@ -17,7 +17,7 @@ from estimators.core.quads import (
     Quad,
     Row,
     add_to_pair,
-    empty_quads,
+    aligned,
     quad,
     row_of,
     scratch_numbers,
@@ -40,8 +40,9 @@ def is_trusted(condition: Any, room: Any = 1.0) -> Any:
     return condition < _MOST_CONDITION * room
 
 
+@register_jitable
 def empty_moments(windows: int, degree: int) -> Floats:
-    return empty_quads(windows, 2 * degree + 2)
+    return aligned(windows * (2 * degree + 2) * 4).reshape(windows, 2 * degree + 2, 4)
 
 
 def stray_mass(kernel: Kernel, total: float) -> float:

@@ -245,9 +245,7 @@ class _BatchFits:
                     self._complaints[r] = self._excuse(curve, function, error, always=True)
         else:
             data, smoother = self.ordered.data().samples(slice(r, r + 1)), curve.estimator.smoother
-            values = np.concatenate(
-                [chosen_fits.estimates(data, smoother, curve.x, one) for one in h[:, None, None]]
-            )
+            values = chosen_fits.at_each_h(data, smoother, curve.x, h)
         squares = (values - curve.truth) ** 2
         squares[np.isinf(squares)] = np.nan
         return np.sum(squares * curve.weights, axis=1) if len(curve.x) > 1 else squares[:, 0]

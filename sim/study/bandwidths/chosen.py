@@ -13,7 +13,7 @@ from estimators.bandwidths.neighbours import (
     neighbour_bandwidths,
     neighbour_count,
 )
-from estimators.bandwidths.search import minimise, search_grid
+from estimators.bandwidths.search import finest_step, minimise, search_grid
 from estimators.bandwidths.selectors import SELECTORS, check_serves
 from estimators.bandwidths.tuning import (
     Bandwidth,
@@ -128,9 +128,9 @@ class Oracle(BandwidthRule):
         grid = np.array(candidates) if candidates else search_grid(*self._range(occasion), kernel)
         found = minimise(
             self.text,
-            lambda h: float(occasion.integrated_error(np.array([h]))[0]),
+            lambda h: occasion.integrated_error(np.array(h)).tolist(),
             grid,
-            not candidates,
+            None if candidates else finest_step(kernel),
             0.0,
         )
         return Choice(np.array([found.h]), found.on_edge, found.capped)
