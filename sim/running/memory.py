@@ -4,7 +4,7 @@ import psutil
 
 from analysis.errors import StudyError
 from sim.data.streams import chunk_length
-from sim.study.cells import Cells
+from sim.study.cells import Cells, Curve
 from sim.study.measures import kept_values
 from sim.study.settings import Study
 
@@ -23,8 +23,17 @@ def available_bytes() -> int:
 def sample_bytes(cells: Cells) -> int:
     """What a worker needs for one sample, to sort it for intervals, and to choose h on it."""
     detailed = any(curve.detailed for curve in cells.curves)
-    selects = any(curve.rule.chosen and curve.rule.suits_fit for curve in cells.curves)
-    return cells.n * (64 + 48 * detailed + 200 * selects)
+    return cells.n * (64 + 48 * detailed + max(map(_to_select, cells.curves)))
+
+
+def _to_select(curve: Curve) -> int:
+    """Bytes for each point. A search holds each one's moments, a fold's, and its power sums."""
+    if not (curve.rule.chosen and curve.rule.suits_fit):
+        return 0
+    if "candidates" not in curve.rule.options or curve.rule.needs_truth:
+        return 200
+    p, kernel = curve.estimator.smoother.degree, curve.estimator.smoother.kernel
+    return 100 + 128 * (p + 1) + 16 * (2 * p + len(kernel.shape.series) + 1)
 
 
 def tally_bytes(cells: Cells) -> int:

@@ -52,13 +52,12 @@ class Selected(BandwidthRule):
         check_serves(self.text, smoother.degree, smoother.derivative, smoother.estimand)
 
     def choose(self, occasion: Occasion) -> Choice:
-        # Selectors for the same fit share its tuning, and so the fits that they score.
-        key, tunings = (occasion.smoother, occasion.options), occasion.sample.tunings
-        if SELECTORS[self.text].per_point:
-            tuning = self._tuning(occasion)
-        else:
-            tuning = tunings[key] = tunings.get(key) or self._tuning(occasion)
-        found = SELECTORS[self.text].choose(tuning, self.text)
+        selector, latest = SELECTORS[self.text], occasion.sample.latest_tuning
+        key = occasion.smoother, occasion.options, selector.per_point and occasion.x.tobytes()
+        if key not in latest:
+            latest.clear()
+            latest[key] = self._tuning(occasion)
+        found = selector.choose(latest[key], self.text)
         return Choice(np.atleast_1d(found.h), found.on_edge, found.capped, b=found.b)
 
     @staticmethod

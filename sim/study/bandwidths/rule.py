@@ -52,8 +52,8 @@ class Replication(NamedTuple):
     ordered: SortedBatch
     row: int
     rng: Callable[[Purpose], np.random.Generator]
-    tunings: dict[Any, Tuning]
-    """What selectors have worked out on it so far."""
+    latest_tuning: dict[Any, Tuning]
+    """By its settings. Selectors that follow one another share it, and so the fits they score."""
 
     def sorted(self, residuals: str = "") -> Data:
         """With its clusters, if the residuals need them."""

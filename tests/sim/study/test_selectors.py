@@ -54,3 +54,18 @@ def test_estimators_with_other_folds_make_their_own_choices():
         for k in (5, 20)
     ]
     assert_allclose(results.summary.h, expected)
+
+
+def test_selectors_that_share_their_work_each_choose_as_the_library_does():
+    methods = ["cv", "gcv", "aicc", "plugin"]
+    estimators = [
+        {"name": "line", "degree": 1, "h": methods},
+        {"name": "untrimmed", "degree": 1, "h": methods[:3], "trim": 0},
+        {"name": "constant", "degree": 0, "h": methods[:3], "trim": 0},
+    ]
+    results = sim.run(design="normal", regression="sine", estimators=estimators, replications=1)
+    x, y = results.sample(0)
+    for cell in results.summary.itertuples():
+        options = {} if cell.estimator == "line" else {"trim": 0}
+        h = select_bandwidth(x, y, cell.h_rule, int(cell.estimator != "constant"), **options).h
+        assert cell.h == pytest.approx(h, rel=1e-6)
