@@ -4,21 +4,19 @@ import math
 from bisect import bisect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from estimators.bandwidths.tuning import Bandwidth, NoBandwidthError, Tuning
 from estimators.compiled import Floats, compiled, inlined
-from estimators.kernels import Kernel
 
 Criterion = Callable[[list[float]], Iterable[float]]
 """The score of each h. It is NaN if that h leaves a point without the fit that it needs."""
 
-_FIRST_STEP, _LAST_STEP, _LAST_SMOOTH_STEP = 1.75, 1.02, 1.16
-"""Ratios between neighbouring h. The last is for the Gaussian, whose scores have no kinks."""
+_FIRST_STEP = 1.75
 _CAUTION = 4.0
 """Between two h, a score may bend this many times as sharply as it does around them."""
-_ORIGIN = 0.9
 _TOLERANCE, _MOST_STEPS = 1e-4, 20
 
 
@@ -42,41 +40,48 @@ class Search:
         # A point that is interpolated has no residual, and so is as good as skipped. With no trim
         # that must be allowed, or the most isolated points would set the range.
         held_out = self.held_out or tuning.trim > 0
-        grid = tuning.candidates
-        if grid is None:
-            grid = search_grid(
-                *tuning.search_range(held_out, held_out or tuning.degree > 0), tuning.kernel
-            )
-        score, rounding = self.criterion(tuning), self.from_variance(tuning.rounding)
-        refine = finest_step(tuning.kernel) if tuning.candidates is None else None
-        return minimise(name, score, grid, refine, rounding)
+        among: Floats | Span | None = tuning.candidates
+        if among is None:
+            ends = tuning.search_range(held_out, held_out or tuning.degree > 0)
+            among = Span(*ends, tuning.kernel.gaussian)
+        return minimise(name, self.criterion(tuning), among, self.from_variance(tuning.rounding))
 
 
-def finest_step(kernel: Kernel) -> float:
-    return _LAST_SMOOTH_STEP if kernel.gaussian else _LAST_STEP
+class Span(NamedTuple):
+    """The h among which to search."""
+
+    least: float
+    most: float
+    smooth: bool
+    """Whether the kernel has no edge, so that scores have no kinks."""
+
+    @property
+    def origin(self) -> float:
+        """Steps are ratios of h less this. Just above the least h, a point enters some window with
+        next to no weight and the score changes fast, so there they must be finer."""
+        return 0.0 if self.smooth else 0.9 * self.least
+
+    @property
+    def finest_step(self) -> float:
+        return 1.16 if self.smooth else 1.02
+
+    def grid(self) -> list[float]:
+        first, last = self.least - self.origin, self.most - self.origin
+        steps = max(math.ceil(math.log(last / first, _FIRST_STEP)), 6)
+        inner = [self.origin + first * (last / first) ** (k / steps) for k in range(1, steps)]
+        return [self.least, *inner, self.most]
 
 
-def search_grid(least: float, most: float, kernel: Kernel) -> Floats:
-    """Where a search starts. Just above the least h that gives every fit, a point enters some
-    window with next to no weight and the score changes fast, so there the steps are finer."""
-    origin = 0 if kernel.gaussian else _ORIGIN * least
-    ratio = (most - origin) / (least - origin)
-    steps = max(math.ceil(math.log(ratio, _FIRST_STEP)), 6)
-    inner = [origin + (least - origin) * ratio ** (k / steps) for k in range(1, steps)]
-    return np.array([least, *inner, most])
-
-
-def minimise(
-    name: str, score: Criterion, grid: Floats, refine: float | None, rounding: float
-) -> Bandwidth:
-    """The best h on a rising grid, or between its points if they are to `refine` down to some step.
+def minimise(name: str, score: Criterion, among: Floats | Span, rounding: float) -> Bandwidth:
+    """The best h among some candidates, or within a span.
 
     Scores at or under `rounding` count as perfect, and the widest h that has one is taken.
     """
     curve = _Curve(score)
-    curve.add(grid.tolist())
-    if refine and rounding < min(curve.scores) < np.inf:
-        while trials := _worth_trying(np.array(curve.h), np.array(curve.scores), refine).tolist():
+    curve.add(among.grid() if isinstance(among, Span) else among.tolist())
+    if isinstance(among, Span) and rounding < min(curve.scores) < np.inf:
+        steps = among.origin, among.finest_step
+        while trials := _worth_trying(np.array(curve.h), np.array(curve.scores), *steps).tolist():
             curve.add(trials)
         _close_in(curve)
     h, scores = curve.h, curve.scores
@@ -111,15 +116,15 @@ class _Curve:
 
 
 @compiled
-def _worth_trying(h: Floats, scores: Floats, finest: float) -> Floats:
+def _worth_trying(h: Floats, scores: Floats, origin: float, finest: float) -> Floats:
     """The middle of each gap in which the score could fall below the least so far."""
     t, least = np.empty(len(h)), np.inf
     for k in range(len(h)):
-        t[k], least = math.log(h[k]), min(least, scores[k])
+        t[k], least = math.log(h[k] - origin), min(least, scores[k])
     trials, count = np.empty(len(h)), 0
     for k in range(len(h) - 1):
-        if h[k + 1] > finest * h[k] and _floor(t, scores, k) < least:
-            trials[count], count = math.sqrt(h[k]) * math.sqrt(h[k + 1]), count + 1
+        if t[k + 1] - t[k] > math.log(finest) and _floor(t, scores, k) < least:
+            trials[count], count = origin + math.exp((t[k] + t[k + 1]) / 2), count + 1
     return trials[:count]
 
 

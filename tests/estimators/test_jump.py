@@ -33,6 +33,14 @@ def test_jumps_and_their_bandwidths_are_rdrobusts(reference, engel):
         assert_as_published(local_jump(*engel, h=row.h, **how), row, row.b)
 
 
+def test_on_few_distinct_x_the_pilots_reach_ten_of_them():
+    """The expected values are those of rdrobust 2.1.1."""
+    x = np.repeat(np.arange(-12, 12) / 8, 15)
+    y = np.sin(3 * x) + (x >= 0) + 0.3 * np.sin(1000 * np.arange(360.0) ** 1.5 % 7)
+    choice = select_bandwidth(x, y, "mserd", at=0, kernel="triangular")
+    assert_allclose([choice.h, choice.b], [0.3084252653, 0.7266597444], rtol=1e-7)
+
+
 def test_pointwise_bandwidths_are_nprobusts(reference, engel):
     keys = ["kernel", "degree", "derivative", "residuals"]
     for values, rows in reference("engel_pilot").groupby(keys):

@@ -13,7 +13,7 @@ from estimators.bandwidths.neighbours import (
     neighbour_bandwidths,
     neighbour_count,
 )
-from estimators.bandwidths.search import finest_step, minimise, search_grid
+from estimators.bandwidths.search import Span, minimise
 from estimators.bandwidths.selectors import SELECTORS, check_serves
 from estimators.bandwidths.tuning import (
     Bandwidth,
@@ -123,14 +123,10 @@ class Oracle(BandwidthRule):
 
     def choose(self, occasion: Occasion) -> Choice:
         candidates = occasion.options.candidates
-        kernel = occasion.smoother.kernel
-        grid = np.array(candidates) if candidates else search_grid(*self._range(occasion), kernel)
+        smooth = occasion.smoother.kernel.gaussian
+        among = np.array(candidates) if candidates else Span(*self._range(occasion), smooth)
         found = minimise(
-            self.text,
-            lambda h: occasion.integrated_error(np.array(h)).tolist(),
-            grid,
-            None if candidates else finest_step(kernel),
-            0.0,
+            self.text, lambda h: occasion.integrated_error(np.array(h)).tolist(), among, 0.0
         )
         return Choice(np.array([found.h]), found.on_edge, found.capped)
 

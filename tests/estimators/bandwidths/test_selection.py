@@ -169,13 +169,17 @@ def test_a_plug_in_fits_every_scored_point(method, m):
 
 
 @pytest.mark.parametrize("method", ["cv", "gcv"])
-def test_weights_enter_the_fits_and_the_score(method):
+@pytest.mark.parametrize("stragglers", [[], [3, 3, 3.0001, 3.0001]], ids=["sums", "direct"])
+def test_weights_enter_the_fits_and_the_score(method, stragglers):
+    """Two close values, far from the rest, are more than sums can fit."""
     x, y = noisy_sine(30)
+    x[: len(stragglers)] = stragglers
     w = np.random.default_rng(1).uniform(0.1, 5, 30)
     hat = np.array([local_polynomial(x, e, x, 0.3, weights=w).value for e in np.eye(30)]).T
     room = 1 - (np.diag(hat) if method == "cv" else np.trace(hat) / 30)
     expected = np.average(((y - hat @ y) / room) ** 2, weights=w)
-    assert_allclose(select_bandwidth(x, y, method, candidates=0.3, weights=w).scores, expected)
+    found = select_bandwidth(x, y, method, candidates=0.3, weights=w, trim=0)
+    assert_allclose(found.scores, expected)
 
 
 @pytest.mark.parametrize("method", FOR_ALL_X)
@@ -240,6 +244,17 @@ def test_the_search_does_as_well_as_a_dense_grid(kernel, steps):
             dense = select_bandwidth(x, y, kernel=kernel, candidates=grid)
             excess.append(n * (np.nanmin(found.scores) / np.nanmin(dense.scores) - 1))
     assert max(excess) < 0.1
+
+
+def test_the_search_finds_dips_just_above_the_least_h():
+    """Small samples from a skewed design have them often."""
+    rng, n = np.random.default_rng(0), 60
+    for _ in range(300):
+        x = rng.exponential(0.3, n)
+        y = np.sin(2.2 / (x + 0.15)) + 0.3 * rng.normal(size=n)
+        found = select_bandwidth(x, y)
+        dense = select_bandwidth(x, y, candidates=np.geomspace(*found.candidates[[0, -1]], 200))
+        assert np.nanmin(found.scores) < np.nanmin(dense.scores) * (1 + 1 / n)
 
 
 @pytest.mark.parametrize("method", FOR_ALL_X)

@@ -71,6 +71,18 @@ def test_the_simulation_bears_out_a_jumps_theory(model):
             assert not (z.abs() > 4).any(), (column, z.tolist())
 
 
+def test_a_jumps_finite_sample_theory_is_that_of_its_two_sides():
+    sides = [
+        {"name": side, "degree": 1, "estimand": "value", "side": side} for side in ("left", "right")
+    ]
+    left, right, jump = sim.run(
+        **MODEL, estimators=[*sides, "local_linear"], n=400, h=0.3, replications=2
+    ).summary.itertuples()
+    assert abs(left.bias_finite - left.bias_population) > 1e-6
+    assert jump.bias_finite == pytest.approx(right.bias_finite - left.bias_finite, rel=1e-8)
+    assert jump.variance_finite == pytest.approx(right.variance_finite + left.variance_finite)
+
+
 def test_the_step_in_n_of_a_jump():
     (row,) = sim.run(
         **MODEL, estimators="local_linear", n=1500, h=0.3, replications=30_000

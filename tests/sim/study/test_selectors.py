@@ -69,3 +69,12 @@ def test_selectors_that_share_their_work_each_choose_as_the_library_does():
         options = {} if cell.estimator == "line" else {"trim": 0}
         h = select_bandwidth(x, y, cell.h_rule, int(cell.estimator != "constant"), **options).h
         assert cell.h == pytest.approx(h, rel=1e-6)
+
+
+def test_a_users_estimator_gets_the_chosen_h_times_its_scale():
+    def echo(x, y, at, h):
+        return np.full(len(at), h)
+
+    settings = {"_target_": echo, "h": lambda x, y: 0.2, "h_scale": 3}
+    (cell,) = sim.run(estimators=[settings], replications=3).summary.itertuples()
+    assert (cell.h, cell.truth + cell.bias) == pytest.approx((0.6, 0.6))
