@@ -58,24 +58,23 @@ def numpy_seconds(kernel, n, h, points):
 def precision():
     """The time to a given Monte Carlo error: the plain ratio, times the cut in variance."""
     table("Study", "Estimator", "Measure", "Plain ratio", "Cut", "Ratio", "Must / goal", "Met")
-    for n, h, count in (1000, 0.1, 600_000), (50, 0.1, 3_000_000):
-        settings = {"kernel": "uniform", "n": n, "h": np.array([h]), "x": np.array([0.5])}
-        (ours,) = per_replication([*as_arguments(settings), "n_jobs=1"], count=count)
+    shipped = np.unique(sim.run("density_tilt", replications=2).summary.h)
+    for name, n, bandwidths, h, has_targets in (
+        ("n = 1,000, h = 0.1, among the experiment's nine h", 1000, shipped, 0.1, True),
+        ("n = 1,000, h = 0.1 alone", 1000, np.array([0.1]), 0.1, True),
+        ("n = 100, h = 0.4 alone", 100, np.array([0.4]), 0.4, False),
+    ):
+        settings = {"kernel": "uniform", "n": n, "h": bandwidths, "x": np.array([0.5])}
+        (ours,) = per_replication([*as_arguments(settings), "n_jobs=1"], count=500_000)
         plain = numpy_seconds(*settings.values()) / ours
-        for cell in sim.run("density_tilt", **settings, replications=10**6).summary.itertuples():
+        summary = sim.run("density_tilt", n=n, h=h, replications=10**6).summary
+        for cell in summary.itertuples():
             for measure, targets in ("bias", (3000, 20_000)), ("mse", (100, 5000)):
                 errors = (getattr(cell, f"{measure}{kind}_mcse") for kind in ("", "_refined"))
                 cut = np.divide(*errors) ** 2
-                judged = verdict(plain * cut, *targets)
-                shown = judged if n == 1000 else (judged[0], "", "")
-                row(
-                    f"n = {n:,}, h = {h}",
-                    cell.estimator,
-                    measure,
-                    f"{plain:.3g}x",
-                    f"{cut:,.1f}",
-                    *shown,
-                )
+                ratio, *judged = verdict(plain * cut, *targets)
+                shown = f"{plain:.3g}x", f"{cut:,.1f}", ratio, *(judged if has_targets else "  ")
+                row(name, cell.estimator, measure, *shown)
 
 
 def workloads():

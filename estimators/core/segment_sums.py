@@ -4,7 +4,10 @@ In the compiled functions M is the number of power sums, J the number of moments
 of the kernel's coefficients, with M = J + Q - 1.
 """
 
+from functools import partial
+
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from estimators.compiled import Floats, Indices, Size, compiled, inlined, size
 from estimators.core.locator import BLOCK, locate
@@ -59,9 +62,9 @@ def _gather_rows(
     term_count: Size,
 ) -> None:
     J, Q, windows = len(moment_count), len(term_count), moments.shape[1]
-    found = np.empty(BLOCK, np.uint32)
+    found, near = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK))
     for r in range(len(x)):
-        sum_sample(plan, x[r], a[r], b[r], found, row_of(segments), row_of(table), J + Q - 1)
+        sum_sample(plan, x[r], a[r], b[r], found, near, row_of(segments), row_of(table), J + Q - 1)
         for w in range(windows):
             own = row_of(moments) + (r * windows + w) * (J + 1)
             window_moments(plan, row_of(table), w, J, Q, own)
@@ -74,17 +77,46 @@ def sum_sample(
     a: Floats,
     b: Floats,
     found: Indices,
+    near: Floats,
     segments: Row,
     table: Row,
     M: int,
 ) -> None:
-    """Fill the table with one sample's sums of ones and of two responses."""
+    """Fill the table with one sample's sums of ones and of two responses.
+
+    `found` and `near` are scratch for a block. If few points seem to lie within any window, the
+    rest are dropped first, which changes no sum.
+    """
+    lower, upper, seen, reached = plan.locator.edges[0], plan.locator.edges[-2], min(len(x), 32), 0
+    for i in range(seen):
+        reached += (lower <= x[i]) & (x[i] < upper)
     for start in range(0, len(x), BLOCK):
         xs, firsts, seconds = x[start : start + BLOCK], a[start:], b[start:]
+        if 2 * reached < seen:
+            count = _copy_within(lower, upper, xs, firsts, seconds, near)
+            xs, firsts, seconds = near[0][:count], near[1], near[2]
         locate(plan.locator, xs, found)
         for i in range(len(xs)):
             scatter(plan, segments, M, found[i], xs[i], quad(1.0, firsts[i], seconds[i], 0.0))
     fill_table(plan, segments, table, M)
+
+
+@partial(compiled, _nrt=False)
+def _copy_within(lower: float, upper: float, x: Floats, a: Floats, b: Floats, out: Floats) -> int:
+    """Copy x, a and b where x is within the bounds. Returns how many that is.
+
+    Rows are first marked in the bits of a word, which takes vector instructions and no branch.
+    """
+    count, one = np.uint64(0), np.uint64(1)
+    for start in range(0, len(x), 64):
+        xs, marks = x[start : start + 64], np.uint64(0)
+        for i in range(len(xs)):
+            marks |= np.uint64((lower <= xs[i]) & (xs[i] < upper)) << np.uint64(i)
+        while marks:
+            row = np.uint64(start) + trailing_zeros(marks)
+            out[0, count], out[1, count], out[2, count] = x[row], a[row], b[row]
+            count, marks = count + one, marks & (marks - one)
+    return int(np.int64(count))
 
 
 def workspace(plan: SegmentPlan, degree: int) -> tuple[Floats, Floats]:

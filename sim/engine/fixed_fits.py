@@ -150,10 +150,10 @@ def _fit(
     size, Q = len(coefficient_count), len(term_count)
     J = 2 * size - 1
     moments, b, condition = scratch_row(), scratch_row(), scratch_numbers()
-    found, any_doubt, copied = np.empty(BLOCK, np.uint32), False, 0
+    found, near, any_doubt, copied = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK)), False, 0
     for r in range(len(x)):
         sum_sample(
-            plan, x[r], signal[r], noise[r], found, row_of(segments), row_of(table), J + Q - 1
+            plan, x[r], signal[r], noise[r], found, near, row_of(segments), row_of(table), J + Q - 1
         )
         is_wanted = copied < len(wanted) and wanted[copied] == r
         for w in range(len(plan.starts) - 1):
