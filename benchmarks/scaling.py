@@ -34,7 +34,9 @@ def microseconds(*studies, count):
 
 def costs():
     table("A against B", "A", "B", "A / B", "Must / goal", "Met")
-    times = microseconds(_INTERVALS, [*_INTERVALS, "estimators=local_linear"], count=40_000)
+    times = microseconds(
+        _INTERVALS, [*_INTERVALS, "estimators=local_linear"], count=[40_000, 300_000]
+    )
     report("Robust intervals against the fits: 101 points, 3 h, n = 1,000", *times, "µs", 8, 4)
     times = microseconds([*SELECTING, "h=[cv,gcv,aicc]"], [*SELECTING, "h=cv"], count=4000)
     report("`cv`, `gcv` and `aicc` against `cv` alone", *times, "µs", 1.7, 1.2)

@@ -47,17 +47,18 @@ def per_replication(*studies, count, repeat=3, few=None, paths=None):
     """Seconds a replication through `python -m sim`, as the difference between two counts.
 
     The commands take turns, so that a slow spell of the machine falls on all alike. `paths` gives
-    each study a PYTHONPATH of its own.
+    each study a PYTHONPATH of its own, and `count` may be a list too.
     """
-    few = few or max(count // 20, 2)
+    counts = np.broadcast_to(count, len(studies))
+    few = few or max(counts.min() // 20, 2)
 
     def timed(study, path, replications):
         line = "-m", "sim", *study, "figures=false", f"replications={replications}"
         return python(*line, PYTHONPATH=path)[0]
 
     pairs = list(zip(studies, paths or [str(ROOT)] * len(studies)))
-    commands = [(*pair, r) for pair in pairs for r in (few, few + count)]
+    commands = [(*pair, r) for pair, more in zip(pairs, counts) for r in (few, few + more)]
     for pair in pairs:
         timed(*pair, 2)
     best = np.min([[timed(*one) for one in commands] for _ in range(repeat)], axis=0)
-    return (best[1::2] - best[::2]) / count
+    return (best[1::2] - best[::2]) / counts
