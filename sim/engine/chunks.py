@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -84,6 +84,7 @@ class Engine:
         return Engine, tuple(getattr(self, field.name) for field in fields(self))
 
     def run(self, order: Order) -> Chunk:
+        _keep_freed_memory()
         index, count, known = order
         first, tally, estimates = index * chunk_length(self.cells.n), Tally(), {}
         slow = SlowFits(self.detailed, self._streams, known, self.keep_fits)
@@ -219,7 +220,7 @@ class Engine:
             for key, values in self._fit_each_sample(batch, own.errors, slow).items():
                 returned[key][start:stop] = values
         errors = linear.by_cell(out.errors)
-        if returned:
+        if returned and not np.isfinite(errors).all():
             lacking = ~np.isfinite(errors[:, self.layout.interval_cells])
             for values in returned.values():
                 values[lacking] = np.nan
@@ -308,3 +309,10 @@ class Engine:
             columns[key] = np.full(errors.shape, np.nan)
             columns[key][:, index] = returned[key]
         return columns
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands freed memory back, to be faulted in again by the next chunk, unless it has once
+    freed a block of half that size."""
+    np.empty(30 * 2**20, np.uint8)
