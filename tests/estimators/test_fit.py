@@ -286,6 +286,7 @@ def test_fast_sums_against_the_direct_fit(name, degree):
 @pytest.mark.parametrize(
     ("name", "degree"), [("gaussian", 2), ("gaussian", 8), ("epanechnikov", 5)]
 )
+@pytest.mark.slow
 def test_fast_sums_near_the_limit_of_trust(name, degree):
     """Clusters, outliers and uneven weights bring many windows close to that limit."""
     rng, kernel, at = np.random.default_rng(degree), KERNELS[name], np.linspace(-0.2, 1.2, 141)

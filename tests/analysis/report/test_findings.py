@@ -211,6 +211,7 @@ def test_a_sweep_counts_its_settings_and_names_the_reversal(smoothsim):
     assert found(results, "runs from").endswith("(c = 2).")
 
 
+@pytest.mark.slow
 def test_focus_picks_the_slice_and_changes_no_number_or_folder(smoothsim):
     study = ["+experiment=density_tilt", "replications=200", "n=[250,1000]", "h=[0.1,0.14142]"]
     first = smoothsim(*study).out
@@ -262,6 +263,7 @@ def test_the_console_puts_each_number_under_its_heading():
 
 
 @pytest.mark.parametrize("name", Catalogue().files("experiment"))
+@pytest.mark.slow
 def test_every_experiment_runs_and_fits_the_screen(smoothsim, caplog, name):
     printed = smoothsim(f"+experiment={name}", "replications=120", "figures=false", "n_jobs=1")
     lines = printed.out.splitlines()

@@ -108,6 +108,7 @@ def test_derivatives_exist_at_knots_and_not_at_a_break():
     assert truth[0] == pytest.approx(np.diff(m(x[0] + np.array([-1e-5, 1e-5])))[0] / 2e-5)
 
 
+@pytest.mark.slow
 def test_one_line_gives_a_study_of_data_like_engels(smoothsim, reference):
     printed = smoothsim(*ENGEL, "replications=300", "output=out").out
     assert "local_linear has" in printed

@@ -96,6 +96,7 @@ def test_an_outcome_has_its_distribution_at_each_x(outcome, mean):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_the_simulation_bears_out_every_column_that_is_filled(name):
     """Each window holds some hundreds of draws, so the step in 1/n is under one plain error."""
     estimators = ["local_constant", {"degree": 1, "interval": "conventional", "residuals": "hc0"}]

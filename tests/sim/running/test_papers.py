@@ -105,6 +105,7 @@ def test_a_users_paper(smoothsim, write):
         ("design: [uniform, tilt]", "bias: {a: {seed: 2}}", "sweep.bias: its bundles become"),
     ],
 )
+@pytest.mark.slow
 def test_mistakes_in_a_paper_are_named_before_any_work(smoothsim, write, old, new, words):
     write("paper/mine.yaml", PAPER.replace(old, new))
     assert words in smoothsim(*MINE, "replications=9", status=1).err

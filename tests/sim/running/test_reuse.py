@@ -97,6 +97,7 @@ def assert_as_fresh(run, folder, *more, **settings):
     ],
     ids=lambda value: "".join(value),
 )
+@pytest.mark.slow
 def test_only_the_new_cells_are_computed(run, output, added, new):
     run(**output)
     folder, calls = run(**output, **added)
@@ -113,6 +114,7 @@ def test_a_name_a_truth_and_a_baseline_change_no_fit(run):
 
 
 @pytest.mark.parametrize("output", [{}, {"output": "out"}], ids=["default", "output"])
+@pytest.mark.slow
 def test_a_sweep_gains_values_and_estimators(run, output):
     run("-m", "seed=1,2", **output)
     more = {"estimators": f"[{OWN},local_linear]"}
@@ -164,6 +166,7 @@ def edit(name, old, new):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_change_in_what_a_fit_depends_on_computes_it_again(run, change):
     """Most of these leave the first samples as they were, so that only the key can tell."""
     run()
@@ -198,6 +201,7 @@ def test_a_change_in_what_a_fit_depends_on_computes_it_again(run, change):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_selectors_fits_go_by_all_its_settings(run, first, second):
     """No sample of a built-in rule is checked, so these rest on the key alone."""
     before, _ = run(estimators=f"[{first}]", replications=20)

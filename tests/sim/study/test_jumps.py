@@ -55,6 +55,7 @@ def test_the_truth_and_the_leading_terms_are_those_of_the_two_sides():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_the_simulation_bears_out_a_jumps_theory(model):
     fits = [
         {"degree": 0},

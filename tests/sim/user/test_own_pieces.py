@@ -178,6 +178,7 @@ def test_a_replay_gives_the_kept_estimates(smoothsim, mine):
         ("truth=x,2*x", "truth"),
     ],
 )
+@pytest.mark.slow
 def test_each_piece_can_be_swept(smoothsim, mine, swept, column):
     smoothsim("-m", "+experiment=mine.yaml", swept, "replications=5", "n_jobs=1", "output=sweep")
     results = sim.load("sweep")
