@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
@@ -14,6 +15,8 @@ from numba.core.caching import FunctionCache
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
+
+from estimators.code_generation import FAST_MATH, LinkingFirst, offer_to_compiled_code
 
 Floats = NDArray[Any]
 Index = int | np.integer[Any]
@@ -24,8 +27,15 @@ Booleans = NDArray[np.bool_]
 Size = tuple[int, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
-# NaN marks a failed fit, so the fastmath flags that assume its absence stay off.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": FAST_MATH,
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": LinkingFirst,
+}
+_HELPERS: set[int] = set()
+"""The identities of the plain functions that compiled code can call."""
 
 
 def source_digest(*paths: Path) -> str:
@@ -45,9 +55,9 @@ def compiled(function: F, **options: Any) -> F:
     numba does not notice when a callee in another file changes. So the cache folder is named after
     this package, and after the files of the compiled functions that the function's module imports.
     """
-    imported = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
+    imported = [v for v in function.__globals__.values() if is_jitted(v) or id(v) in _HELPERS]
     files = {Path(callee.__code__.co_filename) for callee in imported}
-    dispatcher = numba.njit(nogil=True, **_OPTIONS | options)(function)
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
     previous = numba.config.CACHE_DIR
     root = Path(previous or user_cache_path("smoothsim"))
     folder = root / source_digest(Path(__file__).parent, *sorted(files))
@@ -66,27 +76,57 @@ def compiled(function: F, **options: Any) -> F:
 class _ForgivingCache(FunctionCache):
     """A cache whose damaged files, or full disk, cost only a compilation."""
 
+    has_missed = False
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            found = super().load_overload(sig, target_context)
+            # Two processes that save different versions of a function may pick the same file.
+            return found if found and found.signature.args == tuple(sig) else None
         except Exception:
             with suppress(OSError):
                 self.flush()
             return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        _ForgivingCache.has_missed = True
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             super().save_overload(sig, data)
 
 
+def has_compiled() -> bool:
+    """Whether this process has had to compile anything, and so is likely to compile more."""
+    return _ForgivingCache.has_missed
+
+
 def reduction(function: F) -> F:
     """Compile a function whose sums may be reordered, so that they use vector instructions."""
-    return compiled(function, fastmath={"contract", "nsz", "reassoc"})
+    return compiled(function, fastmath=FAST_MATH | {"reassoc"})
+
+
+def in_place(function: F) -> F:
+    """Compile a function that makes no array, and so need not count references to any."""
+    return compiled(function, _nrt=False)
+
+
+def helper(function: F, always_inline: bool = False) -> F:
+    """Compile a function that makes no array as part of each caller. To Python it stays plain."""
+    offer_to_compiled_code(function, always_inline)
+    _HELPERS.add(id(function))
+    return function
 
 
 def inlined(function: F) -> F:
-    """Compile as part of each caller, so that loops with constant bounds unroll into registers."""
-    return numba.njit(inline="always", **_OPTIONS)(function)
+    """A helper that is always written out, so that loops with constant bounds unroll."""
+    return helper(function, always_inline=True)
+
+
+def interpreted(function: F) -> F:
+    """A compiled function as Python runs it, for work that takes less time than compiling does."""
+    plain: Any = getattr(function, "py_func", function)
+    called = {name: plain.__globals__.get(name) for name in plain.__code__.co_names}
+    own = {name: interpreted(callee) for name, callee in called.items() if is_jitted(callee)}
+    return FunctionType(plain.__code__, plain.__globals__ | own)  # type: ignore[return-value]
 
 
 def size(count: int) -> Size:

@@ -91,7 +91,7 @@ class Kernel:
         """One row (at, h, lower, upper) for each point. See `bounds`."""
         table = np.empty((len(at), 4))
         table[:, AT], table[:, H] = at, h
-        table[:, LOWER], table[:, UPPER] = bounds.py_func(self.shape, at, h, side)  # type: ignore[attr-defined]
+        table[:, LOWER], table[:, UPPER] = bounds(self.shape, at, h, side)
         return table
 
 

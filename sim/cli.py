@@ -8,6 +8,7 @@ import signal
 import sys
 import textwrap
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -15,6 +16,7 @@ from typing import Any, NoReturn
 from analysis.errors import StudyError, interruption
 from analysis.report import console
 from analysis.report.console import printable
+from analysis.report.figures.rendering import drawing_processes
 from analysis.results.measures import MEASURES
 from analysis.results.settings_file import to_yaml
 from estimators import KERNELS
@@ -31,8 +33,9 @@ from sim.running.progress import progress
 from sim.running.provenance import package_versions
 from sim.running.runs import OUTPUTS, Place, run_study
 from sim.running.sweeps import plan_sweep, run_sweep
+from sim.running.workers import default_workers
 from sim.study.bandwidths.registry import FORMS, WORDS
-from sim.study.control import build_control
+from sim.study.control import Control, build_control
 from sim.study.measures import FORMS as MEASURE_FORMS
 from sim.study.settings import build_study
 
@@ -62,12 +65,12 @@ def entry_point() -> NoReturn:
     # The imported modules live until the end, so the garbage collector need not keep visiting them.
     gc.freeze()
     gc.set_threshold(50_000)
-    status = main()
+    status = main(may_fork=True)
     gc.freeze()
     sys.exit(status)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, may_fork: bool = False) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
@@ -82,7 +85,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser.epilog = _listing(catalogue)
             parser.print_help()
             return 0
-        return _run(Composer(catalogue), options, command)
+        return _run(Composer(catalogue), options, command, may_fork)
     except StudyError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -115,7 +118,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(composer: Composer, options: argparse.Namespace, command: str) -> int:
+def _run(composer: Composer, options: argparse.Namespace, command: str, may_fork: bool) -> int:
     for_hydra = [text for text in options.overrides if text.lstrip("+").startswith("hydra")]
     overrides = [parse_override(text) for text in options.overrides if text not in for_hydra]
     given = {override.key: override for override in overrides}
@@ -130,7 +133,8 @@ def _run(composer: Composer, options: argparse.Namespace, command: str) -> int:
             for name, jobs in paper.jobs.items():
                 _show(jobs, replay, f"studies.{name}")
         else:
-            folder, made = run_paper(paper, command)
+            with _drawing_for(paper.control, may_fork):
+                folder, made = run_paper(paper, command)
             found = console.of_paper(made.title, made.studies)
             print(printable(f"{found}\n\nFigures, tables and report.html: {folder}"))
         return 0
@@ -143,7 +147,15 @@ def _run(composer: Composer, options: argparse.Namespace, command: str) -> int:
     if options.cfg or replay:
         _show(jobs, replay)
         return 0
-    return _run_jobs(jobs, hydra.launcher, command)
+    job = next((job for job in jobs if not job.error), jobs[0])
+    control = build_control(job.config)
+    with _drawing_for(control, may_fork):
+        return _run_jobs(jobs, job, control, hydra.launcher, command)
+
+
+def _drawing_for(control: Control, may_fork: bool) -> AbstractContextManager[None]:
+    cores = min(control.n_jobs or default_workers(), default_workers())
+    return drawing_processes(cores if may_fork and control.figures else 1)
 
 
 def _show(jobs: list[Job], replay: Override | None, *heading: str) -> None:
@@ -158,9 +170,10 @@ def _show(jobs: list[Job], replay: Override | None, *heading: str) -> None:
             print(printable(to_yaml(study.settings)))
 
 
-def _run_jobs(jobs: list[Job], launcher: list[str], command: str) -> int:
-    job = next((job for job in jobs if not job.error), jobs[0])
-    control = build_control(job.config)
+def _run_jobs(
+    jobs: list[Job], job: Job, control: Control, launcher: list[str], command: str
+) -> int:
+    """`job` is the first that can run, and `control` is its own."""
     nearby = [] if control.output else [OUTPUTS / job.experiment]
     if launcher or any(job.swept for job in jobs):
         sweep = plan_sweep(jobs)

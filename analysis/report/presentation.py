@@ -9,8 +9,9 @@ import yaml
 
 from analysis.errors import StudyError
 from analysis.report.description import methods_paragraph
-from analysis.report.exhibits import naming, read_exhibits
+from analysis.report.exhibits import read_exhibits
 from analysis.report.figures.charts import Chart
+from analysis.report.figures.rendering import Rendered, Settings, render_all
 from analysis.report.figures.standard import standard_figures
 from analysis.report.findings.listing import findings_of
 from analysis.report.mathml import model_formulas
@@ -20,7 +21,6 @@ from analysis.report.tables.latex import to_latex
 from analysis.report.tables.numbers import to_macros
 from analysis.report.tables.standard import standard_tables
 from analysis.report.tables.table import Table
-from analysis.results.files import to_csv
 from analysis.results.folder import load, read_provenance
 from analysis.results.frames import Results
 from analysis.results.ledger import Ledger
@@ -60,42 +60,25 @@ class Presentation:
 
     def write(self, folder: Path, figures: bool, svg: bool) -> None:
         ledger = Ledger(folder)
+        ledger.retire(set(ledger.exhibits()).difference(self.files()))
+        svg |= any(name.endswith(".svg") for name in ledger.exhibits())
+        names = [results.summary.estimator.unique().tolist() for results in self.studies.values()]
+        rendered = render_all(
+            self.figures if figures else {}, Settings(folder, self.style, names, svg)
+        )
         files = {NUMBERS: to_macros(self.numbers)} if self.numbers else {}
         for name, table in self.tables.items():
             texts = to_latex(table, name), to_markdown(table), to_table_csv(table)
             files |= {f"tables/{name}.{end}": text for end, text in zip(_TABLE_FILES, texts)}
-        ledger.retire(set(ledger.exhibits()).difference(self.files()))
         ledger.write(files)
         if figures:
-            svg |= any(name.endswith(".svg") for name in ledger.exhibits())
-            ledger.write({"report.html": self._report(self._write_figures(ledger, svg))})
+            studies = self._in_words()  # While the figures are being drawn.
+            shown = {figure.name: _write_figure(ledger, figure) for figure in rendered}
+            report = self._report(studies, [shown[name] for name in self.figures])
+            ledger.write({"report.html": report})
 
-    def _write_figures(self, ledger: Ledger, svg: bool) -> list[dict[str, Any]]:
-        # Imported here, since a run without figures should not wait for matplotlib.
-        from analysis.report.figures.canvas import palette
-        from analysis.report.figures.drawing import draw
-        from analysis.report.figures.style import read_style
-
-        style = read_style(self.style, ledger.folder)
-        names = (results.summary.estimator.unique().tolist() for results in self.studies.values())
-        looks = palette(names, style)
-        shown = []
-        for name, (results, chart) in self.figures.items():
-            with naming("figures", name):
-                drawing = draw(results, chart, looks, style)
-                images = {"png": drawing.figure.render("png")}
-            drawing.figure.keep_layout()
-            images |= {
-                end: drawing.figure.render(end) for end in (["pdf", "svg"] if svg else ["pdf"])
-            }
-            contents = images | {"csv": to_csv(drawing.data)}
-            ledger.write({f"figures/{name}.{end}": data for end, data in contents.items()})
-            png, inches = base64.b64encode(images["png"]).decode(), drawing.figure.get_figwidth()
-            shown.append({"name": name, "png": png, "inches": inches, "caption": drawing.caption})
-        return shown
-
-    def _report(self, figures: list[dict[str, Any]]) -> str:
-        studies = {
+    def _in_words(self) -> dict[str, dict[str, Any]]:
+        return {
             name: {
                 "findings": findings_of(results),
                 "overview": overview(results),
@@ -105,12 +88,20 @@ class Presentation:
             }
             for name, results in self.studies.items()
         }
+
+    def _report(self, studies: dict[str, dict[str, Any]], figures: list[dict[str, Any]]) -> str:
         has_theory = any(r.summary.mse_population.notna().any() for r in self.studies.values())
         return (
             templates()
             .get_template("report.html")
             .render(vars(self) | {"figures": figures, "studies": studies, "has_theory": has_theory})
         )
+
+
+def _write_figure(ledger: Ledger, figure: Rendered) -> dict[str, Any]:
+    """Returns it as the report shows it."""
+    ledger.write({f"figures/{figure.name}.{end}": data for end, data in figure.files.items()})
+    return figure._asdict() | {"png": base64.b64encode(figure.files["png"]).decode()}
 
 
 def retire_report(folder: Path, old: dict[str, Any] | None, focus: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from analysis.results.columns import DERIVED
 from analysis.results.frames import Results
 from analysis.results.measures import MEASURES
 from analysis.results.monte_carlo import Estimate, share_of_count
+from estimators.compiled import Floats
 from estimators.inputs import unknown
 
 RULES = {"h": "h_rule", "x": "x_rule"}
@@ -95,10 +96,14 @@ def named_pairs(results: Results) -> pd.DataFrame:
 def sharpest(rows: pd.DataFrame, measure: str) -> Estimate:
     """The refined value of a measure where there is one, and otherwise the plain one."""
     plain, refined = (
-        rows.reindex(columns=[name, f"{name}_mcse"]).to_numpy(float).T
+        np.array([_numbers(rows, name), _numbers(rows, f"{name}_mcse")])
         for name in (measure, f"{measure}_refined")
     )
     return Estimate(*np.where(np.isnan(refined[0]), plain, refined))
+
+
+def _numbers(rows: pd.DataFrame, column: str) -> Floats:
+    return rows[column].to_numpy(float) if column in rows else np.full(len(rows), np.nan)
 
 
 def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:

@@ -17,7 +17,7 @@ import numpy as np
 from analysis.results import monte_carlo
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
-from estimators.compiled import Floats, compiled
+from estimators.compiled import Floats
 
 
 class Controlled(NamedTuple):
@@ -34,14 +34,8 @@ class Controlled(NamedTuple):
         return Controlled(*(np.einsum("rck,ck->rc", a.reshape(shape), weights) for a in self))
 
 
-@compiled
 def _differences(values: Floats, pairs: Floats) -> Floats:
-    found = np.empty((len(values), len(pairs)))
-    for r in range(len(values)):
-        row = values[r]
-        for k in range(len(pairs)):
-            found[r, k] = row[np.uint64(pairs[k, 0])] - row[np.uint64(pairs[k, 1])]
-    return found
+    return values.take(pairs[:, 0], axis=1) - values.take(pairs[:, 1], axis=1)
 
 
 class GivenX(NamedTuple):

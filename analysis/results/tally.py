@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, compiled, inlined, reduction
+from estimators.compiled import Floats, in_place, inlined, reduction
 
 GROUPS = 32
 """Replications are dealt round into this many groups, for the jackknife of integrated measures."""
@@ -73,7 +73,8 @@ class Tally:
 
     def add_differences(self, name: str, errors: Floats, pairs: Floats) -> None:
         """For each pair of columns, add the differences in error and in squared error."""
-        _add_differences(_rows(self._comoments, name, len(pairs)), errors, pairs)
+        state = _rows(self._comoments, name, len(pairs))
+        _add_differences(state, errors, pairs, *np.empty((2, 1, len(pairs))))
 
     def add_curves(self, errors: Floats, weights: Floats, first: int) -> Floats:
         """Add the curves that have a fit at every x. Returns each one's integrated squared error.
@@ -154,7 +155,7 @@ def _no_groups(weights: Floats) -> CurveGroups:
     return CurveGroups(np.zeros(shape), np.zeros(shape), np.zeros((GROUPS, *weights.shape)))
 
 
-@compiled
+@inlined
 def _combine_moments(
     s: Floats, c: int, number: float, mean: float, M2: float, M3: float, M4: float, peak: float
 ) -> None:
@@ -175,7 +176,7 @@ def _combine_moments(
     s[_PEAK, c] = max(s[_PEAK, c], peak)
 
 
-@compiled
+@inlined
 def _combine_comoments(
     s: Floats, c: int, number: float, a: float, b: float, Maa: float, Mab: float, Mbb: float
 ) -> None:
@@ -204,7 +205,7 @@ def _combine_curve(
     groups.M2[g, c] += M2 + before * new * spread
 
 
-@compiled
+@in_place
 def _add_moments(state: Floats, values: Floats) -> None:
     for r in range(len(values)):
         row = values[r]
@@ -215,7 +216,7 @@ def _add_moments(state: Floats, values: Floats) -> None:
             _combine_moments(state, c, 1.0 * exists, value, 0.0, 0.0, 0.0, square)
 
 
-@compiled
+@in_place
 def _add_comoments(state: Floats, a: Floats, b: Floats) -> int:
     count = 0
     for r in range(len(a)):
@@ -228,9 +229,11 @@ def _add_comoments(state: Floats, a: Floats, b: Floats) -> int:
     return count
 
 
-@compiled
-def _add_differences(state: Floats, errors: Floats, pairs: Floats) -> None:
-    differences, of_squares = np.empty((1, len(pairs))), np.empty((1, len(pairs)))
+@in_place
+def _add_differences(
+    state: Floats, errors: Floats, pairs: Floats, differences: Floats, of_squares: Floats
+) -> None:
+    """The last two are scratch for one replication."""
     for r in range(len(errors)):
         row = errors[r]
         for k in range(len(pairs)):
@@ -254,14 +257,14 @@ def _add_curves(groups: CurveGroups, errors: Floats, weights: Floats, first: int
     return integrals
 
 
-@compiled
+@in_place
 def _merge_moments(total: Floats, p: Floats) -> None:
     for c in range(p.shape[1]):
         number, mean, peak = p[_NUMBER, c], p[_MEAN, c], p[_PEAK, c]
         _combine_moments(total, c, number, mean, p[_M2, c], p[_M3, c], p[_M4, c], peak)
 
 
-@compiled
+@in_place
 def _merge_comoments(total: Floats, p: Floats) -> None:
     for c in range(p.shape[1]):
         number, a, b = p[_NUMBER, c], p[_MEAN_A, c], p[_MEAN_B, c]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from analysis.theory.quadrature import NO_LANDMARKS, closing_in, even_probes, resolve, series_on
-from estimators.compiled import Floats, compiled, inlined
+from estimators.compiled import Floats, helper, in_place, inlined
 from estimators.core.direct import first_at_least
 
 
@@ -76,14 +76,18 @@ class Distribution:
         return np.where(np.isnan(flat), values, flat)
 
     def cdf(self, x: Floats) -> Floats:
-        return _cdfs(self.pieces, np.array(x, dtype=float).ravel()).reshape(np.shape(x))
+        values = np.array(x, dtype=float, order="C")
+        _to_cdfs(self.pieces, values.reshape(-1))
+        return values
 
     def share(self, lower: Floats, upper: Floats) -> Floats:
         """P(lower <= X < upper)."""
         return np.clip(self.cdf(upper) - self.cdf(lower), 0, 1)
 
     def quantile(self, u: Floats) -> Floats:
-        return _quantiles(self.pieces, np.array(u, dtype=float).ravel()).reshape(np.shape(u))
+        values = np.array(u, dtype=float, order="C")
+        _to_quantiles(self.pieces, values.reshape(-1))
+        return values
 
     def exact_quantile(self, numerator: Floats, denominator: float) -> Floats:
         """Quantiles right to the last bit, by a Newton step in extended precision.
@@ -245,25 +249,22 @@ def _chebyshev(series: Floats, t: float) -> float:
     return series[0] - last + t * later
 
 
-@compiled
-def _cdfs(pieces: Pieces, x: Floats) -> Floats:
-    edges, u = pieces.edges, np.empty(len(x))
-    for i in range(len(x)):
-        k = first_at_least(edges[1:-1], x[i])
-        t = min(max(2 * (x[i] - edges[k]) / (edges[k + 1] - edges[k]) - 1, -1.0), 1.0)
-        u[i] = min(max(pieces.below[k] + _chebyshev(pieces.mass[k], t), 0.0), 1.0)
-    return u
+@in_place
+def _to_cdfs(pieces: Pieces, values: Floats) -> None:
+    edges = pieces.edges
+    for i, x in enumerate(values):
+        k = first_at_least(edges[1:-1], x)
+        t = min(max(2 * (x - edges[k]) / (edges[k + 1] - edges[k]) - 1, -1.0), 1.0)
+        values[i] = min(max(pieces.below[k] + _chebyshev(pieces.mass[k], t), 0.0), 1.0)
 
 
-@compiled
-def _quantiles(pieces: Pieces, u: Floats) -> Floats:
-    x = np.empty(len(u))
-    for i in range(len(u)):
-        x[i] = invert(pieces, u[i])
-    return x
+@in_place
+def _to_quantiles(pieces: Pieces, values: Floats) -> None:
+    for i, u in enumerate(values):
+        values[i] = invert(pieces, u)
 
 
-@compiled
+@helper
 def invert(pieces: Pieces, u: float) -> float:
     """One quantile, by Newton's method kept within a bracket."""
     k = first_at_least(pieces.below[1:-1], max(u, 1e-300))

@@ -51,15 +51,21 @@ class Expansion(NamedTuple):
     """E[w sd], through which the errors of rows that are far apart in x covary."""
 
 
+def window_sums(values: Floats, starts: Integers) -> Floats:
+    """Add up the values at each window's nodes, along the last axis."""
+    has_nodes = np.diff(starts) > 0
+    sums = np.zeros((*values.shape[:-1], len(has_nodes)))
+    if has_nodes.any():
+        sums[..., has_nodes] = np.add.reduceat(values, starts[:-1][has_nodes], axis=-1)
+    return sums
+
+
 def expansion(fits: NodeFits) -> Expansion:
     starts, mass, sd, K, r, z, a = fits
     counts = np.diff(starts)
 
     def E(values: Floats) -> Floats:
-        sums = np.zeros((*values.shape[:-1], len(counts)))
-        if counts.any():
-            sums[..., counts > 0] = np.add.reduceat(values * mass, starts[:-1][counts > 0], axis=-1)
-        return sums
+        return window_sums(values * mass, starts)
 
     def times(matrix: Floats, vector: Floats) -> Floats:
         return np.einsum("ijk,jk->ik", matrix, vector)

@@ -3,6 +3,7 @@
 On quadrature nodes that is an ordinary weighted fit, so the direct fit computes it.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,15 +13,17 @@ from numpy.polynomial.legendre import leggauss
 
 from analysis.theory.discrete import Discrete
 from analysis.theory.distribution import Distribution
-from analysis.theory.finite import NodeFits, expansion
+from analysis.theory.finite import NodeFits, expansion, window_sums
 from analysis.theory.model import Model, Smoother
 from analysis.theory.quadrature import even_probes, resolve
-from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.core.direct import influence, orthonormal_basis, project
+from estimators.compiled import Booleans, Floats, Integers, interpreted
+from estimators.core.direct import orthonormal_basis
 from estimators.kernels import GAUSSIAN_END, LOWER, UPPER, Kernel, derivative_scale, signs_of
 
 _GAUSSIAN_CUTS = np.array([-GAUSSIAN_END, -9, -6, -3, 0, 3, 6, 9, GAUSSIAN_END])
 _PIECES_AT_ONCE, _VALUES_AT_ONCE = 1000, 20_000
+_MOST_INTERPRETED = 4000
+"""So few values of the basis take Python a few milliseconds, where compiling takes a second."""
 
 
 @dataclass(frozen=True)
@@ -180,14 +183,14 @@ def _population(
     dependence, v = model.dependence, smoother.derivative
     k = dependence.rows_per_x
     nodes = nodes._replace(sd=nodes.sd * np.sqrt(dependence.design_effect / k))
-    b, variance, C, mean_K, r, z = _fit_nodes(nodes, x, h, smoother.degree, v, model.redrawn)
-    s, a = derivative_scale(v, h), C[:, :, v].T
     with np.errstate(all="ignore"):
+        b, C, mean_K, r, z = _fit_nodes(nodes, x, h, smoother.degree)
+        s, a = derivative_scale(v, h), C[:, :, v].T
         K = nodes.K / np.repeat(mean_K, np.diff(nodes.starts))
         terms = expansion(NodeFits(nodes.starts, nodes.mass, nodes.sd, K, r, z, a))
         return Population(
             estimate=s * b[:, v],
-            variance=k * s**2 * variance,
+            variance=k * s**2 * (terms.from_noise + (terms.from_misfit if model.redrawn else 0)),
             coefficients=b,
             inverse_row=(C * a.T[:, :, None] / mean_K[:, None, None]).sum(axis=1),
             noise_variance=k * s**2 * terms.from_noise,
@@ -238,54 +241,40 @@ def _pieces(model: Model, design: Distribution, ends: Floats) -> tuple[Floats, B
     return edges, first | second
 
 
-@compiled
-def _fit_nodes(
-    nodes: _Nodes, at: Floats, h: Floats, degree: int, v: int, redrawn: bool
-) -> tuple[Floats, ...]:
-    """For each window: b, n times the variance of b_v, C and E[K]. For each node: r and C z.
+def _fit_nodes(nodes: _Nodes, at: Floats, h: Floats, degree: int) -> tuple[Floats, ...]:
+    """For each window: b, C and E[K]. For each node: r and C z.
 
-    With z = (1, u, ..., u^p), M = E[K z z'] and the residual r = m(X) - z'b,
-
-        b = M^-1 E[K z m(X)]    and    n Var b_v = E[(K e_v' M^-1 z)^2 (sd^2 + r^2)],
-
-    where r^2 counts only if X is redrawn. Expectations are sums over the nodes. The rows of C are
-    the coefficients of orthonormal polynomials, so that M^-1 = C'C / E[K].
+    With z = (1, u, ..., u^p) and M = E[K z z'], the fit is b = M^-1 E[K z m(X)], and r = m(X) - z'b
+    is its residual. Expectations are sums over the nodes. The rows of C are the coefficients of
+    orthonormal polynomials, so that M^-1 = C'C / E[K].
     """
-    b = np.full((len(at), degree + 1), np.nan)
-    variance, means_of_K = np.full(len(at), np.nan), np.full(len(at), np.nan)
-    bases = np.full((len(at), degree + 1, degree + 1), np.nan)
-    residuals, basis_values = np.zeros(len(nodes.x)), np.zeros((degree + 1, len(nodes.x)))
-    for w in range(len(at)):
-        own = slice(nodes.starts[w], nodes.starts[w + 1])
-        K, mass, m, sd = nodes.K[own], nodes.mass[own], nodes.m[own], nodes.sd[own]
-        mean_K = mean_Km = 0.0
-        for i in range(len(K)):
-            mean_K += K[i] * mass[i]
-            mean_Km += K[i] * mass[i] * m[i]
-        if not mean_K > 0:
-            continue
+    counts, weights = np.diff(nodes.starts), nodes.K * nodes.mass
+    mean_K = window_sums(weights, nodes.starts)
+    root = np.sqrt(weights / np.repeat(mean_K, counts))
+    Q, C = _bases(nodes, root, at, h, degree)
 
-        # Fit m less its local mean, with weights that add up to 1.
-        root, centred = np.empty(len(K)), np.empty(len(K))
-        for i in range(len(K)):
-            root[i] = np.sqrt(K[i] * mass[i] / mean_K)
-            centred[i] = m[i] - mean_Km / mean_K
-        Q, C = orthonormal_basis(nodes.x[own], root, at[w], h[w], degree)
-        if len(Q) <= degree:
-            continue
-        coefficients, root_times_r = project(Q, C, root, centred)
-        coefficients[0] += mean_Km / mean_K
+    # Take out the local mean of m, and then its component along each polynomial in turn.
+    mean_m = window_sums(weights * nodes.m, nodes.starts) / mean_K
+    root_times_r = root * (nodes.m - np.repeat(mean_m, counts))
+    b = np.zeros((len(at), degree + 1))
+    for k in range(degree + 1):
+        component = window_sums(Q[k] * root_times_r, nodes.starts)
+        root_times_r -= np.repeat(component, counts) * Q[k]
+        b += component[:, None] * C[:, k]
+    b[:, 0] += mean_m
+    r, z = (np.where(root > 0, values / root, 0) for values in (root_times_r, Q))
+    return b, C, mean_K, r, z
 
-        influences, total = influence(Q, C, v), 0.0
-        for i in range(len(K)):
-            if root[i] > 0:
-                r = residuals[nodes.starts[w] + i] = root_times_r[i] / root[i]
-                for k in range(degree + 1):
-                    basis_values[k, nodes.starts[w] + i] = Q[k, i] / root[i]
-                total += influences[i] ** 2 * K[i] / mean_K * (sd[i] ** 2 + redrawn * r**2)
-        variance[w], means_of_K[w] = total, mean_K
-        for j in range(degree + 1):
-            b[w, j] = coefficients[j]
-            for k in range(degree + 1):
-                bases[w, k, j] = C[k, j]
-    return b, variance, bases, means_of_K, residuals, basis_values
+
+def _bases(
+    nodes: _Nodes, root: Floats, at: Floats, h: Floats, degree: int
+) -> tuple[Floats, Floats]:
+    """Each window's Q, side by side, and its C, which is NaN if the fit is not identified."""
+    is_small = len(root) * (degree + 1) <= _MOST_INTERPRETED
+    basis = interpreted(orthonormal_basis) if is_small else orthonormal_basis
+    Q, C = np.zeros((degree + 1, len(root))), np.full((len(at), degree + 1, degree + 1), np.nan)
+    for w, own in enumerate(itertools.starmap(slice, itertools.pairwise(nodes.starts.tolist()))):
+        values, coefficients = basis(nodes.x[own], root[own], at[w], h[w], degree)
+        if len(values) > degree:
+            Q[:, own], C[w] = values, coefficients
+    return Q, C

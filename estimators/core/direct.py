@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from estimators.compiled import Floats, Integers, compiled, inlined, reduction
-from estimators.core.quads import scratch_numbers
 from estimators.data import Data
 from estimators.kernels import AT, EDGE, LOWER, UPPER, H, Kernel, Shape
 
@@ -72,7 +71,7 @@ def orthonormal_basis(
     Q, C = np.empty((degree + 1, len(x))), np.zeros((degree + 1, degree + 1))
     tie, inverse_h = EDGE * (abs(at) + h), 1.0 / h
     rank, node, balanced = 0, 0.0, True
-    nodes, pivots = scratch_numbers(), scratch_numbers()
+    nodes, pivots = np.empty(degree + 1), np.empty(degree + 1)
     for k in range(degree + 1):
         column, previous = Q[k], Q[k - 1]
         if k == 0:

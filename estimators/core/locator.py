@@ -1,11 +1,10 @@
 """Find where many values fall among sorted edges, at about one table look-up each."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, Indices, compiled, inlined
+from estimators.compiled import Floats, Indices, compiled, helper, inlined
 
 BLOCK = 512
 """Values to locate at a time, so that they are still in the cache when they are used."""
@@ -50,7 +49,7 @@ def _bin(x: float, origin: float, bins_per_unit: float, last_bin: float) -> np.i
     return np.int32(position if position < last_bin else last_bin)
 
 
-@partial(compiled, _nrt=False)
+@helper
 def locate(among: Locator, x: Floats, found: Indices) -> None:
     """Write how many edges lie at or below each x.
 

@@ -4,18 +4,17 @@ Where nothing ties, a row and its three nearest neighbours are a run of four row
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, compiled, inlined
+from estimators.compiled import Floats, Integers, in_place, inlined
 
 NEIGHBOURS = 3
 RUN = NEIGHBOURS + 1
 _USUAL_FACTOR = 1 / math.sqrt(NEIGHBOURS * RUN)
 
 
-@partial(compiled, _nrt=False)
+@in_place
 def whole_sample_residuals(
     x: Floats, y: Floats, edge: float, out: Floats, runs: Integers, padded: Floats
 ) -> bool:
@@ -55,7 +54,7 @@ def residual_in_run(y: Floats, i: np.uint64, start: np.uint64) -> float:
     return (RUN * y[i] - total) * _USUAL_FACTOR
 
 
-@partial(compiled, _nrt=False)
+@in_place
 def neighbour_residuals(
     x: Floats, y: Floats, start: int, stop: int, edge: float, out: Floats
 ) -> tuple[int, int]:

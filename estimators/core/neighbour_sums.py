@@ -7,12 +7,11 @@ Where nothing ties, a row's run of neighbours is simply pushed inside the window
 Samples with ties go the longer way of `neighbour_residuals`.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Integers, compiled, inlined
+from estimators.compiled import Booleans, Floats, Integers, in_place, inlined
 from estimators.core.neighbour_residuals import (
     NEIGHBOURS,
     RUN,
@@ -40,7 +39,7 @@ def neighbourhoods(x: Floats, y: Floats, edge: float) -> Neighbourhoods:
     return found
 
 
-@partial(compiled, _nrt=False)
+@in_place
 def _fill(x: Floats, y: Floats, edge: float, found: Neighbourhoods, padded: Floats) -> None:
     for r in range(len(x)):
         squares = found.squares[r]

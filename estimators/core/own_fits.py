@@ -73,7 +73,7 @@ def _errors_at_each(
             # K(0) is 1 in the moments.
             leverage = weight * solve(row_of(moments) + w * 2 * size, size, stray, b, condition)
             total += weight
-            if is_trusted(condition[size - 1], 1 - abs(leverage)):
+            if abs(leverage) < 1 and is_trusted(condition[size - 1] / (1 - abs(leverage))):
                 residual = y[i] - b[(size - 1) * size][T]
                 squares += weight * residual**2
                 deleted += weight * (residual / (1 - leverage)) ** 2

@@ -4,17 +4,29 @@ In the compiled functions M is the number of power sums, J the number of moments
 of the kernel's coefficients, with M = J + Q - 1.
 """
 
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from estimators.compiled import Floats, Indices, Size, compiled, inlined, size
+from estimators.compiled import Floats, Indices, Size, helper, in_place, inlined, size
 from estimators.core.locator import BLOCK, locate
 from estimators.core.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
 from estimators.core.segment_plan import SegmentPlan, plan_segments
 from estimators.core.solver import add_point, add_shifted, add_term, clear, copy_row, empty_moments
 from estimators.kernels import H, Kernel
+
+
+class Workspace(NamedTuple):
+    """Scratch for the sums of one plan. Build one with `workspace`."""
+
+    segments: Floats
+    """Each segment's sums, which are zero between samples."""
+    table: Floats
+    found: Indices
+    """The segment of each point in a block."""
+    near: Floats
+    """The points of a block that some window reaches: x and two responses, in rows."""
 
 
 def segment_moments(
@@ -27,8 +39,8 @@ def segment_moments(
     plan = plan_segments(kernel, degree, windows, span, len(x))
     moments = empty_moments(len(windows), degree)
     sizes = size(2 * degree + 1), size(plan.series.shape[1])
-    segments, table = workspace(plan, degree)
-    _gather(plan, x, y, weights, np.zeros_like(segments), segments, table, moments, *sizes)
+    work = workspace(plan, degree)
+    _gather(plan, x, y, weights, np.zeros_like(work.segments), work, moments, *sizes)
     return moments
 
 
@@ -45,48 +57,36 @@ class PlannedSums:
         plan, J = self.plan, 2 * self.degree + 1
         moments = empty_quads(len(x), len(plan.starts) - 1, J + 1)
         sizes = size(J), size(plan.series.shape[1])
-        _gather_rows(plan, x, a, b, *workspace(plan, self.degree), moments, *sizes)
+        _gather_rows(plan, x, a, b, workspace(plan, self.degree), moments, *sizes)
         return moments
 
 
-@compiled
+@in_place
 def _gather_rows(
     plan: SegmentPlan,
     x: Floats,
     a: Floats,
     b: Floats,
-    segments: Floats,
-    table: Floats,
+    work: Workspace,
     moments: Floats,
     moment_count: Size,
     term_count: Size,
 ) -> None:
     J, Q, windows = len(moment_count), len(term_count), moments.shape[1]
-    found, near = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK))
     for r in range(len(x)):
-        sum_sample(plan, x[r], a[r], b[r], found, near, row_of(segments), row_of(table), J + Q - 1)
+        sum_sample(plan, x[r], a[r], b[r], work, J + Q - 1)
         for w in range(windows):
             own = row_of(moments) + (r * windows + w) * (J + 1)
-            window_moments(plan, row_of(table), w, J, Q, own)
+            window_moments(plan, row_of(work.table), w, J, Q, own)
 
 
 @inlined
-def sum_sample(
-    plan: SegmentPlan,
-    x: Floats,
-    a: Floats,
-    b: Floats,
-    found: Indices,
-    near: Floats,
-    segments: Row,
-    table: Row,
-    M: int,
-) -> None:
+def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspace, M: int) -> None:
     """Fill the table with one sample's sums of ones and of two responses.
 
-    `found` and `near` are scratch for a block. If few points seem to lie within any window, the
-    rest are dropped first, which changes no sum.
+    If few points seem to lie within any window, the rest are dropped first, which changes no sum.
     """
+    segments, found, near = row_of(work.segments), work.found, work.near
     lower, upper, seen, reached = plan.locator.edges[0], plan.locator.edges[-2], min(len(x), 32), 0
     for i in range(seen):
         reached += (lower <= x[i]) & (x[i] < upper)
@@ -98,10 +98,10 @@ def sum_sample(
         locate(plan.locator, xs, found)
         for i in range(len(xs)):
             scatter(plan, segments, M, found[i], xs[i], quad(1.0, firsts[i], seconds[i], 0.0))
-    fill_table(plan, segments, table, M)
+    fill_table(plan, segments, row_of(work.table), M)
 
 
-@partial(compiled, _nrt=False)
+@helper
 def _copy_within(lower: float, upper: float, x: Floats, a: Floats, b: Floats, out: Floats) -> int:
     """Copy x, a and b where x is within the bounds. Returns how many that is.
 
@@ -119,29 +119,28 @@ def _copy_within(lower: float, upper: float, x: Floats, a: Floats, b: Floats, ou
     return int(np.int64(count))
 
 
-def workspace(plan: SegmentPlan, degree: int) -> tuple[Floats, Floats]:
-    """The segments' sums, at zero, and the table of rows."""
+def workspace(plan: SegmentPlan, degree: int) -> Workspace:
     M = 2 * degree + plan.series.shape[1]
     segments = empty_quads(len(plan.centres), M)
     segments.fill(0)
-    return segments, empty_quads(plan.row_count, M)
+    block = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK))
+    return Workspace(segments, empty_quads(plan.row_count, M), *block)
 
 
-@compiled
+@in_place
 def _gather(
     plan: SegmentPlan,
     x: Floats,
     y: Floats,
     weights: Floats,
     totals: Floats,
-    segments: Floats,
-    table: Floats,
+    work: Workspace,
     moments: Floats,
     moment_count: Size,
     term_count: Size,
 ) -> None:
     J, Q = len(moment_count), len(term_count)
-    found = np.empty(BLOCK, np.uint32)
+    segments, table, found, _ = work
     for start in range(0, len(x), BLOCK):
         xs, ys, own = x[start : start + BLOCK], y[start:], weights[start:]
         locate(plan.locator, xs, found)

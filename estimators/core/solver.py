@@ -30,14 +30,13 @@ MASS, EXTENT = 0, 3
 _MOST_CONDITION = 5e5
 
 
-@register_jitable
-def is_trusted(condition: Any, room: Any = 1.0) -> Any:
+@inlined
+def is_trusted(condition: Any) -> Any:
     """Whether a fit may be taken from its moments. If not, the window needs the direct fit.
 
-    The condition is about mass * trace(S^-1). A result that is then divided by some `room` under 1
-    magnifies the rounding errors by as much.
+    The condition is about mass * trace(S^-1).
     """
-    return condition < _MOST_CONDITION * room
+    return condition < _MOST_CONDITION
 
 
 @register_jitable

@@ -10,12 +10,21 @@ With a = sd^2 that is the variance given X, and with squared residuals it is the
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, inlined, size
+from estimators.compiled import (
+    Booleans,
+    Floats,
+    Indices,
+    Integers,
+    Size,
+    compiled,
+    in_place,
+    inlined,
+    size,
+)
 from estimators.core.direct import influence, orthonormal_basis, window_roots
 from estimators.core.locator import Locator, locate, locator
 from estimators.core.neighbour_sums import Neighbourhoods, change_at_ends, neighbourhoods
@@ -191,7 +200,7 @@ def _rows_below(bounds: Locator, x: Floats) -> Integers:
     return below
 
 
-@partial(compiled, _nrt=False)
+@in_place
 def _from_sums(
     x: Floats,
     y: Floats,

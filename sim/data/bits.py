@@ -3,12 +3,10 @@
 Each lane gives exactly what numpy's SFC64 gives from the same state, at several times its speed.
 """
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 
-from estimators.compiled import Floats, compiled
+from estimators.compiled import Floats, Index, in_place
 from estimators.core.quads import aligned
 
 LANES = 64
@@ -26,8 +24,8 @@ def new_stream(seed: np.random.SeedSequence) -> Stream:
     return stream
 
 
-@partial(compiled, _nrt=False)
-def next_uniforms(stream: Stream, count: int, bits: int, step: Stream, t: Floats) -> None:
+@in_place
+def next_uniforms(stream: Stream, count: int, bits: Index, step: Stream, t: Floats) -> None:
     """Uniform numbers (step + t) / 2**bits, with t in [0, 1) to 52 bits, lane after lane.
 
     `count` is rounded up to a multiple of LANES, and the arrays must have room for that.

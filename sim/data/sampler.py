@@ -6,14 +6,13 @@ fine step that still misses is inverted exactly. Each draw takes one uniform num
 different distributions move together when they share a stream.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from analysis.theory.distribution import Distribution, Pieces, invert
-from estimators.compiled import Floats, Index, compiled, inlined
+from estimators.compiled import Floats, Index, helper, in_place, inlined
 from estimators.core.quads import (
     Quad,
     Row,
@@ -69,18 +68,22 @@ def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Fl
     return steps
 
 
-@compiled
 def draw(table: Table, stream: Stream, out: Floats, shift: float, scale: float) -> None:
-    """Fill each row of `out` with scale * quantile(u) + shift, for the stream's next u.
+    """Fill each row of `out` with scale * quantile(u) + shift, for the stream's next u."""
+    scratch = aligned(2 * _BLOCK)
+    _draw(table, stream, out, shift, scale, scratch[:_BLOCK].view(np.uint64), scratch[_BLOCK:])
 
-    Four draws go at a time: each folds its polynomial to a cubic in t^2, and those run together.
-    """
-    step, t = aligned(_BLOCK).view(np.uint64), aligned(_BLOCK)
+
+@in_place
+def _draw(
+    table: Table, stream: Stream, out: Floats, shift: float, scale: float, step: Stream, t: Floats
+) -> None:
+    """Four at a time: each folds its polynomial to a cubic in t^2, and those run together."""
     steps, shifts = row_of(table.steps), quad(shift, shift, shift, shift)
     for r in range(len(out)):
         for start in range(0, out.shape[1], _BLOCK):
             values = out[r][start : start + _BLOCK]
-            next_uniforms(stream, len(values), _STEP_BITS, step, t)
+            next_uniforms(stream, len(values), np.int64(_STEP_BITS), step, t)
             for k in range(len(values) // 4):
                 i = np.uint64(4 * k)
                 a, b, c, d = transpose(
@@ -106,7 +109,7 @@ def _folded(steps: Row, step: Stream, t: Floats, i: Index) -> Quad:
     return row[0] + row[1] * t[i]
 
 
-@partial(compiled, _nrt=False)
+@helper
 def _one_quantile(table: Table, step: int, t: float) -> float:
     row, place = int(np.int64(step)), t
     if np.isnan(table.steps[row, 0]):

@@ -121,6 +121,23 @@ class Engine:
         further = [key for key in returned if key.startswith(FURTHER)]
         return self._long_form(errors, returned, *further)
 
+    def rehearse_fits(self) -> None:
+        """Get the fixed fits compiled, by fitting no samples."""
+        nothing, out = np.empty((0, self.cells.n)), np.empty((3, 0, self._linear.width))
+        batch, rows = Batch(0, nothing, nothing, nothing), np.empty(0, np.int64)
+        self._linear.fill(batch, self._linear.workspace(), Estimates(*out), rows, *out[:2])
+
+    def rehearse_the_rest(self) -> None:
+        """Get the steps before and after the fits compiled, as another process can do meanwhile."""
+        self._streams.replication(0)
+        if self.populations:
+            self._linear.rehearse_variances()
+        errors = np.zeros((2, len(self.cells)))
+        draws, tally = Controlled(errors, errors), Tally()
+        given = GivenX(draws, draws, draws) if self.populations else None
+        self._add(tally, 0, errors, given, {})
+        tally.copy().merge(tally, self.layout.weights)
+
     @cached_property
     def detailed(self) -> list[Curve]:
         return [curve for curve in self.cells.curves if curve.detailed]

@@ -9,12 +9,13 @@ of S^-1, and U holds the moments of K^2 sd^2. About the population's moments, wi
 which has mean zero, and is its control variate.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from analysis.theory.model import Model
-from estimators.compiled import Booleans, Floats, Integers, Size, compiled, size
+from estimators.compiled import Booleans, Floats, Integers, Size, in_place, size
 from estimators.core.quads import row_of, scratch_numbers
 from estimators.core.solver import S, T, stray_mass
 from estimators.core.variances import (
@@ -47,7 +48,6 @@ class _Control(NamedTuple):
 class ConditionalVariances:
     def __init__(self, fits: FixedFits, model: Model) -> None:
         self.fits, self.model = fits, model
-        self._sums = SquaredKernelSums(fits.kernel, fits.degree, fits.windows, fits.span, fits.n)
 
         def in_order(name: str) -> Floats:
             parts = [getattr(part.population, name) for part in fits.parts]
@@ -63,10 +63,11 @@ class ConditionalVariances:
         """Write this kernel's columns of q and d, given the moments that the fits came from."""
         fits, readout = self.fits, self.fits.readout
         variances = self.model.sd(x) ** 2 * self.model.dependence.design_effect
-        of_K2, stray = self._sums.moments(x, variances, variances), stray_mass(fits.kernel, fits.n)
+        of_K2, stray = self._squared_moments(x, variances, of_K), stray_mass(fits.kernel, fits.n)
         cells = self._window_of, readout, self._control
-        doubtful = _from_sums(
-            of_K, of_K2, *cells, fits.n, stray, exists, size(fits.degree + 1), q, d
+        doubtful = np.empty((len(x), len(self._window_of)), bool)
+        _from_sums(
+            of_K, of_K2, *cells, fits.n, stray, exists, size(fits.degree + 1), q, d, doubtful
         )
         for r in np.flatnonzero(doubtful.any(axis=1)):
             k, order = np.flatnonzero(doubtful[r]), np.argsort(x[r])
@@ -75,8 +76,19 @@ class ConditionalVariances:
             found = direct_variances(x[r, order], variances[r, order], windows, shape, degree, v)
             q[r, readout.column[k]] = readout.scale[k] ** 2 * found
 
+    def _squared_moments(self, x: Floats, variances: Floats, of_K: Floats) -> Floats:
+        """U, in lane T. The uniform kernel is its own square, so a constant sd needs no sums."""
+        if len(self.fits.kernel.base) == 1 and (variances == variances[0, 0]).all():
+            return np.repeat(of_K[..., [S]] * variances[0, 0], 4, axis=-1)
+        return self._sums.moments(x, variances, variances)
 
-@compiled
+    @cached_property
+    def _sums(self) -> SquaredKernelSums:
+        fits = self.fits
+        return SquaredKernelSums(fits.kernel, fits.degree, fits.windows, fits.span, fits.n)
+
+
+@in_place
 def _from_sums(
     of_K: Floats,
     of_K2: Floats,
@@ -89,10 +101,10 @@ def _from_sums(
     coefficient_count: Size,
     q: Floats,
     d: Floats,
-) -> Booleans:
-    """Returns which entries of the readout need the direct fit, in each replication."""
+    doubtful: Booleans,
+) -> None:
+    """Also marks the entries of the readout that need the direct fit, in each replication."""
     size, rho = len(coefficient_count), scratch_numbers()
-    doubtful = np.zeros((len(of_K), len(window_of)), np.bool_)
     for r in range(len(of_K)):
         for k, w in enumerate(window_of):
             start = (r * of_K.shape[1] + w) * 2 * size
@@ -105,4 +117,3 @@ def _from_sums(
             aUa = quadratic_form(a, a, size, U, T)
             aSAVa = quadratic_form(a, control.AVa[k], size, moments, S)
             d[r, column] = s2 * ((aUa - 2 * aSAVa) / n + control.aVa[k]) / n
-    return doubtful

@@ -14,14 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.theory.population import Population
-from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, size
+from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, in_place, size
 from estimators.core.direct import direct_fits
-from estimators.core.locator import BLOCK
 from estimators.core.quads import row_of, scratch_numbers, scratch_row
 from estimators.core.segment_plan import SegmentPlan, plan_segments
-from estimators.core.segment_sums import sum_sample, window_moments, workspace
+from estimators.core.segment_sums import Workspace, sum_sample, window_moments, workspace
 from estimators.core.solver import MASS, S, T, copy_row, is_trusted, solve, stray_mass
-from estimators.kernels import AT, LOWER, UPPER, H, Shape, derivative_scale
+from estimators.kernels import AT, LOWER, UPPER, H, Kernel, Shape, derivative_scale
 from sim.data.streams import Batch
 from sim.study.cells import Curve
 
@@ -105,26 +104,33 @@ class FixedFits:
             control_of_T=of_T,
         )
 
-    def workspace(self) -> tuple[Floats, Floats]:
+    def workspace(self) -> Workspace:
         return workspace(self.plan, self.degree)
 
-    def fill(
-        self, batch: Batch, scratch: tuple[Floats, Floats], out: Estimates, wanted: Integers
-    ) -> Floats:
+    def fill(self, batch: Batch, work: Workspace, out: Estimates, wanted: Integers) -> Floats:
         """Write this kernel's columns of `out`. Returns the moments of the `wanted` rows."""
         kept = np.empty((len(wanted), len(self.windows), 2 * self.degree + 2, 4))
         data = batch.x, batch.signal - self.level if self.level else batch.signal, batch.noise
         doubtful = np.zeros((len(batch.x), len(self.readout.column)), dtype=bool)
         sizes = size(self.degree + 1), size(self.plan.series.shape[1])
         cells, stray = (self.starts, self.readout), stray_mass(self.kernel, self.n)
-        if _fit(self.plan, *cells, *data, *scratch, stray, out, doubtful, wanted, kept, *sizes):
+        if _fit(self.plan, *cells, *data, work, stray, out, doubtful, wanted, kept, *sizes):
             rows = np.flatnonzero(doubtful.any(axis=1))
             order = np.argsort(batch.x[rows], axis=1)
             _refit(*cells, self.windows, self.kernel.shape, *data, rows, order, out, doubtful)
         return kept
 
 
-@compiled
+def by_kernel(
+    parts: list[Part], n: int, span: tuple[float, float], level: float
+) -> list[FixedFits]:
+    groups: dict[Kernel, list[Part]] = {}
+    for part in parts:
+        groups.setdefault(part.curve.estimator.smoother.kernel, []).append(part)
+    return [FixedFits(group, n, span, level) for group in groups.values()]
+
+
+@in_place
 def _fit(
     plan: SegmentPlan,
     starts: Indices,
@@ -132,8 +138,7 @@ def _fit(
     x: Floats,
     signal: Floats,
     noise: Floats,
-    segments: Floats,
-    table: Floats,
+    work: Workspace,
     stray: float,
     out: Estimates,
     doubtful: Booleans,
@@ -150,14 +155,12 @@ def _fit(
     size, Q = len(coefficient_count), len(term_count)
     J = 2 * size - 1
     moments, b, condition = scratch_row(), scratch_row(), scratch_numbers()
-    found, near, any_doubt, copied = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK)), False, 0
+    any_doubt, copied = False, 0
     for r in range(len(x)):
-        sum_sample(
-            plan, x[r], signal[r], noise[r], found, near, row_of(segments), row_of(table), J + Q - 1
-        )
+        sum_sample(plan, x[r], signal[r], noise[r], work, J + Q - 1)
         is_wanted = copied < len(wanted) and wanted[copied] == r
         for w in range(len(plan.starts) - 1):
-            window_moments(plan, row_of(table), w, J, Q, moments)
+            window_moments(plan, row_of(work.table), w, J, Q, moments)
             if is_wanted:
                 copy_row(row_of(kept) + (copied * kept.shape[1] + w) * (J + 1), moments, J + 1)
             solve(moments, size, stray, b, condition)

@@ -9,7 +9,7 @@ from analysis.theory.population import Population
 from estimators.compiled import Floats, Integers
 from sim.data.streams import Batch
 from sim.engine.conditional import ConditionalVariances
-from sim.engine.fixed_fits import Estimates, FixedFits, Part
+from sim.engine.fixed_fits import Estimates, Part, by_kernel
 from sim.study.cells import Cells
 
 
@@ -24,7 +24,7 @@ class LinearFits:
         level: float,
     ) -> None:
         self.cells, self.width = cells, len(cells)
-        by_kernel: dict[Any, list[Part]] = {}
+        parts = []
         jumps = [np.empty(0, int)]
         for curve in (curve for curve in cells.curves if curve.linear):
             smoother = curve.estimator.smoother
@@ -35,9 +35,9 @@ class LinearFits:
                     part = part._replace(first=self.width, truth=np.zeros(len(curve.x)))
                     jumps.append(np.arange(len(cells))[curve.cells])
                     self.width += len(curve.x)
-                by_kernel.setdefault(smoother.kernel, []).append(part)
+                parts.append(part)
         self._jumps = np.concatenate(jumps)
-        self._fits = [FixedFits(parts, cells.n, span, level) for parts in by_kernel.values()]
+        self._fits = by_kernel(parts, cells.n, span, level)
 
     def workspace(self) -> list[Any]:
         return [fits.workspace() for fits in self._fits]
@@ -51,6 +51,13 @@ class LinearFits:
             if len(rows):
                 exists = ~np.isnan(out.noise_free[rows])
                 self._variances[k].fill(batch.x[rows], moments, exists, q, d)
+
+    def rehearse_variances(self) -> None:
+        """Work out the variances from moments of zero, in a sample in which no fit exists."""
+        x, (q, d) = np.zeros((1, self.cells.n)), np.zeros((2, 1, self.width))
+        for fits, variances in zip(self._fits, self._variances):
+            moments = np.zeros((1, len(fits.windows), 2 * fits.degree + 2, 4))
+            variances.fill(x, moments, np.zeros(q.shape, bool), q, d)
 
     def by_cell(self, values: Floats) -> Floats:
         """With the two sides of each jump added up."""

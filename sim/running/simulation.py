@@ -11,7 +11,8 @@ from analysis.results.frames import Results
 from analysis.results.measures import ERRORS, Measure
 from analysis.results.monte_carlo import LEAST_TO_JUDGE
 from analysis.results.tally import Tally
-from estimators.compiled import Booleans
+from analysis.spare_cores import meanwhile
+from estimators.compiled import Booleans, has_compiled
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.slow_fits import culprit
@@ -66,6 +67,7 @@ class Simulation:
                 self.store.forget(key)
         work = study.replications * sum(cells.n + len(cells) for cells in study.cells)
         tables = []
+        self._compile_side_by_side()
         try:
             for run in self._runs:
                 cost = (run.cells.n + len(run.cells)) / work
@@ -89,6 +91,13 @@ class Simulation:
             **drawn,
             h_rules=study.h_rules,
         )
+
+    def _compile_side_by_side(self) -> None:
+        """On a first run, let a spare core compile one half of the engine."""
+        if has_compiled() and not self.study.functions:
+            engine = self._runs[0].engine
+            if meanwhile(engine.rehearse_the_rest):
+                engine.rehearse_fits()
 
 
 def _save(checkpoint: Checkpoint, store: FitStore | None) -> None:

@@ -4,9 +4,7 @@ import faulthandler
 import hashlib
 import os
 import pickle
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,6 +17,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from analysis.errors import StudyError
+from analysis.spare_cores import follow_parent
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.version import ENGINE
@@ -139,7 +138,7 @@ def _pool(
             work = partial(_run_packed, _version(), payload)
             options = {
                 "inner_max_num_threads": 1,
-                "initializer": _follow,
+                "initializer": follow_parent,
                 "initargs": (os.getpid(),),
             }
         if control.scheduler:
@@ -192,15 +191,3 @@ def _run_packed(version: str, payload: bytes, task: Task) -> Done:
         threadpool_limits(1)
         faulthandler.disable()  # The parent reports a crash, in two lines.
     return _run(engine, task)
-
-
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end as soon as the parent does, however it dies."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -1,15 +1,17 @@
 """The model, one sample and its fits, which the figure of the model draws."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from analysis.theory.model import Smoother
 from estimators.compiled import Floats
-from estimators.core.direct import direct_fit
-from estimators.core.routes import fit_points
-from estimators.data import Data, levelled
+from estimators.data import common_level
 from sim.data.source import Source
-from sim.data.streams import Sample
+from sim.data.streams import Batch, Sample
+from sim.engine.fixed_fits import Estimates, Part, by_kernel
+from sim.study.cells import Curve
 from sim.study.settings import Study
 
 _POINTS_SHOWN = 500
@@ -19,18 +21,9 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
     """From the first sample of the first n. Each fit of m is at its middle h."""
     n = study.cells[0].n
     sample = study.source.streams(study.seed, n).sample(0)
-    model, fits = _model(study.source, sample), []
-    x, first = model.x.to_numpy().copy(), summary[summary.n == n]
-    for estimator in study.estimators if np.isfinite(sample.y).all() else ():
-        used, smoother = (
-            np.sort(first.h[first.estimator == estimator.name].dropna()),
-            estimator.smoother,
-        )
-        one_h = not all(rule.fills_windows for rule in estimator.h)
-        if len(used) and one_h and not (estimator.function or smoother.derivative or smoother.jump):
-            h = np.full(len(x), used[len(used) // 2])
-            value = _fit(levelled(*sample), smoother, x, h)
-            fits.append(pd.DataFrame({"estimator": estimator.name, "h": h, "x": x, "value": value}))
+    model = _model(study.source, sample)
+    curves = list(_shown_curves(study, summary[summary.n == n], model.x.to_numpy().copy()))
+    fits = _fits(curves, sample) if np.isfinite(sample.y).all() else []
     shown = shown_rows(n)
     no_fits = pd.DataFrame(columns=["estimator", "h", "x", "value"])
     observed = {}
@@ -44,13 +37,37 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
     }
 
 
-def _fit(data: Data, smoother: Smoother, x: Floats, h: Floats) -> Floats:
-    """On a small sample the direct fit serves, as the others would take longer to compile."""
-    kernel, degree, side = smoother.kernel, smoother.degree, smoother.side
-    if len(data.x) > 2000:
-        return fit_points(data, x, h, kernel, degree, side)[:, 0]
-    b, _ = direct_fit(data.sorted(), kernel.windows(x, h, side), kernel, degree)
-    return b[:, 0] + data.level
+def _shown_curves(study: Study, rows: pd.DataFrame, x: Floats) -> Iterator[Curve]:
+    """One for each built-in fit of m that can have the same h at every x."""
+    for estimator, curve in {c.estimator.name: c for c in study.cells[0].curves}.items():
+        used, smoother = (
+            np.sort(rows.h[rows.estimator == estimator].dropna()),
+            curve.estimator.smoother,
+        )
+        one_h = not all(rule.fills_windows for rule in curve.estimator.h)
+        if (
+            len(used)
+            and one_h
+            and not (curve.estimator.function or smoother.derivative or smoother.jump)
+        ):
+            yield replace(curve, x=x, h=np.full(len(x), used[len(used) // 2]))
+
+
+def _fits(curves: list[Curve], sample: Sample) -> list[pd.DataFrame]:
+    """By the code that fits the study's own cells, so that nothing more is compiled."""
+    count = sum(len(curve.x) for curve in curves)
+    out, parts = Estimates(*np.full((3, 1, count), np.nan)), []
+    for k, curve in enumerate(curves):
+        side, points = curve.estimator.smoother.side, len(curve.x)
+        parts.append(Part(curve, 1.0, side, k * points, np.zeros(points), None))
+    batch = Batch(0, sample.x[None], sample.y[None], np.zeros((1, len(sample.x))))
+    span = sample.x.min(), sample.x.max()
+    for fits in by_kernel(parts, len(sample.x), span, common_level(sample.y)):
+        fits.fill(batch, fits.workspace(), out, np.empty(0, np.int64))
+    return [
+        pd.DataFrame({"estimator": c.estimator.name, "h": c.h, "x": c.x, "value": values})
+        for c, values in zip(curves, out.errors.reshape(len(curves), count and -1))
+    ]
 
 
 def shown_rows(n: int) -> Floats:

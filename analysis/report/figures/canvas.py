@@ -15,6 +15,7 @@ from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
@@ -56,8 +57,14 @@ class PaperFigure(Figure):
         with mpl.rc_context(self.style):
             super().savefig(*args, **kwargs)
 
-    def keep_layout(self) -> None:
-        """Spare later renderings the work of laying it out again."""
+    def settle_layout(self) -> None:
+        """Lay it out once, at the size of its PNG, so that no rendering has to."""
+        with mpl.rc_context(self.style):
+            FigureCanvasAgg(self)
+            if (dpi := mpl.rcParams["savefig.dpi"]) != "figure":
+                self.dpi = dpi
+            if engine := self.get_layout_engine():
+                engine.execute(self)
         with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
             self.set_layout_engine(None)
 

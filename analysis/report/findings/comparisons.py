@@ -55,10 +55,10 @@ def rank(results: Results, rows: pd.DataFrame, labels: list[str], measure: str) 
     trusted, values = evidence.trusted(rows, measure), sharpest(rows, measure).value
     order = np.flatnonzero(trusted)[np.argsort(np.abs(values[trusted]), kind="stable")]
     best, ranked = rows.iloc[order[:1].repeat(len(order))], rows.iloc[order]
-    beaten = evidence.verdicts(results, best, ranked, measure) < 0
-    gaps, own = evidence.difference(results, best, ranked, measure).value, values[order]
+    gaps = evidence.difference(results, best, ranked, measure)
+    beaten = evidence.judged(results, best, ranked, measure, gaps) < 0
     with np.errstate(all="ignore"):
-        margins = 1 - np.abs(1 + gaps / own)
+        margins = 1 - np.abs(1 + gaps.value / values[order])
     left_out = [label for label, judged in zip(labels, trusted) if not judged]
     return Ranking(ranked, [labels[k] for k in order], list(margins), list(beaten), left_out)
 

@@ -43,8 +43,15 @@ def verdicts(results: Results, first: pd.DataFrame, second: pd.DataFrame, measur
 
     |a| < |b| just when a - b and a + b have opposite signs, so both must stand clear of 0.
     """
+    return judged(results, first, second, measure, difference(results, first, second, measure))
+
+
+def judged(
+    results: Results, first: pd.DataFrame, second: pd.DataFrame, measure: str, gap: Estimate
+) -> Integers:
+    """The `verdicts`, given the `difference`."""
     a, b = sharpest(first, measure), sharpest(second, measure)
-    gap, total = difference(results, first, second, measure), a.value + b.value
+    total = a.value + b.value
     slack = rounding(results, first, measure) + rounding(results, second, measure)
     clear = is_clear(gap, slack) & is_clear(Estimate(total, a.mcse + b.mcse), slack)
     # The paired gap and the two values are separate estimates, and must tell the same story.

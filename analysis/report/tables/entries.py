@@ -11,6 +11,8 @@ from analysis.results import flags
 from analysis.results.digits import fraction, significant, with_error
 
 _FORMAT = re.compile(r"(?P<flags>\+?#?,?)(\.(?P<digits>1?\d))?(?P<kind>[fegd%])")
+READ = ["value", "mcse", "flags", "failures", "replications"]
+"""The columns from which an entry is made."""
 
 
 class Entry(NamedTuple):

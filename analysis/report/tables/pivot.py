@@ -19,7 +19,7 @@ from analysis.report.rows import (
 )
 from analysis.report.specs import choice, read_fields, read_names, read_scale
 from analysis.report.tables.best import best_rows, can_be_ranked
-from analysis.report.tables.entries import Entry, entry, read_format
+from analysis.report.tables.entries import READ, Entry, entry, read_format
 from analysis.report.tables.table import ERRORS, Row, Table
 from analysis.report.text import has_tex, joined
 from analysis.results.digits import significant
@@ -174,7 +174,7 @@ def _entries(
     for position, (measure, frame) in enumerate(frames.items()):
         scale, form = spec.scale_of(measure), spec.format_of(measure)
         simple = measure.endswith(("_leading", "_term")) and scale == 1
-        made = [entry(row, scale, form, simple) for row in frame.itertuples()]
+        made = [entry(row, scale, form, simple) for row in frame.filter(READ).itertuples()]
         best = np.zeros(len(frame), dtype=bool)
         if measure in spec.bold:
             printed = pd.Series([float(one.plain[0] or "nan") for one in made], frame.index)

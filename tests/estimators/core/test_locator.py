@@ -1,8 +1,11 @@
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from estimators.core.locator import locate, locator
+
+compiled_locate = numba.njit(lambda among, x, found: locate(among, x, found))
 
 EDGES = {
     "one": [2.0],
@@ -20,5 +23,5 @@ def test_locate_is_searchsorted(name):
     beside = [np.nextafter(edges, end) for end in (-np.inf, np.inf)]
     x = np.concatenate([edges, *beside, np.linspace(-3, 3, 1001), [-np.inf, np.inf]])
     found = np.empty(len(x), np.uint32)
-    locate(locator(edges, 4), x, found)
+    compiled_locate(locator(edges, 4), x, found)
     assert_array_equal(found, np.searchsorted(edges, x, side="right"))
