@@ -36,7 +36,8 @@ class _Whole(JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         module, codegen = self._final_module, self._codegen
-        _run(module, *codegen._module_pass_manager(opt=0))  # Writes out the inlined helpers.
+        # The first round writes out the inlined helpers, and rotates loops.
+        _run(module, *codegen._module_pass_manager(opt=0, cost="cheap"))
         for function in module.functions:
             if function.name.startswith("_ZN7cpython"):  # It only unpacks Python's arguments.
                 function.add_function_attribute("noinline")
@@ -60,19 +61,23 @@ class _Part(_Whole):
         self._finalized = True
 
 
-def offer_to_compiled_code(function: Callable[..., Any], always_inline: bool) -> None:
-    """Let compiled code call a plain function that makes no array."""
+def offer_to_compiled_code(
+    function: Callable[..., Any],
+    version_for: Callable[..., Callable[..., Any]],
+    always_inline: bool = False,
+    makes_arrays: bool = False,
+) -> None:
+    """Let compiled code call a plain function. `version_for` the arguments' types is what runs."""
 
     @cache
     def translated(arguments: tuple[Any, ...]) -> Any:
         flags, target = Flags(), cpu_target.target_context
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.forceinline, flags.nrt = always_inline, False
+        flags.forceinline, flags.nrt = always_inline, makes_arrays
         flags.error_model, flags.fastmath = "numpy", FastMathOptions(FAST_MATH)
         library = _Part(target.codegen(), function.__name__)
-        return compile_extra(
-            cpu_target.typing_context, target, function, arguments, None, flags, {}, library
-        )
+        typing, version = cpu_target.typing_context, version_for(*arguments)
+        return compile_extra(typing, target, version, arguments, None, flags, {}, library)
 
     def signature_for(*arguments: Any) -> Any:
         return translated(tuple(map(types.unliteral, arguments))).signature

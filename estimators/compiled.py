@@ -109,9 +109,9 @@ def in_place(function: F) -> F:
     return compiled(function, _nrt=False)
 
 
-def helper(function: F, always_inline: bool = False) -> F:
-    """Compile a function that makes no array as part of each caller. To Python it stays plain."""
-    offer_to_compiled_code(function, always_inline)
+def helper(function: F, always_inline: bool = False, makes_arrays: bool = False) -> F:
+    """Compile a function as part of each caller, and not by itself. To Python it stays plain."""
+    offer_to_compiled_code(function, lambda *_: function, always_inline, makes_arrays)
     _HELPERS.add(id(function))
     return function
 
@@ -119,6 +119,11 @@ def helper(function: F, always_inline: bool = False) -> F:
 def inlined(function: F) -> F:
     """A helper that is always written out, so that loops with constant bounds unroll."""
     return helper(function, always_inline=True)
+
+
+def allocating(function: F) -> F:
+    """A helper that makes or returns arrays, and so must count references to them."""
+    return helper(function, makes_arrays=True)
 
 
 def interpreted(function: F) -> F:

@@ -20,7 +20,7 @@ class Data(NamedTuple):
     clusters: Integers = NO_CLUSTERS
     """Each row's cluster, counted from 0, or empty if the rows are independent."""
 
-    def rows(self, chosen: Integers) -> "Data":
+    def rows(self, chosen: Integers | slice) -> "Data":
         weights, clusters = (a[chosen] if len(a) else a for a in (self.weights, self.clusters))
         return Data(self.x[chosen], self.y[chosen], weights, self.level, clusters)
 
@@ -42,7 +42,7 @@ class Data(NamedTuple):
         return f"the cutoff has no rows on one side, as x runs from {least:g} to {most:g}"
 
     def sorted(self) -> "Data":
-        return self if np.all(self.x[:-1] <= self.x[1:]) else self.rows(np.argsort(self.x))
+        return self if (self.x[:-1] <= self.x[1:]).all() else self.rows(self.x.argsort())
 
 
 def levelled(x: Floats, y: Floats, weights: Floats = NO_WEIGHTS) -> Data:

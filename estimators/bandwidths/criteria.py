@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from estimators.bandwidths.search import Criterion
+from estimators.bandwidths.search import Criterion, OfErrors
 from estimators.bandwidths.tuning import Tuning
 from estimators.compiled import Integers
 from estimators.core.fold_fits import FoldFits
@@ -17,8 +17,8 @@ from estimators.core.own_fits import Errors
 
 
 def of_errors(formula: Callable[[Errors], float]) -> Callable[[Tuning], Criterion]:
-    """A criterion from its formula in the errors of the fits at one h."""
-    return lambda tuning: lambda h: map(formula, tuning.errors(h))
+    """A criterion from its formula in the errors of the fits at one h. numba compiles it."""
+    return lambda tuning: OfErrors(tuning.own_fits, formula)
 
 
 @of_errors
@@ -47,7 +47,7 @@ def k_fold(tuning: Tuning) -> Criterion:
     """The mean of (Y_i - the fit at X_i without the fold of observation i)^2."""
     fold = assign_folds(len(tuning.x), tuning.folds, tuning.partition, tuning.rng())
     fits = FoldFits(tuning.centred, tuning.scored, fold, tuning.kernel, tuning.degree)
-    return lambda h: map(fits.mean_square, h)
+    return fits.mean_squares
 
 
 def assign_folds(n: int, folds: int, partition: str, rng: np.random.Generator) -> Integers:

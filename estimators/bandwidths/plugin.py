@@ -14,10 +14,11 @@ import numpy as np
 from estimators.bandwidths.tuning import Bandwidth, Tuning
 from estimators.compiled import Floats, compiled
 from estimators.constants import balanced_bandwidth, bias_order, interior_constants
+from estimators.core.columns import solve_windows
 from estimators.core.direct import dot, orthonormal_basis, project
 from estimators.core.routes import sliding_fit
 from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import S, is_trusted, solve_windows, stray_mass
+from estimators.core.solver import is_trusted
 from estimators.data import Data
 from estimators.kernels import KERNELS
 
@@ -68,9 +69,10 @@ def direct_plug_in(tuning: Tuning) -> float:
     local line for the variance. As in the paper, 1% of the data is left out at each end, and
     theta22 leaves out 5% of the range at each end.
     """
-    kept = np.arange(len(tuning.x) // 100, len(tuning.x) - len(tuning.x) // 100)
+    kept = slice(len(tuning.x) // 100, len(tuning.x) - len(tuning.x) // 100)
     data = tuning.centred.rows(kept)
-    x, y, w = data.x, data.y, tuning.weights[kept] / tuning.weights[kept].mean()
+    x, y, w = data.x, data.y, tuning.weights[kept]
+    w = w * (len(w) / w.sum())
     n, span = len(x), x[-1] - x[0]
     variance, theta24 = _blocked_quartics(x, y, w)
     if not variance > 0:
@@ -151,15 +153,15 @@ def _residual_variance(data: Data, w: Floats, h: float) -> float:
     x, own = data.x, data.weights
     sums = SlidingSums(data, _GAUSSIAN, 1)
     moments = sums.moments(x, h)
-    b, condition, corner = solve_windows(moments, stray_mass(_GAUSSIAN, len(x)))
+    b, condition, corner = solve_windows(moments)
     leverage = corner * own if len(own) else corner
     # A Gaussian squared is a Gaussian that is narrower by sqrt(2).
     sums = SlidingSums(data._replace(weights=own**2), _GAUSSIAN, 1) if len(own) else sums
-    squared = sums.moments(x, h / math.sqrt(2))[:, :3, S]
-    slope = -moments[:, 1, S] / moments[:, 2, S] / math.sqrt(2)
-    norm = corner**2 * (squared[:, 0] + 2 * slope * squared[:, 1] + slope**2 * squared[:, 2])
+    U, S = (sums_of[:3, : len(x)] for sums_of in (sums.moments(x, h / math.sqrt(2)), moments))
+    slope = -S[1] / S[2] / math.sqrt(2)
+    norm = corner**2 * (U[0] + slope * (2 * U[1] + slope * U[2]))
     # An isolated point is interpolated: it adds nothing to the RSS or to the degrees of freedom.
     kept = is_trusted(condition)
-    residuals = (w * (data.y - b[:, 0]))[kept]
-    freedom = (w**2 * (1 - 2 * leverage + norm))[kept].sum() / np.mean(w**2)
+    residuals, w2 = (w * (data.y - b[:, 0]))[kept], w * w
+    freedom = dot(w2[kept], (1 - 2 * leverage + norm)[kept]) * len(w) / w2.sum()
     return dot(residuals, residuals) / freedom

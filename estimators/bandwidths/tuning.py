@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.core.own_fits import OwnFits
+from estimators.core.own_fits import OwnFits, own_fits
 from estimators.data import Data
 from estimators.kernels import EDGE, Kernel
 
@@ -85,16 +85,16 @@ class Tuning:
     @cached_property
     def y(self) -> Floats:
         """Centred, which changes no residual."""
-        return self.data.y - self.data.y.mean()
+        return self.data.y - self.data.y.sum() / len(self.x)
 
     @cached_property
     def centred(self) -> Data:
         return Data(self.x, self.y, self.data.weights, 0.0)
 
     @cached_property
-    def errors(self) -> OwnFits:
-        """From h to the errors of the fits at the scored rows."""
-        return OwnFits(self.centred, self.scored, self.kernel, self.degree)
+    def own_fits(self) -> OwnFits:
+        """Criteria that share these share the fits at each h."""
+        return own_fits(self.centred, self.scored, self.kernel, self.degree)
 
     @cached_property
     def weights(self) -> Floats:
@@ -111,7 +111,7 @@ class Tuning:
     @cached_property
     def scored(self) -> Integers:
         """The rows whose fits are judged."""
-        return np.flatnonzero(np.repeat(self._is_scored, self._distinct[1]))
+        return self._is_scored.repeat(self._distinct[1]).nonzero()[0]
 
     def search_range(self, held_out: bool, for_all: bool) -> tuple[float, float]:
         """From the h at which windows hold the points that a fit needs, up to the range of x.
@@ -122,9 +122,11 @@ class Tuning:
         values, rows = self._distinct
         if len(values) < max(self.degree + 1, 2):
             raise NoBandwidthError(f"x: {len(values)} distinct values are too few to choose h")
-        needed = self.degree + 1 + (held_out & (rows == 1))
-        radii = np.sort(_radii(values, needed)[self._is_scored])
-        first, last = self.x[self.scored[[0, -1]]]
+        radii = _radii(values, self.degree + 1 + held_out)
+        if held_out and len(values) < len(self.x):  # A row that is tied leaves its x behind.
+            radii = np.where(rows == 1, radii, _radii(values, self.degree + 1))
+        radii = np.sort(radii[self._is_scored])
+        first, last = self.x[self.scored[0]], self.x[self.scored[-1]]
         tied = 2 * len(values) <= len(self.x)
         return range_of_h(self.kernel, radii, (first, last), for_all, tied)
 
@@ -137,9 +139,9 @@ class Tuning:
         """For each distinct x: whether its neighbours are near enough for it to be scored."""
         values, rows = self._distinct
         neighbours = max(_NEIGHBOURS, self.degree + 1)
-        distance = _radii(values, np.full(len(values), neighbours + 1))
+        distance = _radii(values, neighbours + 1)
         middle = len(self.x) // 2
-        median = np.partition(np.repeat(distance, rows), middle)[middle]
+        median = np.partition(distance.repeat(rows), middle)[middle]
         return self.trim * distance <= median * (1 + 1e-9)
 
 
@@ -158,7 +160,7 @@ def range_of_h(
         # most rows are tied, it can pay to shut out even the nearest other x.
         return typical / (5 if tied else 2), span
     radius = float(radii[-1]) if for_all else typical
-    edge = 2 * kernel.edge * (float(np.abs(ends).max()) + radius)
+    edge = 2 * kernel.edge * (float(max(map(abs, ends))) + radius)
     least = max(radius * (1 + 1e-6), radius + edge)
     return least, max(2 * span, 2 * least)
 
@@ -175,16 +177,15 @@ def distinct_values(x: Floats) -> tuple[Floats, Integers]:
 
 
 @compiled
-def _radii(values: Floats, needed: Integers) -> Floats:
+def _radii(values: Floats, needed: int) -> Floats:
     """For each distinct x, the distance within which `needed` of them lie, its own included.
 
     If one is enough, the radius is half the distance to the next, inside which nothing changes.
     """
-    count = len(values)
-    radii = np.full(count, np.inf)
-    for i in range(count):
-        run = min(max(needed[i], 2), count)
-        for first in range(max(i - run + 1, 0), min(i, count - run) + 1):
-            reach = max(values[i] - values[first], values[first + run - 1] - values[i])
-            radii[i] = min(radii[i], reach / 2 if needed[i] == 1 else reach)
+    radii, run = np.full(len(values), np.inf), min(max(needed, 2), len(values))
+    lowest, highest, scale = values[: len(values) - run + 1], values[run - 1 :], min(needed / 2, 1)
+    for place in range(run):  # Of the x within a run of neighbours.
+        own, least = values[place:], radii[place:]
+        for i in range(len(lowest)):
+            least[i] = min(least[i], scale * max(own[i] - lowest[i], highest[i] - own[i]))
     return radii

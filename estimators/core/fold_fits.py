@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numba.typed import List
 
-from estimators.compiled import Floats, Integers, compiled
+from estimators.compiled import Booleans, Floats, Integers, compiled
+from estimators.core.columns import CONDITION, empty_columns, solve_columns
 from estimators.core.direct import direct_fit, dot
-from estimators.core.routes import trusted_fits
 from estimators.core.sliding_sums import (
     Distinct,
     Scheme,
@@ -20,7 +20,7 @@ from estimators.core.sliding_sums import (
     gather,
     table_for,
 )
-from estimators.core.solver import S, T, empty_moments
+from estimators.core.solver import is_trusted
 from estimators.data import Data
 from estimators.kernels import Kernel
 
@@ -36,26 +36,33 @@ class FoldFits:
     ) -> None:
         self.data, self.scored, self.fold = data, data.rows(scored), fold
         self.sums, self.fold_at = SlidingSums(data, kernel, degree), fold[scored]
-        members = (_by_fold(labels, fold.max() + 1) for labels in (fold, self.fold_at))
-        self._folds = _folds(data.x, data.y, data.weights, self.scored.x, *members)
-        self._moments = empty_moments(len(scored), degree)
+        rows, points = (_by_fold(labels, fold.max() + 1) for labels in (fold, self.fold_at))
+        self._folds = _folds(
+            data.x, data.y, data.weights, self.scored.x, rows, points, not kernel.gaussian
+        )
+        self._weights = self.scored.weights if len(data.weights) else np.ones(len(scored))
 
-    def mean_square(self, h: float) -> float:
-        """Of the errors, with the rows' weights. NaN if a row has no fit."""
-        sums, at, weights = self.sums, self.scored.x, self.scored.weights
-        _without_folds(sums.distinct, self._folds, sums.scheme, at, h, self._moments)
-        b, doubtful = trusted_fits(self._moments, sums.kernel, len(self.fold))
+    def mean_squares(self, h: Floats) -> Floats:
+        """Of the errors at each h, with the rows' weights. NaN if a row has no fit."""
+        sums, scored = self.sums, (self.scored.x, self.scored.y, self._weights)
+        totals, doubtful = _without_folds(sums.distinct, self._folds, sums.scheme, *scored, h)
+        for k in np.flatnonzero(doubtful.any(axis=1)).tolist():
+            totals[k] += self._direct_sum(doubtful[k].nonzero()[0], h[k])
+        return totals / self._weights.sum()
+
+    def _direct_sum(self, doubtful: Integers, h: float) -> float:
+        """The weighted sum of the squared errors at some of the scored rows, by the direct fit."""
+        kernel, total = self.sums.kernel, 0.0
         for k in set(self.fold_at[doubtful].tolist()):
             rows = doubtful[self.fold_at[doubtful] == k]
             others = self.data.rows(np.flatnonzero(self.fold != k))
-            windows = sums.kernel.windows(at[rows], h)
-            b[rows], _ = direct_fit(others, windows, sums.kernel, sums.degree)
-            if np.isnan(b[rows]).any():
-                return np.nan
-        errors = self.scored.y - b[:, 0]
-        if len(weights):
-            return dot(weights * errors, errors) / weights.sum()
-        return dot(errors, errors) / len(errors)
+            b, _ = direct_fit(
+                others, kernel.windows(self.scored.x[rows], h), kernel, self.sums.degree
+            )
+            total += dot(self._weights[rows], (self.scored.y[rows] - b[:, 0]) ** 2)
+            if np.isnan(total):
+                break
+        return total
 
 
 def _by_fold(fold: Integers, count: int) -> tuple[Integers, Integers]:
@@ -72,6 +79,7 @@ def _folds(
     at: Floats,
     rows: tuple[Integers, Integers],
     scored: tuple[Integers, Integers],
+    has_edges: bool,
 ) -> Folds:
     (row_order, row_starts), (scored_order, scored_starts), folds = rows, scored, List()
     for k in range(len(row_starts) - 1):
@@ -79,20 +87,37 @@ def _folds(
         positions = scored_order[scored_starts[k] : scored_starts[k + 1]]
         if len(positions):
             own_weights = weights[own] if len(weights) else weights
-            distinct = distinct_rows(x[own], y[own], own_weights, True)
+            distinct = distinct_rows(x[own], y[own], own_weights, has_edges)
             folds.append((distinct, at[positions], positions))
     return folds
 
 
 @compiled
 def _without_folds(
-    whole: Distinct, folds: Folds, scheme: Scheme, at: Floats, h: float, moments: Floats
-) -> None:
-    table, parts = table_for(whole, scheme), empty_moments(len(at), len(scheme.moment_count) // 2)
-    gather(whole, scheme, at, h, 0, moments, table)
-    for distinct, points, positions in folds:
-        gather(distinct, scheme, points, h, 0, parts, table)
-        for w, position in enumerate(positions):
-            for j in range(len(scheme.moment_count)):
-                moments[position, j, S] -= parts[w, j, S]
-                moments[position, j, T] -= parts[w, j, T]
+    whole: Distinct,
+    folds: Folds,
+    scheme: Scheme,
+    at: Floats,
+    y: Floats,
+    weights: Floats,
+    bandwidths: Floats,
+) -> tuple[Floats, Booleans]:
+    """For each h: the weighted sum of the squared errors that are trusted, and the other rows."""
+    size, table = len(scheme.coefficient_count), table_for(whole, scheme)
+    moments, parts = empty_columns(len(at), size - 1), empty_columns(len(at), size - 1)
+    fits, totals = np.empty((size + 2, moments.shape[1])), np.zeros(len(bandwidths))
+    doubtful = np.empty((len(bandwidths), len(at)), np.bool_)
+    for k, h in enumerate(bandwidths):
+        gather(whole, scheme, at, h, 0, moments, table)
+        for distinct, points, positions in folds:
+            gather(distinct, scheme, points, h, 0, parts, table)
+            for w in range(len(positions)):
+                for j in range(3 * size - 1):  # The S_j and the T_j.
+                    moments[j, np.uint64(positions[w])] -= parts[j, w]
+        solve_columns(moments, size, fits)
+        total = 0.0
+        for w in range(len(at)):
+            doubtful[k, w] = not is_trusted(fits[CONDITION, w])
+            total += 0.0 if doubtful[k, w] else weights[w] * (y[w] - fits[0, w]) ** 2
+        totals[k] = total
+    return totals, doubtful

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, compiled
+from estimators.compiled import Booleans, Floats, Integers, allocating, reduction
+from estimators.core.columns import CONDITION, CORNER, empty_columns, solve_columns
 from estimators.core.direct import direct_fits, first_at_least
-from estimators.core.quads import row_of, scratch_numbers, scratch_row
 from estimators.core.sliding_sums import (
     Distinct,
     Scheme,
@@ -14,9 +14,13 @@ from estimators.core.sliding_sums import (
     gather,
     table_for,
 )
-from estimators.core.solver import T, empty_moments, is_trusted, solve, stray_mass
+from estimators.core.solver import is_trusted
 from estimators.data import Data
-from estimators.kernels import Kernel, Shape, window_table
+from estimators.kernels import AT, LOWER, UPPER, H, Kernel, bounds
+
+_MOST_KNOWN = 128
+_NEAR_ONE = 4.0
+"""A leverage is near one where dividing by 1 - leverage would magnify errors this many times."""
 
 
 class Errors(NamedTuple):
@@ -31,85 +35,104 @@ class Errors(NamedTuple):
     n: float
 
 
-class OwnFits:
-    """From each h to the `Errors` at the `scored` rows of a sorted sample. No h is fitted twice."""
+class OwnFits(NamedTuple):
+    """A sorted sample, made ready for fits at its scored rows. Build one with `own_fits`."""
 
-    def __init__(self, data: Data, scored: Integers, kernel: Kernel, degree: int) -> None:
-        sums, stray = SlidingSums(data, kernel, degree), stray_mass(kernel, len(data.x))
-        rows = data.x, data.y, data.weights, scored, data.x[scored]
-        self._arguments = *rows, sums.distinct, sums.scheme, stray
-        self._known: dict[float, Errors] = {}
-
-    def __call__(self, h: list[float]) -> list[Errors]:
-        if new := [one for one in h if one not in self._known]:
-            found = _errors_at_each(*self._arguments, np.array(new))
-            self._known.update(zip(new, map(Errors._make, found.tolist())))
-        return [self._known[one] for one in h]
-
-
-@compiled
-def _errors_at_each(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    scored: Integers,
-    at: Floats,
-    distinct: Distinct,
-    scheme: Scheme,
-    stray: float,
-    bandwidths: Floats,
-) -> Floats:
-    """A row of `Errors` for each h."""
-    size = (len(scheme.moment_count) + 1) // 2
-    moments, table = empty_moments(len(at), size - 1), table_for(distinct, scheme)
-    b, condition = scratch_row(), scratch_numbers()
-    found, doubtful = np.empty((len(bandwidths), 4)), np.empty(len(at), np.int64)
-    for k, h in enumerate(bandwidths):
-        gather(distinct, scheme, at, h, 0, moments, table)
-        total, squares, deleted, trace, count = 0.0, 0.0, 0.0, 0.0, 0
-        for w in range(len(at)):
-            i = np.uint64(scored[w])
-            weight = weights[i] if len(weights) else 1.0
-            # K(0) is 1 in the moments.
-            leverage = weight * solve(row_of(moments) + w * 2 * size, size, stray, b, condition)
-            total += weight
-            if abs(leverage) < 1 and is_trusted(condition[size - 1] / (1 - abs(leverage))):
-                residual = y[i] - b[(size - 1) * size][T]
-                squares += weight * residual**2
-                deleted += weight * (residual / (1 - leverage)) ** 2
-                trace += leverage
-            else:
-                doubtful[np.uint64(count)], count = scored[w], count + 1
-        if count:
-            more = _direct_sums(x, y, weights, doubtful[:count], scheme.shape, size - 1, h)
-            squares, deleted, trace = squares + more[0], deleted + more[1], trace + more[2]
-        found[k, 0], found[k, 1] = squares / total, deleted / total
-        found[k, 2], found[k, 3] = trace, len(at)
-    return found
+    data: tuple[Floats, Floats, Floats]
+    """x, y and the weights."""
+    scored: Integers
+    of_scored: tuple[Floats, Floats, Floats]
+    """Their x, y and weights, which are ones if the data have none."""
+    total_weight: float
+    distinct: Distinct
+    scheme: Scheme
+    known: Floats
+    """Rows of an h and its `Errors`, so that no h is fitted twice. Unused rows hold zeros."""
 
 
-@compiled
+def own_fits(data: Data, scored: Integers, kernel: Kernel, degree: int) -> OwnFits:
+    x, y, weights, sums = data.x, data.y, data.weights, SlidingSums(data, kernel, degree)
+    of_scored = x[scored], y[scored], weights[scored] if len(weights) else np.ones(len(scored))
+    known = np.zeros((_MOST_KNOWN, 1 + len(Errors._fields)))
+    rows = (x, y, weights), scored, of_scored, float(of_scored[2].sum())
+    return OwnFits(*rows, sums.distinct, sums.scheme, known)
+
+
+@allocating
+def errors_at(fits: OwnFits, h: float) -> Errors:
+    k = 0
+    while k < len(fits.known) - 1 and fits.known[k, 0] not in (0.0, h):
+        k += 1
+    row = fits.known[k]
+    if row[0] != h:
+        row[0], (row[1], row[2], row[3], row[4]) = h, _fit(fits, h)
+    return Errors(row[1], row[2], row[3], row[4])
+
+
+@allocating
+def _fit(fits: OwnFits, h: float) -> Errors:
+    (at, y, weights), scheme = fits.of_scored, fits.scheme
+    size = len(scheme.coefficient_count)
+    moments = empty_columns(len(at), size - 1)
+    solved, doubtful = np.empty((size + 2, moments.shape[1])), np.empty(len(at), np.bool_)
+    gather(fits.distinct, scheme, at, h, 0, moments, table_for(fits.distinct, scheme))
+    solve_columns(moments, size, solved)
+    squares, deleted, trace, count = _trusted_sums(y, weights, solved, doubtful)
+    if count:
+        more = _direct_sums(fits, solved, doubtful, h)
+        squares, deleted, trace = squares + more[0], deleted + more[1], trace + more[2]
+    total = fits.total_weight
+    return Errors(squares / total, deleted / total, trace, float(len(at)))
+
+
+@reduction
+def _trusted_sums(
+    y: Floats, weights: Floats, fits: Floats, doubtful: Booleans
+) -> tuple[float, float, float, int]:
+    """The three sums over the rows whose fits can be trusted, and how many others it marked."""
+    fitted, condition, corner = fits[0], fits[CONDITION], fits[CORNER]
+    squares, deleted, trace, count = 0.0, 0.0, 0.0, 0
+    for i in range(len(y)):
+        leverage, residual = weights[i] * corner[i], y[i] - fitted[i]  # K(0) is 1 in the moments.
+        inflation = 1 / (1 - leverage)  # It magnifies the rounding errors too.
+        trusted = (inflation >= 1) & is_trusted(condition[i] * inflation)
+        square = weights[i] * residual * residual
+        squares += square if trusted else 0.0
+        deleted += square * inflation * inflation if trusted else 0.0
+        trace += leverage if trusted else 0.0
+        doubtful[i] = not trusted
+        count += not trusted
+    return squares, deleted, trace, count
+
+
+@allocating
 def _direct_sums(
-    x: Floats, y: Floats, weights: Floats, rows: Integers, shape: Shape, degree: int, h: float
+    fits: OwnFits, solved: Floats, doubtful: Booleans, h: float
 ) -> tuple[float, float, float]:
-    """The same three sums over some rows, by the direct fit. One fit serves all rows at an x."""
-    responses, widths = y.reshape(1, -1), np.full((1, 1), h)
+    """The same three sums over the other rows, by the direct fit. One serves all rows at an x."""
+    (x, y, weights), shape, degree = fits.data, fits.scheme.shape, len(solved) - 3
+    responses, window, scored = y.reshape(1, -1), np.empty((1, 4)), fits.scored
     at = fitted = leverage_per_weight = np.nan
     squares = deleted = trace = 0.0
-    for k, i in enumerate(rows):
-        weight = weights[i] if len(weights) else 1.0
+    for k, i in enumerate(scored):
+        if not doubtful[k]:
+            continue
         if x[i] != at:
-            at, (window,) = x[i], window_table(shape, x[i : i + 1], widths, (0,))
-            b, of_first = direct_fits(x, responses, weights, window, rows[:0], shape, degree)
-            first_weight = weights[first_at_least(x, at)] if len(weights) else 1.0
-            fitted, leverage_per_weight = b[0, 0, 0], of_first[0] / first_weight
+            at, fitted, leverage_per_weight = x[i], solved[0, k], solved[CORNER, k]
+            window[0, AT], window[0, H] = at, h
+            window[0, LOWER], window[0, UPPER] = bounds(shape, at, h, 0)
+            if not is_trusted(_NEAR_ONE * solved[CONDITION, k]):
+                b, of_first = direct_fits(x, responses, weights, window, scored[:0], shape, degree)
+                first_weight = weights[first_at_least(x, at)] if len(weights) else 1.0
+                fitted, leverage_per_weight = b[0, 0, 0], of_first[0] / first_weight
         if np.isnan(fitted):
             return np.nan, np.nan, np.nan
+        weight = weights[i] if len(weights) else 1.0
         residual, leverage = y[i] - fitted, weight * leverage_per_weight
         error = residual / (1 - leverage)
         # Where 1 - leverage has cancelled, the row is really left out.
-        if not leverage < 0.75 and not np.isnan(deleted):
-            b, _ = direct_fits(x, responses, weights, window, rows[k : k + 1], shape, degree)
+        if not leverage < 1 - 1 / _NEAR_ONE and not np.isnan(deleted):
+            b, _ = direct_fits(x, responses, weights, window, scored[k : k + 1], shape, degree)
             error = y[i] - b[0, 0, 0]
         squares, deleted = squares + weight * residual**2, deleted + weight * error**2
         trace += leverage

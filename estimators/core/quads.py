@@ -2,10 +2,12 @@
 
 Every sum that a fit needs has the form ``sum(g(X) * c)`` for a few channels c: ones, which give
 the moments S_j, and up to three responses, which give T_j. A quad holds the four channels, so
-that one instruction serves them all. numba does not find this by itself.
+that one instruction serves them all. Or it holds one quantity in four neighbouring windows.
+numba does not find this by itself.
 
-``quad(a, b, c, d)`` makes one; ``p + q``, ``p * 2.0`` and ``p[0]`` compute with it. A row of
-quads is indexed as ``row[k]``, without bounds checks, and ``row + k`` is the row from k on.
+``quad(a, b, c, d)`` makes one, and ``p[0]`` reads a lane. Arithmetic goes lane by lane, and a
+number stands for four of itself, so a formula that is written for numbers serves quads too. A row
+of quads is indexed as ``row[k]``, without bounds checks, and ``row + k`` is the row from k on.
 
 numba does not know that a row points into an array. In a function that holds a closure, or an
 overload marked inline, it may drop a store to a row that is not read again. So use neither.
@@ -14,22 +16,24 @@ overload marked inline, it may drop a store to a row that is not read again. So 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.typeconv import Conversion
 from numba.extending import (
     intrinsic,
     lower_builtin,
+    lower_cast,
     models,
-    register_jitable,
     register_model,
     type_callable,
 )
 
-from estimators.compiled import Floats
+from estimators.compiled import Floats, allocating
 
 Quad = Any
 Row = Any
@@ -40,7 +44,11 @@ _SCRATCH = 128  # Enough for the square of the highest degree + 1.
 
 
 class _QuadType(types.Type):
-    pass
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if other == types.float64 else None
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if other == types.float64 else None
 
 
 class _RowType(types.Type):
@@ -48,11 +56,12 @@ class _RowType(types.Type):
 
 
 _QUAD, _ROW = _QuadType("quad"), _RowType("row of quads")
+_NUMBERS = types.CPointer(types.float64)
 register_model(_QuadType)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _VECTOR))
 register_model(_RowType)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _VECTOR.as_pointer()))
 
 
-@register_jitable
+@allocating
 def aligned(count: int) -> Floats:
     """Uninitialised doubles that start on a cache line. A vector that straddles two is slow."""
     memory = np.empty(count + 8)
@@ -78,9 +87,20 @@ def quad(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return _QUAD(*[types.float64] * 4), lambda _, builder, __, lanes: _pack(builder, lanes)
 
 
+@lower_cast(types.float64, _QUAD)
+def _(_: Any, builder: Any, __: Any, ___: Any, number: Any) -> Any:
+    return _pack(builder, [number] * 4)
+
+
 @intrinsic
-def lane_product(_: Any, p: Any, q: Any) -> Any:
-    return _QUAD(_QUAD, _QUAD), lambda _, builder, __, args: builder.fmul(*args, flags=_FUSE)
+def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` where a > b, and `otherwise` elsewhere, for numbers or lane by lane."""
+    kind = _QUAD if _QUAD in (a, b, then, otherwise) else types.float64
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return kind(*[kind] * 4), generate
 
 
 @intrinsic
@@ -101,19 +121,23 @@ def transpose(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @intrinsic
-def add_to_pair(_: Any, row: Any, p: Any, q: Any, factor: Any) -> Any:
-    """Add p * factor to row[0] and q * factor to row[1], at once where a vector holds eight."""
+def add_to_pair(_: Any, row: Any, p: Any, q: Any, a: Any, b: Any) -> Any:
+    """Add (p a) b to row[0] and (q a) b to row[1], at once where a vector holds eight."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> None:
-        def join(a: Any, b: Any) -> Any:
-            return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), 8)(list(range(8))))
+        def join(low: Any, high: Any) -> Any:
+            return builder.shuffle_vector(
+                low, high, ir.VectorType(ir.IntType(32), 8)(list(range(8)))
+            )
 
-        pair, factors = join(args[1], args[2]), _pack(builder, [args[3]] * 4)
-        target = builder.bitcast(args[0], pair.type.as_pointer())
-        term = builder.fmul(pair, join(factors, factors), flags=_FUSE)
-        builder.store(_add(builder, builder.load(target, align=8), term), target, align=8)
+        term = join(args[1], args[2])
+        for factor in args[3:]:
+            term = builder.fmul(term, join(factor, factor), flags=_FUSE)
+        target = builder.bitcast(args[0], term.type.as_pointer())
+        total = builder.fadd(builder.load(target, align=8), term, flags=_FUSE)
+        builder.store(total, target, align=8)
 
-    return types.void(_ROW, _QUAD, _QUAD, types.float64), generate
+    return types.void(_ROW, *[_QUAD] * 4), generate
 
 
 @intrinsic
@@ -137,36 +161,52 @@ def row_of(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def four_at(_: Any, array: Any, start: Any) -> Any:
+    """The row that starts at any entry of a contiguous array, counted as if it were flat."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+
+    return _ROW(array, types.intp), generate
+
+
+def _on_stack(context: Any, builder: Any, signature: Any, _: Any) -> Any:
+    element = _VECTOR if signature.return_type == _ROW else _VECTOR.element
+    return cgutils.alloca_once(builder, element, _SCRATCH)
+
+
+@intrinsic
 def scratch_row(_: Any) -> Any:
     """A short uninitialised row on the stack, which unrolled loops keep in registers."""
-    return _ROW(), lambda _, builder, *__: cgutils.alloca_once(builder, _VECTOR, _SCRATCH)
+    return _ROW(), _on_stack
 
 
 @intrinsic
 def scratch_numbers(_: Any) -> Any:
     """The same for plain doubles."""
-    signature = types.CPointer(types.float64)()
-    return signature, lambda _, builder, *__: cgutils.alloca_once(
-        builder, _VECTOR.element, _SCRATCH
-    )
+    return _NUMBERS(), _on_stack
+
+
+@intrinsic
+def scratch_like(_: Any, value: Any) -> Any:
+    """The one or the other, whichever holds such a value."""
+    return (_ROW if value == _QUAD else _NUMBERS)(value), _on_stack
 
 
 def _define(function: Any, signature: Any, emit: Callable[..., Any]) -> None:
-    """Give an operator a meaning when its first operand is a quad or a row."""
+    """Give an operator a meaning when one of its first two operands is a quad or a row."""
+    own = [(k, kind) for k, kind in enumerate(signature.args[:2]) if kind in (_QUAD, _ROW)]
 
     @type_callable(function)
     def _(_: Any) -> Any:
-        return lambda a, b, c=None: signature if a == signature.args[0] else None
+        def typer(a: Any, b: Any, c: Any = None) -> Any:
+            applies = any((a, b)[k] == kind for k, kind in own)
+            return signature if applies and (a == _ROW) == (signature.args[0] == _ROW) else None
+
+        return typer
 
     lower_builtin(function, *signature.args)(lambda _, builder, __, args: emit(builder, *args))
-
-
-def _add(builder: Any, p: Any, q: Any) -> Any:
-    return builder.fadd(p, q, flags=_FUSE)
-
-
-def _scale(builder: Any, p: Any, factor: Any) -> Any:
-    return builder.fmul(p, _pack(builder, [factor] * 4), flags=_FUSE)
 
 
 def _load(builder: Any, row: Any, k: Any) -> Any:
@@ -177,10 +217,14 @@ def _store(builder: Any, row: Any, k: Any, value: Any) -> None:
     builder.store(value, builder.gep(row, [k]), align=8)
 
 
-_define(operator.add, _QUAD(_QUAD, _QUAD), _add)
-_define(operator.iadd, _QUAD(_QUAD, _QUAD), _add)
-_define(operator.mul, _QUAD(_QUAD, types.float64), _scale)
-_define(operator.imul, _QUAD(_QUAD, types.float64), _scale)
+for _name, _emit in {
+    "add": ir.IRBuilder.fadd,
+    "sub": ir.IRBuilder.fsub,
+    "mul": ir.IRBuilder.fmul,
+    "truediv": ir.IRBuilder.fdiv,
+}.items():
+    for _function in getattr(operator, _name), getattr(operator, f"i{_name}"):
+        _define(_function, _QUAD(_QUAD, _QUAD), partial(_emit, flags=_FUSE))
 _define(operator.getitem, types.float64(_QUAD, types.intp), ir.IRBuilder.extract_element)
 _define(operator.add, _ROW(_ROW, types.intp), lambda builder, row, k: builder.gep(row, [k]))
 _define(operator.getitem, _QUAD(_ROW, types.intp), _load)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Integers, compiled
+from estimators.compiled import Booleans, Floats
+from estimators.core.columns import trusted_fits
 from estimators.core.direct import direct_fit
 from estimators.core.plain_sums import plain_fits
 from estimators.core.segment_sums import segment_moments
 from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import MASS, is_trusted, solve_windows, stray_mass
 from estimators.data import Data
 from estimators.kernels import LOWER, UPPER, Kernel
 
@@ -44,7 +44,7 @@ def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Float
     """The coefficients at points in any order, without the data's level."""
     kernel, degree, order = sums.kernel, sums.degree, np.argsort(at)
     b = np.empty((len(at), degree + 1))
-    b[order], doubtful = trusted_fits(sums.moments(at[order], h, side), kernel, len(sums.data.x))
+    b[order], doubtful = trusted_fits(sums.moments(at[order], h, side))
     if len(rows := order[doubtful]):
         windows = kernel.windows(at[rows], h, side)
         b[rows], _ = direct_fit(sums.data, windows, kernel, degree)
@@ -53,12 +53,13 @@ def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Float
 
 def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
     x, y, weights = data.x, data.y, data.weights
-    moments = [
-        segment_moments(x, y, weights, windows[start : start + WINDOWS_AT_ONCE], kernel, degree)
-        for start in range(0, max(len(windows), 1), WINDOWS_AT_ONCE)
-    ]
-    b, doubtful = trusted_fits(np.concatenate(moments), kernel, len(x))
-    if len(doubtful):
+    b, unsure = np.empty((len(windows), degree + 1)), np.zeros(len(windows), bool)
+    for start in range(0, len(windows), WINDOWS_AT_ONCE):
+        part = slice(start, start + WINDOWS_AT_ONCE)
+        moments = segment_moments(x, y, weights, windows[part], kernel, degree)
+        b[part], rows = trusted_fits(moments)
+        unsure[start + rows] = True
+    if len(doubtful := np.flatnonzero(unsure)):
         near = data.rows(np.flatnonzero(_within(x, windows[doubtful])))
         b[doubtful], _ = direct_fit(near.sorted(), windows[doubtful], kernel, degree)
     return b
@@ -84,20 +85,3 @@ def _within(x: Floats, windows: Floats) -> Booleans:
     lower, upper = windows[:, LOWER], windows[:, UPPER]
     left = upper[lower < centre].max(initial=-np.inf)
     return (x < left) | (x >= lower[lower >= centre].min(initial=np.inf))
-
-
-def trusted_fits(moments: Floats, kernel: Kernel, n: int) -> tuple[Floats, Integers]:
-    """The coefficients, and which windows hold data but need the direct fit."""
-    b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
-    return b, _set_aside(b, condition, moments, kernel.gaussian)
-
-
-@compiled
-def _set_aside(b: Floats, condition: Floats, moments: Floats, gaussian: bool) -> Integers:
-    doubtful, count = np.empty(len(b), np.int64), 0
-    for w in range(len(b)):
-        if not is_trusted(condition[w]):
-            b[w] = np.nan
-            if gaussian or moments[w, -1, MASS] > 0:
-                doubtful[count], count = w, count + 1
-    return doubtful[:count]

@@ -10,10 +10,19 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from estimators.compiled import Floats, Indices, Size, helper, in_place, inlined, size
+from estimators.core.columns import in_columns
 from estimators.core.locator import BLOCK, locate
 from estimators.core.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
 from estimators.core.segment_plan import SegmentPlan, plan_segments
-from estimators.core.solver import add_point, add_shifted, add_term, clear, copy_row, empty_moments
+from estimators.core.solver import (
+    MASS,
+    add_point,
+    add_shifted,
+    add_term,
+    clear,
+    copy_row,
+    stray_mass,
+)
 from estimators.kernels import H, Kernel
 
 
@@ -32,16 +41,17 @@ class Workspace(NamedTuple):
 def segment_moments(
     x: Floats, y: Floats, weights: Floats, windows: Floats, kernel: Kernel, degree: int
 ) -> Floats:
-    """The moments of each window (at, h, lower, upper), as `solver` lays them out."""
+    """The moments of each window (at, h, lower, upper), as `columns` lays them out."""
     span = -np.inf, np.inf
     if np.ptp(x[:: len(x) // 100 + 1]) < windows[:, H].max(initial=0):
         span = x.min(), x.max()  # Worth a pass over the data only if h may be wider than they are.
     plan = plan_segments(kernel, degree, windows, span, len(x))
-    moments = empty_moments(len(windows), degree)
+    moments = empty_quads(len(windows), 2 * degree + 2)
     sizes = size(2 * degree + 1), size(plan.series.shape[1])
     work = workspace(plan, degree)
     _gather(plan, x, y, weights, np.zeros_like(work.segments), work, moments, *sizes)
-    return moments
+    moments[:, -1, MASS] += stray_mass(kernel, len(x))
+    return in_columns(moments)
 
 
 class PlannedSums:

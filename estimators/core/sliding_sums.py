@@ -10,13 +10,15 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload, register_jitable
 
-from estimators.compiled import Floats, Index, Indices, Size, compiled, inlined, size
+from estimators.code_generation import offer_to_compiled_code
+from estimators.compiled import Floats, Index, Indices, Size, allocating, compiled, inlined, size
+from estimators.core.columns import EXTENTS, empty_columns, write_four
+from estimators.core.direct import add_multiple
 from estimators.core.gaussian_sums import Rows, gaussian_moments
 from estimators.core.locator import Locator, locate, locator
-from estimators.core.quads import Row, aligned, quad, row_of, scratch_numbers, scratch_row
-from estimators.core.solver import MASS, add_point, add_term, clear, copy_row, empty_moments
+from estimators.core.quads import Quad, Row, aligned, four_at, quad, row_of, scratch_row, transpose
+from estimators.core.solver import add_point, add_term, clear, copy_row
 from estimators.data import Data
 from estimators.kernels import Kernel, Shape, bounds
 
@@ -34,6 +36,7 @@ class Scheme(NamedTuple):
 
     halves: Size
     """Of the kernel, with a formula each. The Gaussian has none."""
+    coefficient_count: Size
     moment_count: Size
     term_count: Size
     shape: Shape
@@ -53,13 +56,13 @@ class SlidingSums:
         self.scheme = _scheme(kernel, degree)
 
     def moments(self, at: Floats, h: float, side: int = 0) -> Floats:
-        """At sorted points, as `solver` lays them out. A Gaussian window takes no `side`."""
+        """At sorted points, as `columns` lays them out. A Gaussian window takes no `side`."""
         return _moments(self.distinct, self.scheme, at, h, side)
 
 
 @compiled
 def _moments(distinct: Distinct, scheme: Scheme, at: Floats, h: float, side: int) -> Floats:
-    moments = empty_moments(len(at), len(scheme.moment_count) // 2)
+    moments = empty_columns(len(at), len(scheme.moment_count) // 2)
     gather(distinct, scheme, at, h, side, moments, table_for(distinct, scheme))
     return moments
 
@@ -71,7 +74,8 @@ def _scheme(kernel: Kernel, degree: int) -> Scheme:
     width = 1.0 if highest <= 4 else 0.5 if highest <= 8 else 0.25
     if kernel.gaussian:
         width = 2.0 if degree < 3 else 0.8
-    sizes = size(0 if kernel.gaussian else len(kernel.halves)), size(2 * degree + 1), size(terms)
+    halves = 0 if kernel.gaussian else len(kernel.halves)
+    sizes = size(halves), size(degree + 1), size(2 * degree + 1), size(terms)
     penalty = 2.0 ** (degree + 2 * kernel.gaussian)
     return Scheme(*sizes, kernel.shape, kernel.reach(degree), width, penalty)
 
@@ -97,7 +101,7 @@ def distinct_rows(x: Floats, y: Floats, weights: Floats, has_edges: bool) -> Dis
     return Distinct((values[:count], mass[:count], total[:count]), locator(just_above, 4))
 
 
-@compiled
+@allocating
 def gather(
     distinct: Distinct,
     scheme: Scheme,
@@ -109,36 +113,20 @@ def gather(
 ) -> None:
     """Write the moments at sorted points. `table` is scratch, from `table_for`."""
     if len(at):
-        _sum(scheme.halves, distinct, scheme, at, h, side, moments, table)
-        x, J = distinct.rows[0], len(scheme.moment_count)
+        _sum(distinct, scheme, at, h, side, moments, table)
+        x, extents = distinct.rows[0], moments[EXTENTS]
         extent = min((max(x[-1], at[-1]) - min(x[0], at[0])) / h, 1.0)
         for w in range(len(at)):
-            error_scale = row_of(moments) + (w * (J + 1) + J)
-            error_scale[0] = quad(error_scale[0][MASS] * scheme.penalty, 0.0, 0.0, extent)
+            extents[w] = extent
 
 
-@register_jitable
+@allocating
 def table_for(distinct: Distinct, scheme: Scheme) -> Floats:
     pairs = (len(scheme.moment_count) + len(scheme.term_count)) // 2
     return aligned(4 * pairs * (len(distinct.rows[0]) + 2) if len(scheme.halves) else 0)
 
 
-def _sum(halves: Size, *arguments: Any) -> None:
-    """Stands for one of the two ways, so that only that one is compiled."""
-
-
-@overload(_sum)
-def _(halves: Any, *arguments: Any) -> Any:
-    way = _slide if len(halves) else _bells
-
-    def call(halves: Any, *arguments: Any) -> None:
-        way(*arguments)
-
-    return call
-
-
-@compiled
-def _bells(
+def _sum(
     distinct: Distinct,
     scheme: Scheme,
     at: Floats,
@@ -147,12 +135,19 @@ def _bells(
     moments: Floats,
     table: Floats,
 ) -> None:
-    clear(row_of(moments), len(at) * moments.shape[1])
+    """For the Gaussian kernel. For the others, compiled code takes `_slide` instead."""
     width, count = scheme.group_width, scheme.moment_count
-    gaussian_moments(distinct.rows, at, h, scheme.reach, width, count, moments)
+    gaussian_moments(distinct.rows, at, h, scheme.reach, width, scheme.penalty, count, moments)
 
 
-@compiled
+def _way_to_sum(_: Any, scheme: Any, *others: Any) -> Any:
+    """By the type of the scheme, so that only the one way is compiled."""
+    return _slide if len(scheme[scheme.fields.index("halves")]) else _sum
+
+
+offer_to_compiled_code(_sum, _way_to_sum, makes_arrays=True)
+
+
 def _slide(
     distinct: Distinct,
     scheme: Scheme,
@@ -162,21 +157,24 @@ def _slide(
     moments: Floats,
     table: Floats,
 ) -> None:
-    halves, moment_count, term_count, shape, _, group_width, _ = scheme
+    halves, _, moment_count, term_count, shape, _, group_width, penalty = scheme
     J, Q = len(moment_count), len(term_count)
-    M = J + Q - 1
-    pairs = (M + 1) // 2
-    limits, ends = np.empty((2, len(at))), np.empty((2, len(at)), np.uint32)
-    powers, series, inverse_h = scratch_row(), scratch_numbers(), 1.0 / h
+    size, pairs, count = (J + 1) // 2, (J + Q) // 2, len(at)
+    limits, ends = np.empty((2, count + 3)), np.empty((2, count + 3), np.uint32)
+    points, inverse_h = np.empty(count + 3), 1.0 / h
+    for w in range(count + 3):
+        points[w] = at[min(w, count - 1)]
+    of_one, of_y, series, found = scratch_row(), scratch_row(), scratch_row(), scratch_row()
     for half in range(len(halves)):
         sign = -1.0 if half else 1.0
-        for w in range(len(at)):
-            lower, upper = bounds(shape, at[w], h, side)
-            limits[0, w] = max(lower, at[w]) if len(halves) == 2 and not half else lower
-            limits[1, w] = min(upper, at[w]) if half else upper
+        for w in range(len(points)):
+            lower, upper = bounds(shape, points[w], h, side)
+            limits[0, w] = max(lower, points[w]) if len(halves) == 2 and not half else lower
+            limits[1, w] = min(upper, points[w]) if half else upper
         locate(distinct.below, limits.reshape(-1), ends.reshape(-1))
         firsts, lasts, begin = ends[0], ends[1], 0
-        while begin < len(at):
+        target = np.empty_like(moments) if half else moments
+        while begin < count:
             split = np.int64(max(firsts[begin], lasts[begin]))
             end = _end_of_group(at, firsts, begin, at[begin] + group_width * h, split)
             anchor = (at[begin] + at[end - 1]) / 2
@@ -186,19 +184,38 @@ def _slide(
             clear(sums + split * pairs, pairs)
             _run(distinct.rows, split - 1, first - 1, -1, anchor, inverse_h, sums, pairs)
             _run(distinct.rows, split, last, 1, anchor, inverse_h, sums + pairs, pairs)
-            for w in range(np.uint64(begin), np.uint64(end)):
-                # Rounding can put the bounds of two all but equal points out of order.
-                left = sums + min(max(np.int64(firsts[w]), first), split) * pairs
-                right = sums + min(max(np.int64(lasts[w]), split), last) * pairs
-                for m in range(M):
-                    both = left[m // 2] + right[m // 2]
-                    powers[m] = quad(both[2], both[3], 0.0, 0.0) if m % 2 else both
-                a, target = (anchor - at[w]) * inverse_h, row_of(moments) + np.int64(w) * (J + 1)
-                if not half:
-                    clear(target, J + 1)
+            # Four windows go at a time. Any past the group's end are written again by the next.
+            for w in range(begin, end, 4):
+                _power_sums(sums, pairs, ends, w, (first, split, last), of_one, of_y)
+                a = (anchor - four_at(points, w)[0]) * inverse_h
                 _expand(shape, sign, a, series, Q)
-                add_term(target, J, powers, series, Q, a, 1.0)
+                clear(found, J + size + 1)
+                add_term(found, J, of_one, series, Q, a, 1.0)
+                mass, found[J] = found[J], 0.0
+                add_term(found + J, size, of_y, series, Q, a, 1.0)
+                found[J + size] = mass * penalty
+                write_four(target, w, found, J + size + 1)
             begin = end
+        for j in range(J + size + 1 if half else 0):
+            add_multiple(moments[j], 1.0, target[j])
+
+
+@inlined
+def _power_sums(
+    sums: Row, pairs: int, ends: Indices, w: int, group: tuple[Any, ...], of_one: Row, of_y: Row
+) -> None:
+    """Look up those of four windows from w on, given the group's first row, split and last row."""
+    (first, split, last), own = group, scratch_row()
+    for lane in range(4):
+        # Rounding can put the bounds of two all but equal points out of order.
+        left = sums + min(max(np.int64(ends[0, np.uint64(w + lane)]), first), split) * pairs
+        right = sums + min(max(np.int64(ends[1, np.uint64(w + lane)]), split), last) * pairs
+        for k in range(pairs):
+            own[4 * k + lane] = left[k] + right[k]
+    for k in range(pairs):
+        of_one[2 * k], of_y[2 * k], of_one[2 * k + 1], of_y[2 * k + 1] = transpose(
+            own[4 * k], own[4 * k + 1], own[4 * k + 2], own[4 * k + 3]
+        )
 
 
 @inlined
@@ -234,7 +251,7 @@ def _run(
 
 
 @inlined
-def _expand(shape: Shape, sign: float, a: float, series: Floats, Q: int) -> None:
+def _expand(shape: Shape, sign: float, a: Quad, series: Row, Q: int) -> None:
     """The kernel at u = a + t as a series in t, on the side of zero that `sign` names."""
     for i in range(Q):
         series[i] = shape.series[i] * (sign if i % 2 else 1.0)

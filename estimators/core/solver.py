@@ -5,21 +5,22 @@ degree p solves (S_{i+j}) b = (T_i). A window's moments are a row of J + 1 quads
 quad j holds S_j in lane S, and the T_j of each response in the lanes from T on. The last quad sets
 the scale of their rounding errors: lane MASS is the unweighted mass of the data that went in, and
 lane EXTENT is 1, or the extent of the data in u where h is wider than that.
+
+The formulas here serve numbers and quads alike, and so `columns` can apply them to four windows at
+once.
 """
 
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from estimators.compiled import Floats, Size, compiled, inlined, size
+from estimators.compiled import Floats, inlined
 from estimators.core.quads import (
     Quad,
     Row,
     add_to_pair,
-    aligned,
-    quad,
-    row_of,
+    if_above,
+    scratch_like,
     scratch_numbers,
     scratch_row,
 )
@@ -28,6 +29,8 @@ from estimators.kernels import Kernel
 S, T = 0, 1
 MASS, EXTENT = 0, 3
 _MOST_CONDITION = 5e5
+STRAY_SHARE = 0.1
+"""Of the data's mass, which a window's gains for the Gaussian tails that its moments leave out."""
 
 
 @inlined
@@ -39,20 +42,14 @@ def is_trusted(condition: Any) -> Any:
     return condition < _MOST_CONDITION
 
 
-@register_jitable
-def empty_moments(windows: int, degree: int) -> Floats:
-    return aligned(windows * (2 * degree + 2) * 4).reshape(windows, 2 * degree + 2, 4)
-
-
 def stray_mass(kernel: Kernel, total: float) -> float:
-    """What to add to a window's mass for the Gaussian tails that its moments leave out."""
-    return 0.1 * total if kernel.gaussian else 0.0
+    return STRAY_SHARE * total if kernel.gaussian else 0.0
 
 
 @inlined
 def clear(row: Row, count: int) -> None:
     for k in range(count):
-        row[k] = quad(0.0, 0.0, 0.0, 0.0)
+        row[k] = 0.0
 
 
 @inlined
@@ -63,13 +60,18 @@ def copy_row(target: Row, source: Row, count: int) -> None:
 
 @inlined
 def add_point(powers: Row, count: int, t: float, channels: Quad) -> None:
-    """Add one observation to the power sums P_k = sum t^k * channels."""
-    odd, power = channels * t, 1.0
+    """Add one observation to the power sums P_k = sum t^k * channels.
+
+    t^k is taken as t^(6 i) t^j with j under 6, so that a long row needs few distinct factors.
+    """
+    odd, coarse, fine = channels * t, 1.0, 1.0
     for k in range(0, count - 1, 2):
-        add_to_pair(powers + k, channels, odd, power)
-        power *= t * t
+        add_to_pair(powers + k, channels, odd, coarse, fine)
+        fine *= t * t
+        if k % 6 == 4:
+            coarse, fine = coarse * fine, 1.0
     if count % 2:
-        powers[count - 1] += channels * power
+        powers[count - 1] += channels * (coarse * fine)
 
 
 @inlined
@@ -112,6 +114,17 @@ def add_term(moments: Row, J: int, powers: Row, series: Floats, Q: int, a: float
 
 @inlined
 def solve(moments: Row, size: int, stray: float, b: Row, condition: Floats) -> float:
+    """`fit_each_degree` for one window, with one response in each lane of b."""
+    of_one, last = scratch_numbers(), moments[2 * size - 1]
+    for j in range(2 * size - 1):
+        of_one[j] = moments[j][S]
+    return fit_each_degree(of_one, moments, last[MASS] + stray, last[EXTENT], size, b, condition)
+
+
+@inlined
+def fit_each_degree(
+    of_one: Any, of_y: Row, mass: Any, extent: Any, size: int, b: Row, condition: Any
+) -> Any:
     """Fit every degree below `size` at once, through the orthogonal polynomials of the window.
 
     Let <f, g> = sum K(u) f g, so that <u^i, u^j> = S_{i+j} and <Y, u^j> = T_j. Gram-Schmidt gives
@@ -121,78 +134,52 @@ def solve(moments: Row, size: int, stray: float, b: Row, condition: Floats) -> f
         fit_p = fit_{p-1} + q_p <Y, q_p> / <q_p, q_p>
         S^-1  = sum over p of c_p c_p' / <q_p, q_p>
 
-    Coefficient v of fit_p goes to b[p * size + v], with one response in each lane, and its
-    condition to condition[p]. Returns (S^-1)_00 for the highest degree.
+    `of_one` holds the S_j and `of_y` the T_j. Coefficient v of fit_p goes to b[p * size + v], and
+    its condition to condition[p]. Returns (S^-1)_00 for the highest degree.
     """
-    c = scratch_numbers()  # c[p * size + i] is the coefficient of u^i in q_p.
-    inverse_norm, error_scale = scratch_numbers(), scratch_numbers()
-    mass, extent = moments[2 * size - 1][MASS] + stray, moments[2 * size - 1][EXTENT]
+    c = scratch_like(mass)  # c[p * size + i] is the coefficient of u^i in q_p.
+    inverse_norm, error_scale = scratch_like(mass), scratch_like(mass)
     trace = corner = 0.0
     for p in range(size):
         row = p * size
-        _orthogonalise(moments, c, inverse_norm, p, size)
-        norm = _against_power(moments, c, p, size, p)  # <q_p, q_p> = <u^p, q_p>.
+        _orthogonalise(of_one, c, inverse_norm, p, size)
+        norm = _against_power(of_one, c, p, size, p)  # <q_p, q_p> = <u^p, q_p>.
         inverse_norm[p] = 1.0 / norm
 
-        projection = moments[p]  # <Y, q_p>.
+        projection = of_y[p]  # <Y, q_p>.
         for i in range(p):
-            projection += moments[i] * c[row + i]
+            projection += of_y[i] * c[row + i]
         b[row + p] = projection * inverse_norm[p]
         for v in range(p):
             b[row + v] = b[row - size + v] + b[row + p] * c[row + v]
-        corner += c[row] ** 2 * inverse_norm[p]
+        corner += c[row] * c[row] * inverse_norm[p]
 
         # The condition is the trace of S^-1, with entry i weighted by the size of the rounding
         # error in S_2i. That is the mass, unless a Gaussian's S_2i passes it.
-        error_scale[p] = length = max(mass, moments[2 * p][S])
-        mass *= extent**2
+        error_scale[p] = length = if_above(of_one[2 * p], mass, of_one[2 * p], mass)
+        mass *= extent * extent
         for i in range(p):
-            length += c[row + i] ** 2 * error_scale[i]
-        condition[p] = trace = trace + length * inverse_norm[p] if norm > 0 else np.inf
+            length += c[row + i] * c[row + i] * error_scale[i]
+        condition[p] = trace = if_above(norm, 0.0, trace + length * inverse_norm[p], np.inf)
     return corner
 
 
 @inlined
-def _orthogonalise(moments: Row, c: Floats, inverse_norm: Floats, p: int, size: int) -> None:
+def _orthogonalise(of_one: Any, c: Any, inverse_norm: Any, p: int, size: int) -> None:
     """Write the coefficients of q_p, given those of the lower degrees."""
     for i in range(p):
         c[p * size + i] = 0.0
     c[p * size + p] = 1.0
     for k in range(p):
-        overlap = _against_power(moments, c, k, size, p)
+        overlap = _against_power(of_one, c, k, size, p)
         for i in range(k + 1):
             c[p * size + i] -= overlap * inverse_norm[k] * c[k * size + i]
 
 
 @inlined
-def _against_power(moments: Row, c: Floats, k: int, size: int, power: int) -> float:
+def _against_power(of_one: Any, c: Any, k: int, size: int, power: int) -> Any:
     """<u^power, q_k>."""
-    total = moments[power + k][S]
+    total = of_one[power + k]
     for i in range(k):
-        total += c[k * size + i] * moments[power + i][S]
+        total += c[k * size + i] * of_one[power + i]
     return total
-
-
-def solve_windows(moments: Floats, stray: float) -> tuple[Floats, Floats, Floats]:
-    """For moments of shape (windows, J + 1, 4): lane T's coefficients, condition and (S^-1)_00."""
-    count, terms = len(moments), moments.shape[1] // 2
-    results = np.empty((count, terms)), np.empty(count), np.empty(count)
-    _solve_windows(moments, stray, size(terms), *results)
-    return results
-
-
-@compiled
-def _solve_windows(
-    moments: Floats,
-    stray: float,
-    coefficient_count: Size,
-    coefficients: Floats,
-    conditions: Floats,
-    corners: Floats,
-) -> None:
-    size, b, condition = len(coefficient_count), scratch_row(), scratch_numbers()
-    for w in range(len(moments)):
-        corners[w] = solve(row_of(moments) + w * 2 * size, size, stray, b, condition)
-        conditions[w] = condition[size - 1]
-        for v in range(size):
-            coefficients[w, v] = b[(size - 1) * size + v][T]

@@ -19,8 +19,6 @@ from estimators.core.quads import (
     aligned,
     any_nan,
     empty_quads,
-    lane_product,
-    quad,
     row_of,
     transpose,
 )
@@ -79,7 +77,7 @@ def _draw(
     table: Table, stream: Stream, out: Floats, shift: float, scale: float, step: Stream, t: Floats
 ) -> None:
     """Four at a time: each folds its polynomial to a cubic in t^2, and those run together."""
-    steps, shifts = row_of(table.steps), quad(shift, shift, shift, shift)
+    steps = row_of(table.steps)
     for r in range(len(out)):
         for start in range(0, out.shape[1], _BLOCK):
             values = out[r][start : start + _BLOCK]
@@ -92,9 +90,9 @@ def _draw(
                     _folded(steps, step, t, i + np.uint64(2)),
                     _folded(steps, step, t, i + np.uint64(3)),
                 )
-                square = lane_product(row_of(t)[k], row_of(t)[k])
-                x = a + lane_product(square, b + lane_product(square, c + lane_product(square, d)))
-                row_of(values)[k] = x * scale + shifts
+                square = row_of(t)[k] * row_of(t)[k]
+                x = a + square * (b + square * (c + square * d))
+                row_of(values)[k] = x * scale + shift
                 if any_nan(x):
                     for j in range(4 * k, 4 * k + 4):
                         if np.isnan(values[j]):

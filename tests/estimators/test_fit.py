@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial
+from estimators.core.columns import solve_windows
 from estimators.core.direct import NO_SKIPS, direct_fits
 from estimators.core.segment_sums import segment_moments
 from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import is_trusted, solve_windows, stray_mass
+from estimators.core.solver import is_trusted
 from estimators.data import NO_WEIGHTS, Data
 
 X, Y = np.arange(5.0), np.array([1.0, 3, 2, 5, 4])
@@ -270,7 +271,7 @@ def test_fast_sums_against_the_direct_fit(name, degree):
                 SlidingSums(Data(x, y, weights, 0), kernel, degree).moments(at, h, sliding_side),
             ),
         ]:
-            b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
+            b, condition, _ = solve_windows(moments)
             exact = direct_fits(x, y[None], weights, windows, NO_SKIPS, kernel.shape, degree)[0][
                 :, 0
             ]
@@ -303,7 +304,7 @@ def test_fast_sums_near_the_limit_of_trust(name, degree):
             segment_moments(x, y, weights, windows, kernel, degree),
             SlidingSums(Data(x, y, weights, 0), kernel, degree).moments(at, h),
         ):
-            b, condition, _ = solve_windows(moments, stray_mass(kernel, n))
+            b, condition, _ = solve_windows(moments)
             error = np.abs(b[:, 0] - exact) / np.maximum(np.abs(exact), np.abs(y).max())
             assert np.all(error[is_trusted(condition)] <= 1e-9)
 
@@ -315,7 +316,7 @@ def test_sliding_sums_over_many_blocks_of_points(name, degree):
     x, y = np.sort(rng.lognormal(0, 0.3, 3001)), rng.normal(size=3001)
     at = x[100:-100]
     sums = SlidingSums(Data(x, y, NO_WEIGHTS, 0), kernel, degree)
-    b, condition, _ = solve_windows(sums.moments(at, 0.3), 0.0)
+    b, condition, _ = solve_windows(sums.moments(at, 0.3))
     exact = direct_fits(
         x, y[None], NO_WEIGHTS, kernel.windows(at, 0.3), NO_SKIPS, kernel.shape, degree
     )
@@ -329,7 +330,7 @@ def test_ordinary_windows_are_trusted(name, degree):
     x, kernel = np.linspace(0, 1, 2000), KERNELS[name]
     windows = kernel.windows(np.linspace(0.1, 0.9, 9), 0.1)
     moments = segment_moments(x, x, NO_WEIGHTS, windows, kernel, degree)
-    assert is_trusted(solve_windows(moments, stray_mass(kernel, 2000))[1]).all()
+    assert is_trusted(solve_windows(moments)[1]).all()
 
 
 @pytest.mark.usefixtures("every_route")

@@ -13,8 +13,9 @@ from estimators.bandwidths.neighbours import (
     neighbour_bandwidths,
     neighbour_count,
 )
-from estimators.bandwidths.search import Span, minimise
+from estimators.bandwidths.search import minimise
 from estimators.bandwidths.selectors import SELECTORS, check_serves
+from estimators.bandwidths.steps import Span
 from estimators.bandwidths.tuning import (
     Bandwidth,
     NoBandwidthError,
@@ -125,9 +126,7 @@ class Oracle(BandwidthRule):
         candidates = occasion.options.candidates
         smooth = occasion.smoother.kernel.gaussian
         among = np.array(candidates) if candidates else Span(*self._range(occasion), smooth)
-        found = minimise(
-            self.text, lambda h: occasion.integrated_error(np.array(h)).tolist(), among, 0.0
-        )
+        found = minimise(self.text, occasion.integrated_error, among, 0.0)
         return Choice(np.array([found.h]), found.on_edge, found.capped)
 
     @staticmethod
