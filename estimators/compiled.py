@@ -134,6 +134,13 @@ def interpreted(function: F) -> F:
     return FunctionType(plain.__code__, plain.__globals__ | own)  # type: ignore[return-value]
 
 
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands freed memory back, to be faulted in again by the next step, unless it has once
+    freed a block of half that size."""
+    np.empty(30 * 2**20, np.uint8)
+
+
 def size(count: int) -> Size:
     """Make `count` a constant of the compiled code, which reads it as the tuple's length."""
     return (0,) * count

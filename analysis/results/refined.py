@@ -17,7 +17,7 @@ import numpy as np
 from analysis.results import monte_carlo
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
-from estimators.compiled import Floats
+from estimators.compiled import Floats, in_place
 
 
 class Controlled(NamedTuple):
@@ -27,15 +27,22 @@ class Controlled(NamedTuple):
     control: Floats
 
     def differences(self, pairs: Floats) -> "Controlled":
-        return Controlled(_differences(self.value, pairs), _differences(self.control, pairs))
+        found = Controlled(*np.empty((2, len(self.value), len(pairs))))
+        for values, out in zip(self, found):
+            _subtract(values, pairs, out)
+        return found
 
     def integrals(self, weights: Floats) -> "Controlled":
         shape = len(self.value), *weights.shape
         return Controlled(*(np.einsum("rck,ck->rc", a.reshape(shape), weights) for a in self))
 
 
-def _differences(values: Floats, pairs: Floats) -> Floats:
-    return values.take(pairs[:, 0], axis=1) - values.take(pairs[:, 1], axis=1)
+@in_place
+def _subtract(values: Floats, pairs: Floats, out: Floats) -> None:
+    for r in range(len(values)):
+        row = values[r]
+        for k in range(len(pairs)):
+            out[r, k] = row[np.uint64(pairs[k, 0])] - row[np.uint64(pairs[k, 1])]
 
 
 class GivenX(NamedTuple):

@@ -11,8 +11,8 @@ import numpy as np
 from estimators.bandwidths.steps import Span, next_trials
 from estimators.bandwidths.tuning import Bandwidth, NoBandwidthError, Tuning
 from estimators.code_generation import offer_to_compiled_code
-from estimators.compiled import Floats, Index, compiled, helper
-from estimators.core.own_fits import Errors, OwnFits, errors_at
+from estimators.compiled import Floats, Index, compiled, helper, keep_freed_memory
+from estimators.core.own_fits import Errors, OwnFits, errors_at, workspace
 
 
 class OfErrors(NamedTuple):
@@ -58,6 +58,7 @@ def minimise(name: str, criterion: Criterion, among: Floats | Span, rounding: fl
 
     Scores at or under `rounding` count as perfect, and the widest h that has one is taken.
     """
+    keep_freed_memory()
     plan = (
         (among.grid(), among.origin, among.finest_step)
         if isinstance(among, Span)
@@ -101,9 +102,9 @@ def _score(fits: Any, formula: Any, trials: Floats) -> Floats:
 
 
 def _score_errors(fits: OwnFits, formula: Any, trials: Floats) -> Floats:
-    scores = np.empty(len(trials))
+    scores, work = np.empty(len(trials)), workspace(fits)
     for k, h in enumerate(trials):
-        scores[k] = formula(*errors_at(fits, h))
+        scores[k] = formula(*errors_at(fits, h, work))
     return scores
 
 

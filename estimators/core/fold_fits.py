@@ -56,10 +56,9 @@ class FoldFits:
         for k in set(self.fold_at[doubtful].tolist()):
             rows = doubtful[self.fold_at[doubtful] == k]
             others = self.data.rows(np.flatnonzero(self.fold != k))
-            b, _ = direct_fit(
-                others, kernel.windows(self.scored.x[rows], h), kernel, self.sums.degree
-            )
-            total += dot(self._weights[rows], (self.scored.y[rows] - b[:, 0]) ** 2)
+            at, which = np.unique(self.scored.x[rows], return_inverse=True)
+            b, _ = direct_fit(others, kernel.windows(at, h), kernel, self.sums.degree)
+            total += dot(self._weights[rows], (self.scored.y[rows] - b[which, 0]) ** 2)
             if np.isnan(total):
                 break
         return total

@@ -59,24 +59,30 @@ def own_fits(data: Data, scored: Integers, kernel: Kernel, degree: int) -> OwnFi
 
 
 @allocating
-def errors_at(fits: OwnFits, h: float) -> Errors:
+def workspace(fits: OwnFits) -> tuple[Floats, Floats, Floats]:
+    """Room for the moments, the table of sums and the fits."""
+    size = len(fits.scheme.coefficient_count)
+    moments = empty_columns(len(fits.scored), size - 1)
+    return moments, table_for(fits.distinct, fits.scheme), np.empty((size + 2, moments.shape[1]))
+
+
+@allocating
+def errors_at(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> Errors:
     k = 0
     while k < len(fits.known) - 1 and fits.known[k, 0] not in (0.0, h):
         k += 1
     row = fits.known[k]
     if row[0] != h:
-        row[0], (row[1], row[2], row[3], row[4]) = h, _fit(fits, h)
+        row[0], (row[1], row[2], row[3], row[4]) = h, _fit(fits, h, work)
     return Errors(row[1], row[2], row[3], row[4])
 
 
 @allocating
-def _fit(fits: OwnFits, h: float) -> Errors:
-    (at, y, weights), scheme = fits.of_scored, fits.scheme
-    size = len(scheme.coefficient_count)
-    moments = empty_columns(len(at), size - 1)
-    solved, doubtful = np.empty((size + 2, moments.shape[1])), np.empty(len(at), np.bool_)
-    gather(fits.distinct, scheme, at, h, 0, moments, table_for(fits.distinct, scheme))
-    solve_columns(moments, size, solved)
+def _fit(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> Errors:
+    (at, y, weights), (moments, table, solved) = fits.of_scored, work
+    gather(fits.distinct, fits.scheme, at, h, 0, moments, table)
+    solve_columns(moments, len(fits.scheme.coefficient_count), solved)
+    doubtful = np.empty(len(at), np.bool_)
     squares, deleted, trace, count = _trusted_sums(y, weights, solved, doubtful)
     if count:
         more = _direct_sums(fits, solved, doubtful, h)

@@ -1,8 +1,10 @@
 """Draw the samples of a known model."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +12,11 @@ from analysis.theory.dependence import Dependence
 from estimators.compiled import Floats
 from estimators.core.quads import aligned
 from sim.data.bits import Stream, new_stream
-from sim.data.draws import DiscreteDraws, Draws, fill_uniform
-from sim.data.noises import Noise
+from sim.data.draws import ContinuousDraws, DiscreteDraws, Draws, fill_uniform
+from sim.data.noises import Errors, Noise
 from sim.data.source import CLUSTER
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
+from sim.data.thinning import MOST_SHARE, rows_within, steps_within, thinned
 from sim.formulas.parser import Formula
 from sim.formulas.piecewise import Piecewise
 
@@ -42,6 +45,11 @@ class Recipe:
         values = self.design.distribution.values
         return [values, *(function(values) for function in self.functions)]
 
+    def fill_noise(self, stream: Callable[[Purpose], Stream], drawn: Floats) -> None:
+        """`drawn` holds X, m(X), sd(X) if that varies, and room for the noise."""
+        (_, signal, sd, noise), constant = drawn, self.sd.constant if self.sd else 1.0
+        self.noise.fill(stream, signal, sd if constant is None else constant, noise)
+
 
 class ModelStreams(Streams):
     """Each chunk has a stream for X and one for the noise, which its replications use in turn.
@@ -52,10 +60,11 @@ class ModelStreams(Streams):
     def __init__(self, recipe: Recipe, names_clusters: bool, seed: int, n: int) -> None:
         super().__init__(seed, n)
         self.recipe, self.names_clusters = recipe, names_clusters
+        self._steps: dict[tuple[float, float], range | None] = {}
 
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
         recipe, varying = self.recipe, 1 + len(self.recipe.functions)
-        stream = cache(lambda purpose: new_stream(self.seed_of(purpose, chunk)))
+        stream = self._streams_of(chunk)
         buffers = aligned(4 * rows * self.n).reshape(4, rows, self.n)
         if recipe.sampling != "random":
             buffers[:varying] = self._kept_design[:, None]
@@ -63,19 +72,60 @@ class ModelStreams(Streams):
             {CLUSTER: np.arange(self.n) // recipe.dependence.size} if self.names_clusters else {}
         )
         for start in range(0, count, rows):
-            x, signal, sd, noise = own = buffers[:, : count - start]
+            x, signal, _, noise = own = buffers[:, : count - start]
             if recipe.sampling == "random":
-                self._draw_design(stream(Purpose.DESIGN), own[:varying])
+                self._draw_design(recipe, stream(Purpose.DESIGN), own[:varying])
             elif recipe.dependence.size > recipe.dependence.rows_per_x:
                 self._shuffle_design(stream(Purpose.DESIGN), own[:varying])
-            constant = recipe.sd.constant if recipe.sd else 1.0
-            recipe.noise.fill(stream, signal, sd if constant is None else constant, noise)
+            recipe.fill_noise(stream, own)
             first = chunk * chunk_length(self.n) + start
             yield Batch(first, x, signal, noise, [columns] * len(x) if columns else ())
 
-    def _draw_design(self, stream: Stream, out: Floats) -> None:
+    def batches_within(
+        self, chunk: int, count: int, rows: int, reach: tuple[float, float]
+    ) -> Iterator[Batch]:
+        if (steps := self._steps_within(reach)) is None:
+            yield from self.batches(chunk, count, rows)
+            return
+        stream = self._streams_of(chunk)
+        design: Any = self.recipe.design
+        noise: Any = self.recipe.noise
+        for start in range(0, count, rows):
+            kept = rows_within(stream(Purpose.DESIGN), min(rows, count - start), self.n, steps)
+            recipe = replace(
+                self.recipe,
+                design=thinned(design, self.n, kept),
+                noise=replace(noise, innovations=thinned(noise.innovations, self.n, kept)),
+            )
+            x, signal, _, errors = own = aligned(4 * kept.size).reshape(4, *kept.shape)
+            self._draw_design(recipe, stream(Purpose.DESIGN), own[: 1 + len(recipe.functions)])
+            recipe.fill_noise(stream, own)
+            yield Batch(chunk * chunk_length(self.n) + start, x, signal, errors)
+
+    def size_within(self, reach: tuple[float, float]) -> int:
+        return self.n if self._steps_within(reach) is None else math.ceil(self.n * MOST_SHARE)
+
+    def _steps_within(self, reach: tuple[float, float]) -> range | None:
+        """Of the design's quantile table, if the samples can be thinned and that would pay."""
+        if reach not in self._steps:
+            recipe, noise = self.recipe, self.recipe.noise
+            can_thin = (
+                recipe.sampling == "random"
+                and recipe.dependence == Dependence()
+                and isinstance(recipe.design, ContinuousDraws)
+                and isinstance(noise, Errors)
+                and isinstance(noise.innovations, ContinuousDraws)
+            )
+            design: Any = recipe.design.distribution
+            self._steps[reach] = steps_within(design, *reach) if can_thin else None
+        return self._steps[reach]
+
+    def _streams_of(self, chunk: int) -> Callable[[Purpose], Stream]:
+        return cache(lambda purpose: new_stream(self.seed_of(purpose, chunk)))
+
+    def _draw_design(self, recipe: Recipe, stream: Stream, out: Floats) -> None:
         """Fill in X, and then each of the recipe's functions at it."""
-        recipe, repeats = self.recipe, self.recipe.dependence.rows_per_x
+        repeats = recipe.dependence.rows_per_x
         drawn = out if repeats == 1 else np.empty((*out.shape[:2], self.n // repeats))
         if isinstance(recipe.design, DiscreteDraws):
             positions = recipe.design.positions(stream, drawn[0].shape)

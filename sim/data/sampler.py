@@ -22,10 +22,10 @@ from estimators.core.quads import (
     row_of,
     transpose,
 )
-from sim.data.bits import Stream, next_uniforms
+from sim.data.bits import LANES, Stream, next_uniforms
 
-_STEP_BITS, _FINE, _TERMS = 9, 64, 8
-_COARSE = 2**_STEP_BITS
+STEP_BITS, _FINE, _TERMS = 9, 64, 8
+_COARSE = 2**STEP_BITS
 _BLOCK = 1024
 _U_ERROR = 1e-12
 
@@ -68,37 +68,49 @@ def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Fl
 
 def draw(table: Table, stream: Stream, out: Floats, shift: float, scale: float) -> None:
     """Fill each row of `out` with scale * quantile(u) + shift, for the stream's next u."""
-    scratch = aligned(2 * _BLOCK)
-    _draw(table, stream, out, shift, scale, scratch[:_BLOCK].view(np.uint64), scratch[_BLOCK:])
+    _draw(table, stream, out, shift, scale, *scratch_for(_BLOCK))
+
+
+def scratch_for(count: int) -> tuple[Stream, Floats]:
+    """Room for so many uniform numbers, as `next_uniforms` gives them."""
+    step, t = aligned(2 * (count + -count % LANES)).reshape(2, -1)
+    return step.view(np.uint64), t
 
 
 @in_place
 def _draw(
     table: Table, stream: Stream, out: Floats, shift: float, scale: float, step: Stream, t: Floats
 ) -> None:
-    """Four at a time: each folds its polynomial to a cubic in t^2, and those run together."""
-    steps = row_of(table.steps)
     for r in range(len(out)):
         for start in range(0, out.shape[1], _BLOCK):
             values = out[r][start : start + _BLOCK]
-            next_uniforms(stream, len(values), np.int64(_STEP_BITS), step, t)
-            for k in range(len(values) // 4):
-                i = np.uint64(4 * k)
-                a, b, c, d = transpose(
-                    _folded(steps, step, t, i),
-                    _folded(steps, step, t, i + np.uint64(1)),
-                    _folded(steps, step, t, i + np.uint64(2)),
-                    _folded(steps, step, t, i + np.uint64(3)),
-                )
-                square = row_of(t)[k] * row_of(t)[k]
-                x = a + square * (b + square * (c + square * d))
-                row_of(values)[k] = x * scale + shift
-                if any_nan(x):
-                    for j in range(4 * k, 4 * k + 4):
-                        if np.isnan(values[j]):
-                            values[j] = scale * _one_quantile(table, step[j], t[j]) + shift
-            for j in range(len(values) // 4 * 4, len(values)):
-                values[j] = scale * _one_quantile(table, step[j], t[j]) + shift
+            next_uniforms(stream, len(values), np.int64(STEP_BITS), step, t)
+            invert_block(table, step, t, shift, scale, values)
+
+
+@inlined
+def invert_block(
+    table: Table, step: Stream, t: Floats, shift: float, scale: float, values: Floats
+) -> None:
+    """Four at a time: each folds its polynomial to a cubic in t^2, and those run together."""
+    steps = row_of(table.steps)
+    for k in range(len(values) // 4):
+        i = np.uint64(4 * k)
+        a, b, c, d = transpose(
+            _folded(steps, step, t, i),
+            _folded(steps, step, t, i + np.uint64(1)),
+            _folded(steps, step, t, i + np.uint64(2)),
+            _folded(steps, step, t, i + np.uint64(3)),
+        )
+        square = row_of(t)[k] * row_of(t)[k]
+        x = a + square * (b + square * (c + square * d))
+        row_of(values)[k] = x * scale + shift
+        if any_nan(x):
+            for j in range(4 * k, 4 * k + 4):
+                if np.isnan(values[j]):
+                    values[j] = scale * _one_quantile(table, step[j], t[j]) + shift
+    for j in range(len(values) // 4 * 4, len(values)):
+        values[j] = scale * _one_quantile(table, step[j], t[j]) + shift
 
 
 @inlined

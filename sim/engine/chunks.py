@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from analysis.results.measures import ERRORS, ISE, Draws, Layout, Measure, Scope
 from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Tally
 from analysis.theory.population import Population, total
-from estimators.compiled import Floats, Integers
+from estimators.compiled import Floats, Integers, keep_freed_memory
 from estimators.data import common_level
 from estimators.intervals import Interval
 from sim.data.sorting import SortedBatch
@@ -84,14 +84,15 @@ class Engine:
         return Engine, tuple(getattr(self, field.name) for field in fields(self))
 
     def run(self, order: Order) -> Chunk:
-        _keep_freed_memory()
+        keep_freed_memory()
         index, count, known = order
         first, tally, estimates = index * chunk_length(self.cells.n), Tally(), {}
         slow = SlowFits(self.detailed, self._streams, known, self.keep_fits)
         most = max(min(_BATCH_NUMBERS // len(self.cells), count), 1)
-        per_batch = max(min(_BATCH_NUMBERS // self.cells.n, most), 1)
+        reach = (-np.inf, np.inf) if self.detailed else self._linear.reach
+        per_batch = max(min(_BATCH_NUMBERS // self._streams.size_within(reach), most), 1)
         per_block = count if most == count else most // per_batch * per_batch
-        batches = self._streams.batches(index, count, per_batch)
+        batches = self._streams.batches_within(index, count, per_batch, reach)
         buffers, scratch = (
             np.full((3, per_block, self._linear.width), np.nan),
             self._linear.workspace(),
@@ -326,10 +327,3 @@ class Engine:
             columns[key] = np.full(errors.shape, np.nan)
             columns[key][:, index] = returned[key]
         return columns
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands freed memory back, to be faulted in again by the next chunk, unless it has once
-    freed a block of half that size."""
-    np.empty(30 * 2**20, np.uint8)

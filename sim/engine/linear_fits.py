@@ -7,6 +7,7 @@ import numpy as np
 
 from analysis.theory.population import Population
 from estimators.compiled import Floats, Integers
+from estimators.kernels import LOWER, UPPER
 from sim.data.streams import Batch
 from sim.engine.conditional import ConditionalVariances
 from sim.engine.fixed_fits import Estimates, Part, by_kernel
@@ -66,6 +67,12 @@ class LinearFits:
         added = values[:, : len(self.cells)].copy()
         added[:, self._jumps] += values[:, len(self.cells) :]
         return added
+
+    @cached_property
+    def reach(self) -> tuple[float, float]:
+        """No window holds an X outside these bounds."""
+        windows = np.concatenate([fits.windows for fits in self._fits])
+        return windows[:, LOWER].min(), windows[:, UPPER].max()
 
     @cached_property
     def _variances(self) -> list[ConditionalVariances]:

@@ -3,7 +3,13 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from numba.extending import is_jitted
+from numpy.testing import assert_allclose
+
+from estimators.compiled import interpreted
+from estimators.core.direct import orthonormal_basis
 
 pytestmark = pytest.mark.slow
 
@@ -47,3 +53,22 @@ def test_no_folder_need_be_writable(run, tmp_path):
     refuse = "import os, tempfile; tempfile.TemporaryFile = lambda **_: os.stat(''); "
     run(tmp_path, refuse)
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_the_interpreter_and_the_compiler_give_the_same_basis():
+    rng = np.random.default_rng(0)
+    arguments = rng.random(30).round(1), rng.random(30), 0.5, 0.4, 3
+    plain = interpreted(orthonormal_basis)
+    assert not any(is_jitted(plain.__globals__[name]) for name in ("dot", "influence"))
+    for ours, theirs in zip(plain(*arguments), orthonormal_basis(*arguments)):
+        assert_allclose(ours, theirs, atol=1e-13)
+
+
+def test_code_that_was_saved_for_other_types_is_not_loaded(run, tmp_path):
+    """As happens if two processes pick the same file for different versions of a function."""
+    run(tmp_path / "right")
+    single = "import numpy; from estimators.core.direct import dot; o = numpy.ones(3, 'f4'); "
+    run(tmp_path / "both", f"{single}dot(o, o); ")
+    (path,), (wrong,) = (list((tmp_path / name).rglob("*.1.nbc")) for name in ("right", "both"))
+    path.write_bytes(wrong.read_bytes())
+    run(tmp_path / "right")
