@@ -37,7 +37,7 @@ def against(commit):
             both = [[*study, "n_jobs=1"]] * 2
             now, then = 1e6 * per_replication(*both, count=count, paths=paths, repeat=2)
             row(name, f"{now:,.1f} µs", f"{then:,.1f} µs", *verdict(then / now, *targets))
-        now, then = np.min([[first_run(path) for path in paths] for _ in range(2)], axis=0)
+        now, then = np.min([[first_run(path) for path in paths] for _ in range(3)], axis=0)
         what = "The first density_tilt, with nothing compiled"
         row(what, f"{now:.1f} s", f"{then:.1f} s", *verdict(then / now, 1.8, 4))
 

@@ -61,7 +61,7 @@ def workers_and_waiting():
         ("`cv`", [*SELECTING, "h=cv"], 20_000),
     ):
         pair = ([*study, f"n_jobs={k}"] for k in (1, 2))
-        times = 1e6 * per_replication(*pair, count=count, few=count // 2)
+        times = 1e6 * per_replication(*pair, count=count, few=count // 2, repeat=5)
         report(f"One worker against two: {name}", *times, "µs", 1.7, 1.95, at_least=True)
 
     small = [*SELECTING, "h=cv", "replications=1000", "figures=false"]

@@ -27,9 +27,10 @@ from estimators.compiled import (
 )
 from estimators.core.direct import influence, orthonormal_basis, window_roots
 from estimators.core.locator import Locator, locate, locator
+from estimators.core.neighbour_residuals import NEIGHBOURS
 from estimators.core.neighbour_sums import Neighbourhoods, change_at_ends, neighbourhoods
 from estimators.core.quads import Row, quad, row_of, scratch_numbers, scratch_row
-from estimators.core.sandwich import HC1, NEIGHBOURS, NN, RESIDUALS, sandwich
+from estimators.core.sandwich import HC1, NN, RESIDUALS, sandwich
 from estimators.core.segment_sums import PlannedSums
 from estimators.core.solver import EXTENT, S, T, is_trusted, solve, stray_mass
 from estimators.data import NO_CLUSTERS, NO_WEIGHTS, Data

@@ -1,7 +1,7 @@
 """Run tasks on a Dask cluster, and say in a line what went wrong there."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from analysis.errors import StudyError
@@ -40,7 +40,7 @@ class Cluster:
         """A stand-in for an argument, which goes to each worker once, and outlives any of them."""
         return self.client.submit(bytes, content)
 
-    def map(self, function: Callable[..., Any], shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
+    def map(self, function: Callable[..., Any], shared: Any, tasks: Iterable[Any]) -> Iterator[Any]:
         """function(shared, task) for each task, in order."""
         futures = [self.client.submit(function, shared, task, pure=False) for task in tasks]
         try:

@@ -6,6 +6,7 @@ import os
 import pickle
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -31,8 +32,8 @@ Done = tuple[list[Chunk], float]
 """A task's chunks, and the seconds that they took."""
 
 _TASK_SECONDS = {"threading": 0.02, "loky": 0.1, "dask": 0.3}
-_WAVE_BYTES = 2**24
-"""For each worker. Tasks go out in waves, since joblib would let unread results pile up."""
+_AHEAD_BYTES = 2**24
+"""For each worker. Only so much work is handed out, as joblib lets unread results pile up."""
 _MOST_THREADS = 4
 _START_SECONDS = 2.5
 """About what it costs to start processes."""
@@ -86,22 +87,42 @@ def run_chunks(
             _alone.seconds += seconds
             alone = _alone.should_go_on(seconds * (count - done) * (done > 1), workers)
 
+    waiting: deque[Task] = deque()
+    issued = done
+
+    def top_up() -> None:
+        """The work ahead grows, so that a run which stops early wastes at most what it has used."""
+        nonlocal issued
+        most = max(_AHEAD_BYTES // size, 4 if size < _AHEAD_BYTES else 1)
+        length = max(min(int(_TASK_SECONDS[backend] / seconds), most // 4), 1)
+        while issued - done < workers * min(max(done, 8 * length), most):
+            # The last tasks are shorter, so that the workers finish together.
+            if not (
+                task := list(islice(chunks, min(length, (count - issued) // (2 * workers) + 1)))
+            ):
+                break
+            waiting.append(task)
+            issued += len(task)
+
     with ExitStack() as stack:
         run_tasks = None
         while not enough():
-            most = max(_WAVE_BYTES // size, 4 if size < _WAVE_BYTES else 1)
-            length = max(min(int(_TASK_SECONDS[backend] / seconds), most // 4), 1)
-            # Waves grow, so that a run which stops early has wasted at most what it has used.
-            wave = list(islice(chunks, workers * min(max(done, 8 * length), most)))
-            if not wave:
+            top_up()
+            if not waiting:
                 return
             run_tasks = run_tasks or stack.enter_context(_pool(engine, backend, workers, control))
-            length = min(length, -(-len(wave) // (2 * workers)))
-            tasks = [wave[start : start + length] for start in range(0, len(wave), length)]
-            for results, spent in run_tasks(tasks):
+            for results, spent in run_tasks(_drained(waiting)):
                 seconds, done = spent / len(results), done + len(results)
                 yield from (chunk for chunk in results if not enough())
                 results.clear()  # joblib holds on to the list until the next garbage collection.
+                if not enough():
+                    top_up()
+
+
+def _drained(waiting: deque[Task]) -> Iterator[Task]:
+    """The tasks, and any that are added before these run out."""
+    while waiting:
+        yield waiting.popleft()
 
 
 def default_workers() -> int:
@@ -127,7 +148,7 @@ def _choose(engine: Engine, control: Control, chunk_bytes: int) -> tuple[str, in
 @contextmanager
 def _pool(
     engine: Engine, backend: str, workers: int, control: Control
-) -> Iterator[Callable[[list[Task]], Iterable[Done]]]:
+) -> Iterator[Callable[[Iterable[Task]], Iterable[Done]]]:
     """Yields a function that runs tasks, and gives their results in order."""
     options: dict[str, object] = {}
     work = partial(_run, engine)

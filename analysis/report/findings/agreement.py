@@ -62,7 +62,7 @@ def leading_term(results: Results, focus: Focus) -> Iterator[str]:
         clauses.append(f"over 10% off {'' if parts else 'the simulated bias '}for {names(off)}")
     if clauses:
         text = f"the leading term is {', but '.join(clauses)}."
-        yield _capitalised(opening(focus.named_place("h_rule"), text))
+        yield opening(focus.named_place("h_rule"), text)
 
 
 def best_bandwidth(results: Results, focus: Focus) -> Iterator[str]:
@@ -86,7 +86,7 @@ def best_bandwidth(results: Results, focus: Focus) -> Iterator[str]:
     if parts:
         place = focus.named_place("h_rule", *(["x_rule"] if over_x else []))
         text = f"the h of least {measure_name(measure)} is {listed(parts)}."
-        yield _capitalised(opening(place, text))
+        yield opening(place, text)
 
 
 def finite_sample(results: Results, focus: Focus) -> Iterator[str]:
@@ -112,7 +112,8 @@ def finite_sample(results: Results, focus: Focus) -> Iterator[str]:
         f"{out_of((~missed).sum(), len(rows), 'cell')}{scope}"
     )
     if gaps.notna().any():
-        text += f"; its MSE is off by {percent(gaps.median())} in the median one"
+        which = " in the median one" if len(rows) > 1 else ""
+        text += f"; its MSE is off by {percent(gaps.median())}{which}"
     if missed.any():
         where = whereabouts(rows[missed], rows, results.factors)
         text += f". Elsewhere{where} it misses by over half its step from the population value"
@@ -201,7 +202,7 @@ def bands(results: Results, focus: Focus) -> Iterator[str]:
         ]
         if shares:
             text = f"the share of samples covered at every x at once is {listed(shares[:4])}."
-            yield _capitalised(opening(focus.named_place("h_rule", "x_rule"), text))
+            yield opening(focus.named_place("h_rule", "x_rule"), text)
 
 
 def published(results: Results, focus: Focus) -> Iterator[str]:
@@ -242,7 +243,3 @@ def _which_h(h: Floats, near: Booleans, whole: bool) -> str:
         return f"at h = {names(level_text(value, 3) for value in np.sort(h[near]))}"
     start = "" if low == h.min() and whole else f" from {level_text(low, 3)}"
     return f"with h{start} up to {level_text(high, 3)}"
-
-
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]

@@ -68,13 +68,13 @@ def at_the_focus(results: Results, focus: Focus) -> Iterator[str]:
     for rivals in [] if focus.over_x else _rivals(focus.cells):
         if _same_estimates(rivals, "mse"):
             alike = f"{names(series_names(rivals))} have the same bias and MSE."
-            yield opening(focus.named_place(), alike)
+            yield opening(focus.named_place(), alike, series_names(rivals))
             continue
         for measure in "bias", "mse":
             ranking = rank(results, rivals, series_names(rivals), measure)
             if len(ranking.names) < 2:
                 continue
-            sentences = [opening(focus.named_place(), _verdict(ranking, measure))]
+            sentences = [opening(focus.named_place(), _verdict(ranking, measure), ranking.names)]
             if ranking.beaten[-1]:
                 explain = _why_less_bias if measure == "bias" else _why_less_mse
                 sentences.append(explain(results, ranking))
@@ -121,7 +121,7 @@ def in_further_measures(results: Results, focus: Focus) -> Iterator[str]:
                 signed = measure.startswith(("mean_", "error_q", "median_bias", *_NO_ERRORS))
                 ranking = rank(results, rivals, series_names(rivals), measure)
                 if not signed and (rivals[measure].dropna() >= 0).all() and any(ranking.beaten):
-                    yield opening(place, _verdict(ranking, measure))
+                    yield opening(place, _verdict(ranking, measure), ranking.names)
 
 
 def across_the_sweep(results: Results, focus: Focus) -> Iterator[str]:

@@ -72,11 +72,11 @@ def at(place: dict[str, Any]) -> str:
     return ", ".join(f"{_symbol(key)} = {level_text(value, 3)}" for key, value in place.items())
 
 
-def opening(place: dict[str, Any], rest: str) -> str:
-    """A sentence that starts with its place, if it has one. It may open with a user's name."""
+def opening(place: dict[str, Any], rest: str, users_names: Sequence[str] = ()) -> str:
+    """A sentence that starts with its place, if it has one. A user's name keeps its case."""
     if place:
         return f"At {at(place)}, {rest}"
-    return rest.replace("no", "No", 1) if rest.startswith("no difference in ") else rest
+    return rest if rest.startswith(tuple(users_names)) else rest[0].upper() + rest[1:]
 
 
 def whereabouts(some: pd.DataFrame, rows: pd.DataFrame, factors: Sequence[str]) -> str:
