@@ -34,7 +34,8 @@ def main(arguments: Sequence[str] | None = None, may_fork: bool = False) -> int:
         else:
             folder = folders[0]
             read_provenance(folder)
-        cores = os.cpu_count() or 1 if may_fork and not options.no_figures else 1
+        can_share = may_fork and not options.no_figures and sys.platform == "linux"
+        cores = len(os.sched_getaffinity(0)) if can_share else 1
         with drawing_processes(cores), claimed(folder, lambda _: True) as provenance:
             if provenance and provenance["kind"] == "paper":
                 made = presentation.of_paper(folder)
@@ -76,6 +77,8 @@ def _combine(folders: list[Path], output: Path | None) -> Path:
     )
     names = shlex.join(map(str, folders))
     target = output or Path("outputs", "combined", hashlib.sha256(names.encode()).hexdigest()[:12])
+    if target.resolve() in {folder.resolve() for folder in folders}:
+        raise StudyError(f"output: {target} is one of the folders to combine; name a new folder")
     jobs = []
     for folder in folders:
         swept = {key: settings[folder].get(key) for key in differing} if folder in settings else {}

@@ -43,6 +43,8 @@ def spare_cores(count: int, prepare: Callable[[], None]) -> Iterator[None]:
         _pool.reset(before)
         for process in processes:
             process.kill()  # Whatever they are still doing is no longer wanted.
+        # One may have died while sending a result. The pool would wait for the rest for ever.
+        pool._result_queue._writer.close()  # type: ignore[attr-defined]
         pool.shutdown()
 
 
@@ -53,7 +55,7 @@ def shared_map(function: Callable[[Any], Result], items: Iterable[Any]) -> Itera
 
 
 def _result(call: Callable[[], Result], future: Future[Result] | None) -> Result:
-    """What no spare core has done, as there is none or it died, is done here."""
+    """Return the future's result, or make the call here if no spare core could."""
     with suppress(BrokenExecutor):
         if future:
             return future.result()
@@ -73,6 +75,7 @@ def _call_pickled(call: bytes) -> Any:
 
 
 def _start(parent: int) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent's handler came with the fork.
     follow_parent(parent)
     os.nice(5)  # The parent's own work goes first.
 

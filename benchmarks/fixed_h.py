@@ -60,7 +60,7 @@ def precision():
     table("Study", "Estimator", "Measure", "Plain ratio", "Cut", "Ratio", "Must / goal", "Met")
     shipped = np.unique(sim.run("density_tilt", replications=2).summary.h)
     for name, n, bandwidths, h, has_targets in (
-        ("n = 1,000, h = 0.1, among the experiment's nine h", 1000, shipped, 0.1, True),
+        ("n = 1,000, h = 0.1 among nine", 1000, shipped, 0.1, True),
         ("n = 1,000, h = 0.1 alone", 1000, np.array([0.1]), 0.1, True),
         ("n = 100, h = 0.4 alone", 100, np.array([0.4]), 0.4, False),
     ):

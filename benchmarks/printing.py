@@ -15,7 +15,8 @@ def row(*cells):
 
 def verdict(ratio, must, goal):
     met = "goal" if ratio >= goal else "must" if ratio >= must else "**neither**"
-    return f"{ratio:.3g}x", f"{must:g} / {goal:g}", met
+    shown = f"{float(format(ratio, '.3g')):,g}x"
+    return shown, f"{must:g} / {goal:g}", met
 
 
 def agree(what, ours, theirs, tolerance):

@@ -128,6 +128,6 @@ def growth():
             tracemalloc.stop()
             return np.array([elapsed, peak])
 
-        usual = measure(500, 5, 256)
+        usual = np.minimum(measure(500, 5, 256), measure(500, 5, 256))  # The first may compile.
         larger = measure(5000, 5, 256), measure(500, 50, 256), measure(500, 5, 2560)
         row(name, *("{:.1f}x, {:.1f}x".format(*(one / usual)) for one in larger))

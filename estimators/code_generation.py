@@ -22,6 +22,8 @@ FAST_MATH = {"contract", "nsz"}
 
 
 class LinkingFirst(Compiler):
+    """A numba compiler that links in a function's helpers before it optimises the function."""
+
     def __init__(self, typing: Any, target: Any, _: Any, *others: Any) -> None:
         library = _Whole(target.codegen(), "smoothsim")
         library.enable_object_caching()

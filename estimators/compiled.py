@@ -55,8 +55,7 @@ def compiled(function: F, **options: Any) -> F:
     numba does not notice when a callee in another file changes. So the cache folder is named after
     this package, and after the files of the compiled functions that the function's module imports.
     """
-    imported = [v for v in function.__globals__.values() if is_jitted(v) or id(v) in _HELPERS]
-    files = {Path(callee.__code__.co_filename) for callee in imported}
+    files = _callee_files(function.__globals__, set())
     dispatcher = numba.njit(**_OPTIONS | options)(function)
     previous = numba.config.CACHE_DIR
     root = Path(previous or user_cache_path("smoothsim"))
@@ -71,6 +70,17 @@ def compiled(function: F, **options: Any) -> F:
     finally:
         numba.config.CACHE_DIR = previous
     return dispatcher
+
+
+def _callee_files(names: dict[str, Any], found: set[Path]) -> set[Path]:
+    """Add the files of the compiled functions that a module imports, directly or through others."""
+    for value in names.values():
+        if is_jitted(value) or id(value) in _HELPERS:
+            plain = getattr(value, "py_func", value)
+            if (file := Path(plain.__code__.co_filename)) not in found:
+                found.add(file)
+                _callee_files(plain.__globals__, found)
+    return found
 
 
 class _ForgivingCache(FunctionCache):
@@ -136,8 +146,10 @@ def interpreted(function: F) -> F:
 
 @cache
 def keep_freed_memory() -> None:
-    """glibc hands freed memory back, to be faulted in again by the next step, unless it has once
-    freed a block of half that size."""
+    """Make glibc keep freed memory, so that the next step need not fault it in again.
+
+    Once it has freed one large block, it keeps up to twice that much.
+    """
     np.empty(30 * 2**20, np.uint8)
 
 

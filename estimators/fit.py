@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from estimators import inputs
 from estimators.bandwidths.neighbours import check_neighbours, neighbour_bandwidths, neighbour_count
 from estimators.compiled import Booleans, Floats
+from estimators.core.direct import dot
 from estimators.core.routes import fit_points
 from estimators.core.worst_case import smoothness_at
 from estimators.data import Data
@@ -97,9 +98,15 @@ class LocalFit:
     kernel: Kernel = field(repr=False)
     _data: Data = field(repr=False)
     _sides: Sides = field(repr=False)
+    _checksum: float = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # The data may be the caller's own arrays, as a copy would take longer than a large fit.
+        object.__setattr__(self, "_checksum", dot(self._data.x, self._data.y))
 
     @property
     def degree(self) -> int:
+        """p, the degree of the local polynomial."""
         return self.coefficients.shape[1] - 1
 
     @property
@@ -153,11 +160,13 @@ class LocalFit:
             The bandwidth of the pilot fit that estimates the bias. The default is h, which makes
             the robust interval that of the fit one degree higher.
         smoothness : float or "rule_of_thumb"
-            For a bias-aware interval: a bound on |m''|, or that of a global quartic.
+            For a bias-aware interval: a bound on ``|m''|``, or that of a global quartic.
         simultaneous : bool
             Widen the intervals to a band, which covers at all the points at once.
         """
         kind, order = inputs.one_of("kind", kind, INTERVALS), self._order(derivative)
+        if not np.array_equal(dot(self._data.x, self._data.y), self._checksum, equal_nan=True):
+            raise ValueError("x and y: have changed since the fit was made. Give it copies of them")
         method, data = INTERVALS[kind], self._data.sorted()
         if not 0 < level < 1:
             raise ValueError(f"level: must lie between 0 and 1, such as 0.95, not {level!r}")

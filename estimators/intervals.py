@@ -23,14 +23,23 @@ _normal_quantile = cache(NormalDist().inv_cdf)
 
 @dataclass(frozen=True, eq=False)
 class Interval:
-    """Intervals at each point, with their centres and standard errors. NaN where there is none."""
+    """Intervals at each point. Every array is NaN where there is none.
+
+    Attributes
+    ----------
+    centre, se : ndarray
+        The estimate that the interval is built around, and its standard error.
+    lower, upper : ndarray
+        Its ends.
+    max_bias : ndarray or None
+        The worst bias that a bias-aware interval allows for.
+    """
 
     centre: Floats
     se: Floats
     lower: Floats
     upper: Floats
     max_bias: Floats | None = None
-    """The worst bias that a bias-aware interval allows for."""
 
 
 class IntervalRequest(Protocol):

@@ -8,7 +8,7 @@ from estimators.compiled import Booleans
 from estimators.core.routes import fit_points
 from estimators.data import Data
 from estimators.fit import LocalFit
-from estimators.kernels import JUMP, Kernel
+from estimators.kernels import JUMP, Kernel, bounds
 
 
 def local_jump(
@@ -39,7 +39,8 @@ def local_jump(
     left, right = (
         fit_points(data._replace(level=0.0), cutoffs, widths, chosen, degree, side) for side in JUMP
     )
-    for k in np.flatnonzero(np.isnan(left[:, 0] + right[:, 0]))[:1]:
+    if (missing := np.isnan(left[:, 0] + right[:, 0])).any():
+        k = missing.argmax()
         need = f"a fit of degree {degree} needs {degree + 1} distinct x on each side"
         cause = (
             data.lacking_at(cutoffs[k])
@@ -66,7 +67,7 @@ class LocalJump(LocalFit):
 def _counts(data: Data, kernel: Kernel, at: float, h: float) -> str:
     found = []
     for side in JUMP:
-        _, _, lower, upper = kernel.windows(np.array([at]), h, side)[0]
+        lower, upper = bounds(kernel.shape, at, h, side)
         inside = data.x[(lower <= data.x) & (data.x < upper)]
         found.append(f"{len(np.unique(inside))} (in {len(inside)} rows)")
     return f"within {h:g} there are {found[0]} on the left and {found[1]} on the right"

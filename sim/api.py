@@ -41,7 +41,19 @@ if TYPE_CHECKING:
 
 
 class StudyResults(Results):
-    """Results that can also show themselves, and give back their samples."""
+    """The results of a study or a sweep. Printing them shows what the command prints.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        One row for each cell: an estimator at one n, h and x.
+    differences : DataFrame
+        Each cell against its baseline, on the same samples.
+    integrated : DataFrame
+        With two or more x, the measures integrated over them.
+    rates : DataFrame
+        With an h that changes with n, the slopes of the measures on log n.
+    """
 
     _source: Source | None = None
     """Known already if the study has just been run."""
@@ -56,9 +68,17 @@ class StudyResults(Results):
         return claims + cautions
 
     def plot(self, y: str | list[str] | None = None, style: Any = None, **options: Any) -> "Figure":
-        """A figure of a measure (the bias unless given), or of "model", "data" or "terms".
+        """Draw a matplotlib figure.
 
-        `style` and the other options are as in a paper file.
+        Parameters
+        ----------
+        y : str or list of str, optional
+            A measure (the bias unless given) or several, or else "model", "data" or "terms".
+        style : dict, str or Path, optional
+            matplotlib's settings, the name of one of its styles, or a style file.
+        **options
+            The keys of a figure in a paper file, such as ``x``, ``where`` and ``kind``. Boxes and
+            zip plots need a run with ``keep_estimates``.
         """
         # matplotlib is slow to load.
         from analysis.report.figures.drawing import draw
@@ -69,9 +89,14 @@ class StudyResults(Results):
         return draw(self, chart, style=read_style(style, Path())).figure
 
     def table(self, values: str | Sequence[str] = ("bias", "mse"), **options: Any) -> ShownTable:
-        """A table of some measures. Options are as in a paper file.
+        """Make a table, as a :class:`~analysis.report.tables.formats.ShownTable`.
 
-        It prints as Markdown, shows itself in a notebook, and has `to_latex` and `to_csv`.
+        Parameters
+        ----------
+        values : str or list of str
+            The measures.
+        **options
+            The keys of a table in a paper file, such as ``rows``, ``columns`` and ``format``.
         """
         spec = read_pivot(_plain({"values": values} | options, "table"), "table")
         check_labels(spec.labels, [self])
@@ -104,7 +129,15 @@ class StudyResults(Results):
 
 @dataclass(repr=False)
 class PaperResults:
-    """The results of each study of a paper, by its name."""
+    """The results of a paper.
+
+    Attributes
+    ----------
+    title : str
+        The paper's own.
+    studies : dict
+        The :class:`~sim.StudyResults` of each study, by its name.
+    """
 
     title: str
     studies: dict[str, StudyResults]
@@ -121,7 +154,7 @@ class PaperResults:
 def run(
     experiment: str | Path | None = None, config_dir: str | Path | None = None, **settings: Any
 ) -> StudyResults:
-    """Run a study, and return its results. Nothing is written unless `output` is given.
+    """Run a study, and return its :class:`StudyResults`. Nothing is written without `output`.
 
     Parameters
     ----------
@@ -156,7 +189,10 @@ def run(
 
 
 def load(path: str | Path) -> StudyResults | PaperResults:
-    """The results in the folder of a run, a sweep or a paper. No code from the folder is run."""
+    """Open the folder of a run, a sweep or a paper. No code from the folder is run.
+
+    A paper gives :class:`~sim.api.PaperResults`, and the others :class:`StudyResults`.
+    """
     if folder.read_provenance(Path(path))["kind"] == "paper":
         made = presentation.of_paper(Path(path))
         return PaperResults(made.title, {k: _with_samples(v) for k, v in made.studies.items()})
@@ -169,7 +205,11 @@ def replay(
     config_dir: str | Path | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """One replication's estimates. An exception in a function of yours is raised as it is."""
+    """Run one replication, counted from 0, and return its estimates as a DataFrame.
+
+    The other arguments are those of :func:`run`. An exception in a function of yours is raised as
+    it is.
+    """
     return replay_study(build_study(_compose(experiment, config_dir, settings)), replication)
 
 

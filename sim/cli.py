@@ -28,6 +28,7 @@ from sim.config.launchers import launch, read_hydra_settings
 from sim.config.overrides import Override, parse_override
 from sim.config.paper_file import read_paper
 from sim.data.noises import OUTCOMES
+from sim.engine.user_fits import OF_INTERVAL
 from sim.running.papers import run_paper
 from sim.running.progress import progress
 from sim.running.provenance import package_versions
@@ -123,6 +124,8 @@ def _run(composer: Composer, options: argparse.Namespace, command: str, may_fork
     overrides = [parse_override(text) for text in options.overrides if text not in for_hydra]
     given = {override.key: override for override in overrides}
     replay = given.pop("replay", None)
+    if replay and replay.swept:
+        raise StudyError("replay: give one replication")
     if named := given.pop("paper", None):
         if named.swept or for_hydra or "experiment" in given:
             raise StudyError(
@@ -160,12 +163,16 @@ def _drawing_for(control: Control, may_fork: bool) -> AbstractContextManager[Non
 
 def _show(jobs: list[Job], replay: Override | None, *heading: str) -> None:
     """Print each job's settings, or one replication's estimates."""
-    for job in (job for job in jobs if not job.error):
+    for job in jobs:
+        if job.error:
+            raise StudyError(f"{job.label}: {job.error}")
         if title := ", ".join(filter(None, [*heading, job.label])):
             print(printable(f"# {title}"))
         study = build_study(job.config)
         if replay:
-            print(printable(replay_study(study, replay.values[0]).to_string(index=False)))
+            rows = replay_study(study, replay.values[0])
+            no_interval = [key for key in OF_INTERVAL if key in rows and rows[key].isna().all()]
+            print(printable(rows.drop(columns=no_interval).to_string(index=False)))
         else:
             print(printable(to_yaml(study.settings)))
 

@@ -52,6 +52,8 @@ def title(column: str) -> str:
 
 def level_text(value: Any, digits: int = 4) -> str:
     """A value of n, h, x or a factor, short enough for a label."""
+    if isinstance(value, int):
+        return str(value)  # A seed may have more digits than a float holds.
     try:
         number = float(value)
     except ValueError:
@@ -78,3 +80,8 @@ def listed(texts: Iterable[str], word: str = "and") -> str:
     """
     *first, last = dict.fromkeys(texts)
     return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def brackets(lower: float, upper: float) -> tuple[str, str]:
+    """Return the brackets of an interval, which are round at an infinite end."""
+    return "(" if lower == -float("inf") else "[", ")" if upper == float("inf") else "]"

@@ -1,7 +1,6 @@
 """The model's formulas as MathML, which browsers typeset with no script, font or network."""
 
 import ast
-import math
 import re
 import unicodedata
 import warnings
@@ -9,6 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from analysis.report.labels import brackets
 from analysis.results.frames import Results
 
 _MOST_FORMULAS = 8
@@ -128,7 +128,7 @@ def _within(node: ast.expr, level: int) -> Markup:
 
 def _support(lower: float, upper: float) -> Markup:
     ends = (_tag("mn", f"{end:g}".replace("inf", "∞").replace("-", "−")) for end in (lower, upper))
-    return _fenced(_tag("mo", ",").join(ends), "[("[math.isinf(lower)] + "])"[math.isinf(upper)])
+    return _fenced(_tag("mo", ",").join(ends), "".join(brackets(lower, upper)))
 
 
 def _letter(name: str) -> str:

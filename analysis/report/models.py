@@ -1,12 +1,11 @@
 """Where the samples came from, in words: formulas, a data file, or a user's generator."""
 
-import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import Any
 
-from analysis.report.labels import level_text, listed
+from analysis.report.labels import brackets, level_text, listed
 from analysis.results.frames import Results
 
 Config = dict[str, Any]
@@ -218,7 +217,8 @@ def _formula(results: Results, group: str, key: str) -> str:
         ]
         if key == "density":
             lower, upper = model["support"]
-            text += f" on {'[('[math.isinf(lower)]}{lower:g}, {upper:g}{'])'[math.isinf(upper)]}"
+            left, right = brackets(lower, upper)
+            text += f" on {left}{lower:g}, {upper:g}{right}"
         return text + (f" ({', '.join(params)})" if params else "")
 
     return _each(results, describe)

@@ -107,6 +107,7 @@ def _ladder(rows: pd.DataFrame, measure: str) -> dict[str, list[str]]:
 
 def _of_cells(rows: pd.DataFrame) -> dict[str, list[str]]:
     columns = {"Bias": _simulated(rows, "bias"), "MSE": _simulated(rows, "mse")}
+    columns[title("rejection_rate")] = _simulated(rows, "rejection_rate")
     columns["Coverage %"] = _simulated(rows, "coverage", 100)
     columns["Predicted %"] = [
         "" if np.isnan(p) else f"{100 * p:.1f}" for p in rows.coverage_population

@@ -11,8 +11,9 @@ from analysis.errors import StudyError
 from analysis.report.description import methods_paragraph
 from analysis.report.exhibits import read_exhibits
 from analysis.report.figures.charts import Chart
-from analysis.report.figures.rendering import Rendered, Settings, render_all
+from analysis.report.figures.rendering import Rendered, Settings, picture_endings, render_all
 from analysis.report.figures.standard import standard_figures
+from analysis.report.findings.evidence import CLEAR
 from analysis.report.findings.listing import findings_of
 from analysis.report.mathml import model_formulas
 from analysis.report.overview import overview
@@ -27,7 +28,7 @@ from analysis.results.ledger import Ledger
 from analysis.results.settings_file import from_yaml
 
 PAPER, STYLE, NUMBERS = "paper.yaml", "style.mplstyle", "numbers.tex"
-_TABLE_FILES, _FIGURE_FILES = ("tex", "md", "csv"), ("pdf", "png", "csv", "svg")
+_TABLE_FILES = ("tex", "md", "csv")
 
 
 @dataclass
@@ -41,19 +42,19 @@ class Presentation:
     """For the report alone: each study's split of the gap between simulation and leading term."""
     numbers: dict[str, str] = field(default_factory=dict)
     style: Any = None
-    """As a paper file gives it."""
+    """The paper's style: a mapping, a style's name or a file's name."""
 
     def files(self, figures: bool = True, svg: bool = True) -> list[str]:
         names = [f"tables/{name}.{end}" for name in self.tables for end in _TABLE_FILES]
         names += [NUMBERS] if self.numbers else []
         if figures:
-            ends = _FIGURE_FILES if svg else _FIGURE_FILES[:-1]
+            ends = [*picture_endings(svg), "csv"]
             names += [f"figures/{name}.{end}" for name in self.figures for end in ends]
             names.append("report.html")
         return names
 
     def complete(self, folder: Path, figures: bool, svg: bool) -> None:
-        """Write it, unless all of it is there."""
+        """Write the tables, figures and report, unless the folder already has them all."""
         written = Ledger(folder).digests
         if not all(n in written and (folder / n).exists() for n in self.files(figures, svg)):
             self.write(folder, figures, svg)
@@ -91,15 +92,12 @@ class Presentation:
 
     def _report(self, studies: dict[str, dict[str, Any]], figures: list[dict[str, Any]]) -> str:
         has_theory = any(r.summary.mse_population.notna().any() for r in self.studies.values())
-        return (
-            templates()
-            .get_template("report.html")
-            .render(vars(self) | {"figures": figures, "studies": studies, "has_theory": has_theory})
-        )
+        shown = {"figures": figures, "studies": studies, "has_theory": has_theory, "clear": CLEAR}
+        return templates().get_template("report.html").render(vars(self) | shown)
 
 
 def _write_figure(ledger: Ledger, figure: Rendered) -> dict[str, Any]:
-    """Returns it as the report shows it."""
+    """Write a figure's files, and return what the report's template needs to show it."""
     ledger.write({f"figures/{figure.name}.{end}": data for end, data in figure.files.items()})
     return figure._asdict() | {"png": base64.b64encode(figure.files["png"]).decode()}
 

@@ -91,6 +91,7 @@ def combine(
     keys = list(dict.fromkeys(key for labels, part in parts for key in [*labels, *part.factors]))
     factors = [key for key in keys if key not in _AXES]
     frames = {}
+    is_numeric: dict[str, bool] = {}
     for name in (*FRAMES, "kept"):
         present = [
             (labels, _clear_of(factors, part, name))
@@ -108,6 +109,8 @@ def combine(
                     frame[key].tolist() if key in frame else [_label(labels.get(key))] * len(frame)
                 )
             numeric = all(isinstance(v, int | float) and not isinstance(v, bool) for v in values)
+            # The summary comes first and has every job, so it settles the type for all frames.
+            numeric = is_numeric.setdefault(key, numeric)
             stacked[key] = values if numeric else [str(value) for value in values]
         frames[name] = stacked[[*factors, *stacked.columns.drop(factors)]]
     configs = [config for _, part in parts for config in part.configs]

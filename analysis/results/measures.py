@@ -247,13 +247,15 @@ class PartOfMise(Measure):
     """The integrated squared bias, or else the integrated variance."""
 
     label: Label
+    part: str
+    """Either "squared bias" or "variance"."""
     needs_truth: bool
     scope = Scope.CURVES
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
         groups = tally.curves(layout.weights)
         squared_bias, variance = monte_carlo.integrated_parts(groups, layout.weights)
-        return squared_bias if self.needs_truth else variance
+        return {"squared bias": squared_bias, "variance": variance}[self.part]
 
 
 def _root_mean_square(errors: Moments) -> Estimate:
@@ -342,9 +344,11 @@ MEASURES: dict[str, Measure] = {
     ),
     "se_ratio": SeRatio(),
     "integrated_squared_bias": PartOfMise(
-        Label("Squared bias", spans_decades=True), needs_truth=True
+        Label("Squared bias", spans_decades=True), "squared bias", needs_truth=True
     ),
-    "integrated_variance": PartOfMise(Label("Variance", spans_decades=True), needs_truth=False),
+    "integrated_variance": PartOfMise(
+        Label("Variance", spans_decades=True), "variance", needs_truth=False
+    ),
     "mise": OfErrors(Label("MISE", spans_decades=True), monte_carlo.mean, Scope.CURVES),
     "mise_refined": Refined(
         Label("Refined MISE", spans_decades=True),

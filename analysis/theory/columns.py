@@ -11,7 +11,10 @@ from analysis.theory.population import Population, Total, population_fit, total
 from estimators.compiled import Booleans, Floats
 from estimators.constants import distinct_pairs, kernel_constants
 from estimators.core.sandwich import NEIGHBOURS
-from estimators.kernels import EDGE, derivative_scale
+from estimators.kernels import EDGE, bounds, derivative_scale
+
+_GAUSSIAN_TAIL = 4.753
+"""The Gaussian kernel has 1e-6 of its mass past this u."""
 
 COLUMNS = (
     "bias_leading",
@@ -116,7 +119,7 @@ def _limit_of_sandwich(model: Model, population: Total, residuals: str) -> Float
 def _populations_and_bias(
     model: Model, smoother: Smoother, x: Floats, h: Floats, truth: Floats
 ) -> tuple[list[Population], Floats, Floats]:
-    """Also the size under which a bias is rounding, as where a line is fitted to a line."""
+    """Return each side's population fit, the bias, and the size under which a bias is rounding."""
     *distinct, which = distinct_pairs(x, h)
     sides = [population_fit(model, one, *distinct).rows(which) for _, one in smoother.parts]
     size = np.sum([np.abs(side.coefficients).sum(axis=1) for side in sides], axis=0)
@@ -142,7 +145,7 @@ def at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Boole
     empty = lower == upper
     inside = kernel_constants(smoother.kernel, 0, 0, np.where(empty, -1, lower), upper).mass
     near = empty | (inside < (0.5 if smoother.side else 1) - 1e-6)
-    reach = h * (4.753 if smoother.kernel.gaussian else 1 - 1e-6)
+    reach = h * (_GAUSSIAN_TAIL if smoother.kernel.gaussian else 1 - 1e-6)
     left = x if smoother.side > 0 else x - reach
     right = x if smoother.side < 0 else x + reach
     for start, stop in model.design.gaps:
@@ -161,7 +164,7 @@ def sparse_window_chance(model: Model, smoother: Smoother, n: int, x: Floats, h:
     p, gaussian = smoother.degree, smoother.kernel.gaussian
     if p == 0 or not model.redrawn:
         return np.zeros(len(x))
-    _, _, lower, upper = smoother.kernel.windows(x, h, smoother.side).T
+    lower, upper = bounds(smoother.kernel.shape, x, h, smoother.side)
     if gaussian:
         lower, upper = np.maximum(lower, x - 3 * h), np.minimum(upper, x + 3 * h)
     share, n = model.design.share(lower, upper), n // model.dependence.rows_per_x

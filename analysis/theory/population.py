@@ -126,10 +126,8 @@ def _at_values(
     counts = np.maximum(design.values.searchsorted(np.minimum(upper, x + reach)) - first, 0)
     m, sd = model.regression(design.values), model.sd(design.values)
     for windows in _in_blocks(counts, _VALUES_AT_ONCE):
-        starts, window = (
-            np.append(0, np.cumsum(counts[windows])),
-            np.repeat(windows, counts[windows]),
-        )
+        starts = np.append(0, np.cumsum(counts[windows]))
+        window = np.repeat(windows, counts[windows])
         index = np.arange(starts[-1]) + np.repeat(first[windows] - starts[:-1], counts[windows])
         nodes = design.values[index]
         K = np.maximum(smoother.kernel.branch(np.abs(nodes - x[window]) / h[window]), 0)
@@ -156,10 +154,8 @@ def _by_quadrature(
         piece = first[windows].ravel()[stretch] + place_in_stretch
         left = np.maximum(edges[piece], ends[windows, :-1].ravel()[stretch])[:, None]
         right = np.minimum(edges[piece + 1], ends[windows, 1:].ravel()[stretch])[:, None]
-        nodes, window = (
-            left + (right - left) * (t + 1) / 2,
-            windows[stretch // (len(cuts) - 1), None],
-        )
+        nodes = left + (right - left) * (t + 1) / 2
+        window = windows[stretch // (len(cuts) - 1), None]
         mass = np.maximum(design.integrand(nodes), 0) * (right - left) * weight / 2
         m = np.where(unknown[piece, None], np.nan, model.regression(nodes))
         K = np.maximum(smoother.kernel.branch(np.abs(nodes - x[window]) / h[window]), 0)

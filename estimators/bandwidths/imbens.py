@@ -55,7 +55,7 @@ def bandwidth(x: Floats, y: Floats, at: float, constant: float) -> float:
 
 @compiled
 def _third_derivative(x: Floats, y: Floats, at: float, middle: int) -> float:
-    """Of a cubic with a step at the cutoff. Its size comes from what a cubic leaves of it."""
+    """Fit a cubic plus a step at the cutoff, and return the cubic's third derivative."""
     ones, step, scale = np.ones(len(x)), np.zeros(len(x)), x[-1] - x[0]
     step[middle:] = 1.0
     Q, C = orthonormal_basis(x, ones, at, scale, 3)

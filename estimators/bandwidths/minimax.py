@@ -76,10 +76,8 @@ def _pilot_for_value(x: Floats, y: Floats, at: float) -> float:
     n, fit = len(x), quartic(x, y)
     first = 1.843 * robust_sd(x, False) * n**-0.2
     start, stop = rows_within(x, at, first)
-    f, constant = (
-        (stop - start) / (2 * n * first),
-        _IN_INTERIOR if x[0] < at < x[-1] else _AT_BOUNDARY,
-    )
+    f = (stop - start) / (2 * n * first)
+    constant = _IN_INTERIOR if x[0] < at < x[-1] else _AT_BOUNDARY
     if n <= 5 or not f > 0:
         return np.nan
     return (constant * fit.rss / (n - 5) / (n * f * second_derivative(fit, at) ** 2)) ** 0.2
@@ -97,7 +95,7 @@ def _variance(x: Floats, y: Floats, at: float, g: float, side: int, triangular: 
 
 @compiled
 def _worst_mse(problem: _Problem, h: float) -> tuple[float, float]:
-    """It, and the squared bias in it. It is infinite if h leaves no fit."""
+    """Return the worst-case MSE and its squared bias. The MSE is infinite if h leaves no fit."""
     x, at, bias, variance = problem.x, problem.at, 0.0, 0.0
     for k, noise in enumerate(problem.variances):
         _, _, lower, upper = window_of(problem.shape, at, h, _side(k, len(problem.variances) == 2))

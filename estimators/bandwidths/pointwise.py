@@ -37,7 +37,8 @@ class AtEachPoint:
 
 def for_caller(found: Bandwidth, tuning: Tuning, one_point: bool) -> Bandwidth:
     """Raise if a point has no h. For one point, give numbers in place of arrays."""
-    for at in tuning.at[np.isnan(found.h)][:1]:
+    if np.isnan(found.h).any():
+        at = tuning.at[np.isnan(found.h).argmax()]
         cause = tuning.data.lacking_at(at) if tuning.jump else ""
         raise NoBandwidthError(
             f"{found.method}: no h at {at:g}: "

@@ -85,7 +85,11 @@ def minimise(name: str, criterion: Criterion, among: Floats | Span, rounding: fl
 def _search(
     fits: Any, formula: Any, trials: Floats, origin: float, finest: float, rounding: float
 ) -> tuple[Floats, Floats]:
-    """Each h that was tried, in rising order, and its score. With no finest step, only `trials`."""
+    """Return each h that was tried, in rising order, and its score.
+
+    If `finest` is 0, only `trials` are scored. For a criterion written in Python this function
+    runs uncompiled, and `fits` is that criterion.
+    """
     h, scores = _merged(trials[:0], trials[:0], trials, _score(fits, formula, trials))
     parabolas: Index = np.int64(0)
     while finest > 0 and rounding < scores.min() < np.inf:

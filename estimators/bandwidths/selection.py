@@ -59,7 +59,7 @@ def select_bandwidth(
     estimand : {"value", "jump"}
         For minimax, which takes "value" unless told. Other methods serve only one of the two.
     smoothness : float or "rule_of_thumb"
-        For minimax: a bound on |m''|.
+        For minimax: a bound on ``|m''|``.
     residuals, cluster
         For mse_dpi, mserd and cerrd, whose variances are as in `LocalFit.interval`.
 
@@ -69,10 +69,8 @@ def select_bandwidth(
     >>> choice.h, choice.on_edge, choice.scores.round(4)
     (3.0, True, array([   nan, 3.05  , 1.8205]))
     """
-    data, chosen = (
-        inputs.sample(x, y, weights, cluster),
-        inputs.kernel_for(kernel, x, candidates, at),
-    )
+    data = inputs.sample(x, y, weights, cluster)
+    chosen = inputs.kernel_for(kernel, x, candidates, at)
     degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
     derivative = inputs.whole_number("derivative", derivative, 0, degree)
     method = inputs.one_of("method", method, SELECTORS)

@@ -84,9 +84,9 @@ def _floor(t: Floats, scores: Floats, k: int) -> float:
         after = (scores[j + 1] - scores[j]) / (t[j + 1] - t[j])
         if np.isfinite(after - before):
             curvature, seen = max(curvature, abs(after - before) / (t[j + 1] - t[j - 1])), True
-    bend = _CAUTION * curvature * (t[k + 1] - t[k]) ** 2 if seen else np.inf
-    if high == np.inf or not seen:
-        return low - bend
+    if not seen:  # Nothing bounds the score here, unless it exists at neither end.
+        return -np.inf if low < np.inf else np.inf
+    bend = _CAUTION * curvature * (t[k + 1] - t[k]) ** 2
     return low - (bend - (high - low)) ** 2 / (4 * bend) if bend > high - low else low
 
 

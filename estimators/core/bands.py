@@ -45,7 +45,7 @@ def correlations(
     counts, rows, terms = _terms(*arrays, windows, pilots, shape, degree, v, kind, corrected)
     side, point = np.divmod(np.repeat(np.arange(len(windows)), counts), len(windows) // len(signs))
     columns = data.clusters[rows] if kind == CLUSTERED else rows
-    size = len(windows) // len(signs), len(data.x)
+    size = len(windows) // len(signs), columns.max(initial=0) + 1
     by_point = sparse.csr_array((terms * signs[side], (point, columns)), size)
     covariance = (by_point @ by_point.T).toarray()
     sd = np.sqrt(np.diag(covariance))

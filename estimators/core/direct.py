@@ -20,13 +20,11 @@ _MAX_AMPLIFICATION = 1e9
 NO_SKIPS = np.empty(0, np.int64)
 
 
-def direct_fit(
-    data: Data, windows: Floats, kernel: Kernel, degree: int, skips: Integers = NO_SKIPS
-) -> tuple[Floats, Floats]:
-    """`direct_fits` for one response: each window's coefficients and leverage."""
+def direct_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
+    """Fit one response by `direct_fits`, and return each window's coefficients."""
     x, y, weights = data.x, data.y, data.weights
-    b, leverage = direct_fits(x, y[None], weights, windows, skips, kernel.shape, degree)
-    return b[:, 0], leverage
+    b, _ = direct_fits(x, y[None], weights, windows, NO_SKIPS, kernel.shape, degree)
+    return b[:, 0]
 
 
 @reduction
@@ -192,8 +190,9 @@ def window_roots(
         for _ in range(1, shape.power):
             for i in range(len(u)):
                 root[i] *= u[i]
-    for i in range(len(root) if len(weights) else 0):
-        root[i] *= np.sqrt(weights[first + i])
+    if len(weights):
+        for i in range(len(root)):
+            root[i] *= np.sqrt(weights[first + i])
     if first <= skip < last:
         root[skip - first] = 0.0
     return first, root

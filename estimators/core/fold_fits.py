@@ -57,7 +57,7 @@ class FoldFits:
             rows = doubtful[self.fold_at[doubtful] == k]
             others = self.data.rows(np.flatnonzero(self.fold != k))
             at, which = np.unique(self.scored.x[rows], return_inverse=True)
-            b, _ = direct_fit(others, kernel.windows(at, h), kernel, self.sums.degree)
+            b = direct_fit(others, kernel.windows(at, h), kernel, self.sums.degree)
             total += dot(self._weights[rows], (self.scored.y[rows] - b[which, 0]) ** 2)
             if np.isnan(total):
                 break

@@ -19,6 +19,8 @@ from estimators.data import Data
 from estimators.kernels import AT, LOWER, UPPER, H, Kernel, bounds
 
 _MOST_KNOWN = 128
+_TRIED, _SQUARE, _DELETED, _TRACE, _COUNT = range(5)
+"""The columns of `OwnFits.known`."""
 _NEAR_ONE = 4.0
 """A leverage is near one where dividing by 1 - leverage would magnify errors this many times."""
 
@@ -68,13 +70,15 @@ def workspace(fits: OwnFits) -> tuple[Floats, Floats, Floats]:
 
 @allocating
 def errors_at(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> Errors:
+    """Return the errors at h. They are stored in `fits.known`, whose last row is reused."""
     k = 0
-    while k < len(fits.known) - 1 and fits.known[k, 0] not in (0.0, h):
+    while k < len(fits.known) - 1 and fits.known[k, _TRIED] not in (0.0, h):
         k += 1
     row = fits.known[k]
-    if row[0] != h:
-        row[0], (row[1], row[2], row[3], row[4]) = h, _fit(fits, h, work)
-    return Errors(row[1], row[2], row[3], row[4])
+    if row[_TRIED] != h:
+        row[_SQUARE], row[_DELETED], row[_TRACE], row[_COUNT] = _fit(fits, h, work)
+        row[_TRIED] = h
+    return Errors(row[_SQUARE], row[_DELETED], row[_TRACE], row[_COUNT])
 
 
 @allocating

@@ -21,7 +21,7 @@ def plain_fits(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floa
     b = np.full((*windows.shape[:2], degree + 1), np.nan)
     doubtful = _fit(data.x, data.y, data.weights, windows, kernel.shape, size(degree + 1), b)
     for r in np.flatnonzero(doubtful.any(axis=1)).tolist():
-        b[r, doubtful[r]], _ = direct_fit(data.sample(r), windows[r, doubtful[r]], kernel, degree)
+        b[r, doubtful[r]] = direct_fit(data.sample(r), windows[r, doubtful[r]], kernel, degree)
     return b
 
 

@@ -47,7 +47,7 @@ def sliding_fit(sums: SlidingSums, at: Floats, h: float, side: int = 0) -> Float
     b[order], doubtful = trusted_fits(sums.moments(at[order], h, side))
     if len(rows := order[doubtful]):
         windows = kernel.windows(at[rows], h, side)
-        b[rows], _ = direct_fit(sums.data, windows, kernel, degree)
+        b[rows] = direct_fit(sums.data, windows, kernel, degree)
     return b
 
 
@@ -61,7 +61,7 @@ def _unsorted_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> F
         unsure[start + rows] = True
     if len(doubtful := np.flatnonzero(unsure)):
         near = data.rows(np.flatnonzero(_within(x, windows[doubtful])))
-        b[doubtful], _ = direct_fit(near.sorted(), windows[doubtful], kernel, degree)
+        b[doubtful] = direct_fit(near.sorted(), windows[doubtful], kernel, degree)
     return b
 
 

@@ -188,7 +188,8 @@ def scores(
     start, stop = first_at_least(x, wider[LOWER]), first_at_least(x, wider[UPPER])
     own_rows = first_at_least(x, own[UPPER]) - first_at_least(x, own[LOWER])
     # A fit that interpolates has residuals that say nothing.
-    if last - first < 2 if sample.kind == NN else own_rows == parameters:
+    lacks_residuals = (last - first < 2) if sample.kind == NN else (own_rows == parameters)
+    if lacks_residuals:
         return Scores(first, estimate, np.nan, weights, x[:0])
     if sample.kind == NN:
         terms = _from_neighbours(sample, first, last, shape.edge)

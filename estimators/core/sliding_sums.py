@@ -82,9 +82,9 @@ def _scheme(kernel: Kernel, degree: int) -> Scheme:
 
 @compiled
 def distinct_rows(x: Floats, y: Floats, weights: Floats, has_edges: bool) -> Distinct:
-    """Adding one number many times over would round the same way each time.
+    """Merge the rows of sorted x that tie, so that their rounding errors do not pile up.
 
-    Only a kernel that `has_edges` needs to locate them.
+    The locator is of use only if the kernel `has_edges`.
     """
     values, mass, total = np.empty(len(x)), np.zeros(len(x)), np.zeros(len(x))
     k = np.uint64(0)
@@ -196,8 +196,9 @@ def _slide(
                 found[J + size] = mass * penalty
                 write_four(target, w, found, J + size + 1)
             begin = end
-        for j in range(J + size + 1 if half else 0):
-            add_multiple(moments[j], 1.0, target[j])
+        if half:
+            for j in range(J + size + 1):
+                add_multiple(moments[j], 1.0, target[j])
 
 
 @inlined

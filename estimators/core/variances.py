@@ -187,10 +187,8 @@ class PlannedSandwich:
 @compiled
 def _rows_below(bounds: Locator, x: Floats) -> Integers:
     """How many x of each sample lie below -inf, each of the bounds, and inf."""
-    below, found = (
-        np.zeros((len(x), len(bounds.edges) + 1), np.int64),
-        np.empty(x.shape[1], np.uint32),
-    )
+    below = np.zeros((len(x), len(bounds.edges) + 1), np.int64)
+    found = np.empty(x.shape[1], np.uint32)
     for r in range(len(x)):
         locate(bounds, x[r], found)
         counts = below[r][1:]

@@ -30,11 +30,14 @@ class HydraSettings:
 
 
 def read_hydra_settings(in_file: dict[str, Any], typed: list[str], multirun: bool) -> HydraSettings:
-    """From an experiment's `hydra` section and the command line. None is dropped in silence."""
+    """Read Hydra's settings from an experiment's `hydra` section and the command line.
+
+    As in Hydra, run.dir serves a single run and sweep.dir a sweep.
+    """
     overrides = {override.key: override.values[0] for override in map(parse_override, typed)}
     settings = in_file | overrides
     multirun |= str(settings.pop("hydra.mode", "")).upper() == "MULTIRUN"
-    folders = settings.pop("hydra.run.dir", None), settings.pop("hydra.sweep.dir", None)
+    run_dir, sweep_dir = settings.pop("hydra.run.dir", None), settings.pop("hydra.sweep.dir", None)
     launcher = []
     for key, value in settings.items():
         if key.startswith("hydra.sweeper.params.") and key not in overrides:
@@ -50,7 +53,7 @@ def read_hydra_settings(in_file: dict[str, Any], typed: list[str], multirun: boo
         elif key not in overrides:
             launcher.append(f"++{key}={json.dumps(value)}" if "." in key else f"{key}={value}")
     launcher += [text for text in typed if text.lstrip("+").startswith(("hydra/l", "hydra.l"))]
-    return HydraSettings(multirun, folders[multirun], launcher)
+    return HydraSettings(multirun, sweep_dir if multirun else run_dir, launcher)
 
 
 def launch(

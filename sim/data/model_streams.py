@@ -16,7 +16,7 @@ from sim.data.draws import ContinuousDraws, DiscreteDraws, Draws, fill_uniform
 from sim.data.noises import Errors, Noise
 from sim.data.source import CLUSTER
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
-from sim.data.thinning import MOST_SHARE, rows_within, steps_within, thinned
+from sim.data.thinning import LEAST_N, MOST_SHARE, ThinnedDraws, rows_within, steps_within
 from sim.formulas.parser import Formula
 from sim.formulas.piecewise import Piecewise
 
@@ -47,7 +47,8 @@ class Recipe:
 
     def fill_noise(self, stream: Callable[[Purpose], Stream], drawn: Floats) -> None:
         """`drawn` holds X, m(X), sd(X) if that varies, and room for the noise."""
-        (_, signal, sd, noise), constant = drawn, self.sd.constant if self.sd else 1.0
+        _, signal, sd, noise = drawn
+        constant = self.sd.constant if self.sd else 1.0
         self.noise.fill(stream, signal, sd if constant is None else constant, noise)
 
 
@@ -92,11 +93,12 @@ class ModelStreams(Streams):
         noise: Any = self.recipe.noise
         for start in range(0, count, rows):
             kept = rows_within(stream(Purpose.DESIGN), min(rows, count - start), self.n, steps)
-            recipe = replace(
-                self.recipe,
-                design=thinned(design, self.n, kept),
-                noise=replace(noise, innovations=thinned(noise.innovations, self.n, kept)),
+            thin_design, innovations = (
+                ThinnedDraws(draws.distribution, draws.table, self.n, kept)
+                for draws in (design, noise.innovations)
             )
+            thin_noise = replace(noise, innovations=innovations)
+            recipe = replace(self.recipe, design=thin_design, noise=thin_noise)
             x, signal, _, errors = own = aligned(4 * kept.size).reshape(4, *kept.shape)
             self._draw_design(recipe, stream(Purpose.DESIGN), own[: 1 + len(recipe.functions)])
             recipe.fill_noise(stream, own)
@@ -106,11 +108,12 @@ class ModelStreams(Streams):
         return self.n if self._steps_within(reach) is None else math.ceil(self.n * MOST_SHARE)
 
     def _steps_within(self, reach: tuple[float, float]) -> range | None:
-        """Of the design's quantile table, if the samples can be thinned and that would pay."""
+        """Return the quantile table's steps within reach, or None if thinning will not serve."""
         if reach not in self._steps:
             recipe, noise = self.recipe, self.recipe.noise
             can_thin = (
-                recipe.sampling == "random"
+                self.n >= LEAST_N
+                and recipe.sampling == "random"
                 and recipe.dependence == Dependence()
                 and isinstance(recipe.design, ContinuousDraws)
                 and isinstance(noise, Errors)

@@ -10,13 +10,15 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from analysis.theory.distribution import Distribution
-from estimators.compiled import Floats, Indices, in_place
+from estimators.compiled import Floats, Indices, Integers, in_place
 from sim.data.bits import Stream, next_uniforms
 from sim.data.draws import ContinuousDraws
 from sim.data.sampler import STEP_BITS, Table, invert_block, scratch_for
 
 MOST_SHARE = 0.35
 """Thinning pays if the windows hold less than this share of the sample."""
+LEAST_N = 100
+"""A sample this large has a row outside them to repeat, but for a chance under 1e-45."""
 
 
 def steps_within(distribution: Distribution, lower: float, upper: float) -> range | None:
@@ -30,11 +32,12 @@ def steps_within(distribution: Distribution, lower: float, upper: float) -> rang
 def rows_within(stream: Stream, samples: int, n: int, steps: range) -> Indices:
     """For each of the next samples, the rows whose X come from those steps. The stream stays put.
 
-    To give all the same length, each ends with repeats of a row that is not among them.
+    Each ends with repeats of a row that is not among them, up to a common length. That is a
+    multiple of four, so that a row is rounded the same way whichever batch it is in.
     """
-    rows, counts = np.empty((samples, n), np.uint32), np.empty(samples, np.int64)
-    _find_rows(stream.copy(), steps.start, len(steps), *scratch_for(n), rows, counts)
-    return np.ascontiguousarray(rows[:, : max(counts.max(), 1)])
+    rows, counts = np.empty((samples, n + 4), np.uint32), np.empty(samples, np.int64)
+    length = _find_rows(stream.copy(), n, steps.start, len(steps), *scratch_for(n), rows, counts)
+    return np.ascontiguousarray(rows[:, :length])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +52,22 @@ class ThinnedDraws(ContinuousDraws):
         _draw_rows(self.table, stream, self.n, self.rows, out, shift, scale, *scratch)
 
 
-def thinned(draws: ContinuousDraws, n: int, rows: Indices) -> ThinnedDraws:
-    return ThinnedDraws(draws.distribution, draws.table, n, rows)
-
-
 @in_place
 def _find_rows(
-    stream: Stream, first: int, steps: int, step: Stream, t: Floats, rows: Indices, counts: Floats
-) -> None:
-    """Rows are first marked in the bits of a word, which needs no branch."""
-    n, one, longest = rows.shape[1], np.uint64(1), 1
+    stream: Stream,
+    n: int,
+    first: int,
+    steps: int,
+    step: Stream,
+    t: Floats,
+    rows: Indices,
+    counts: Integers,
+) -> int:
+    """Write each sample's rows that fall in the `steps` from `first` on, and return their length.
+
+    Rows are first marked in the bits of a word, which needs no branch. `step` and `t` are scratch.
+    """
+    one, length = np.uint64(1), 4
     for r in range(len(rows)):
         next_uniforms(stream, n, np.int64(STEP_BITS), step, t)
         own, count, other = rows[r], 0, 0
@@ -71,12 +80,11 @@ def _find_rows(
             while marks:
                 own[np.uint64(count)] = start + np.int64(trailing_zeros(marks))
                 count, marks = count + 1, marks & (marks - one)
-        counts[r], longest = count, max(longest, count)
-        if count < n:
-            own[count] = other
+        counts[r], own[count], length = count, other, max(length, (count + 3) // 4 * 4)
     for r in range(len(rows)):
-        for i in range(counts[r] + 1, longest):
+        for i in range(counts[r] + 1, length):
             rows[r, i] = rows[r, counts[r]]
+    return length
 
 
 @in_place

@@ -93,10 +93,8 @@ class Engine:
         per_batch = max(min(_BATCH_NUMBERS // self._streams.size_within(reach), most), 1)
         per_block = count if most == count else most // per_batch * per_batch
         batches = self._streams.batches_within(index, count, per_batch, reach)
-        buffers, scratch = (
-            np.full((3, per_block, self._linear.width), np.nan),
-            self._linear.workspace(),
-        )
+        buffers = np.full((3, per_block, self._linear.width), np.nan)
+        scratch = self._linear.workspace()
         for start in range(0, count, per_block):
             out = Estimates(*buffers[:, : count - start])
             block = islice(batches, math.ceil(per_block / per_batch))
@@ -210,9 +208,8 @@ class Engine:
     def _detailed_settings(self) -> tuple[Integers, Floats]:
         """The derivative, and the h if it is fixed, of each detailed cell."""
         index = self.cells.layout.interval_cells
-        return self.cells.each("estimator.smoother.derivative")[index], self.cells.joined("h")[
-            index
-        ]
+        derivative = self.cells.each("estimator.smoother.derivative")
+        return derivative[index], self.cells.joined("h")[index]
 
     def _fit_block(
         self,
@@ -286,7 +283,7 @@ class Engine:
         given: GivenX | None,
         returned: dict[str, Floats],
     ) -> Floats:
-        """Returns each curve's integrated squared error, if there are several x."""
+        """Add a block to the tally. Return each curve's ISE, if there are several x."""
         layout, nothing, pairs = self.layout, errors[:, :0], self.cells.pairs
         tally.add(ERRORS, errors)
         tally.add_differences(DIFFERENCES, errors, pairs)

@@ -32,7 +32,7 @@ replications, and in a share of the rest."""
 
 
 def rows_with_variance(first: int, count: int) -> Integers:
-    """Among consecutive replications. The choice depends on their numbers alone."""
+    """Return the rows, among consecutive replications, for which q is worked out."""
     numbers = np.arange(first, first + count)
     return np.flatnonzero((numbers < ALL_OF_FIRST) | (numbers % ONE_IN == 0))
 
@@ -103,7 +103,7 @@ def _from_sums(
     d: Floats,
     doubtful: Booleans,
 ) -> None:
-    """Also marks the entries of the readout that need the direct fit, in each replication."""
+    """Write q and d from the moments, and mark the entries that need the direct fit."""
     size, rho = len(coefficient_count), scratch_numbers()
     for r in range(len(of_K)):
         for k, w in enumerate(window_of):

@@ -52,7 +52,7 @@ class _BatchRequest(IntervalRequest):
         return self.fits.plan.level
 
     def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
-        degree = self.fits.smoother.degree + corrected
+        degree = self.fits.smoother.degree + (1 if corrected else 0)
         return self.fits.estimate_and_se(self.data, degree)
 
     def critical_value(self, corrected: bool = False) -> float:

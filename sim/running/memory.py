@@ -46,6 +46,8 @@ def tally_bytes(cells: Cells) -> int:
 def kept_bytes(cells: Cells, replications: int) -> int:
     """One chunk's kept estimates."""
     columns = 5 if any(curve.detailed for curve in cells.curves) else 1
+    if len(cells.x_rules) > 1:
+        columns += 1  # The integrated squared error.
     return 8 * columns * len(cells) * min(replications, chunk_length(cells.n))
 
 

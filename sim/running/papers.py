@@ -44,10 +44,8 @@ def run_paper(paper: Paper, command: str) -> tuple[Path, presentation.Presentati
         _shelve_other_versions(folder, [folder / path for path in folders.values()])
         contents, missing = [], []
         for study, plan in planned.items():
-            job, nearby = (
-                paper.jobs[study][0],
-                [*folder.glob("studies/*"), *folder.glob("earlier/*")],
-            )
+            job = paper.jobs[study][0]
+            nearby = [*folder.glob("studies/*"), *folder.glob("earlier/*")]
             nearby += [] if paper.control.output else [OUTPUTS / job.experiment]
             with blaming(f"studies.{study}"):
                 results = _run(study, job, plan, Place(folder / folders[study], nearby), command)
@@ -140,9 +138,8 @@ def _shelve_other_versions(folder: Path, wanted: list[Path]) -> None:
     for shelf, other in ("studies", "earlier"), ("earlier", "studies"):
         for run in [file.parent for file in (folder / shelf).glob(f"*/*/{PROVENANCE}")]:
             target = folder / other / run.parent.name / run.name
-            if (
-                target in wanted if shelf == "earlier" else run not in wanted
-            ) and not target.exists():
+            should_move = target in wanted if shelf == "earlier" else run not in wanted
+            if should_move and not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 run.rename(target)
                 if not any(run.parent.iterdir()):

@@ -55,7 +55,9 @@ class Reuse:
         return {cell: fits for cell, fits in found.items() if fits}
 
     def add(self, chunk: Chunk) -> None:
-        for cell, key in self.keys.items():
+        # Curves that differ only in their name or truth share a key, and are stored once.
+        cell_of = {key: cell for cell, key in self.keys.items()}
+        for key, cell in cell_of.items():
             self.store.add(key, chunk.fits[cell])
 
     def _check(self, curve: Curve) -> list[object]:

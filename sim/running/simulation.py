@@ -43,7 +43,9 @@ class Simulation:
 
     def try_functions(self) -> None:
         """Raise now, before a folder is made, if a user's function cannot serve at all."""
-        for run in self._runs if self.study.functions else ():
+        if not self.study.functions:
+            return
+        for run in self._runs:
             if not run.reuse or run.reuse.checked.problems:
                 _ = run.first_chunk
 
@@ -56,15 +58,14 @@ class Simulation:
         self, folder: Path | None, provenance: dict[str, Any], advance: Callable[[float], None]
     ) -> Results:
         """Simulate what is missing. `advance` is told of each share of the work that is done."""
-        study, checkpoint = (
-            self.study,
-            Checkpoint(folder, self.study.digest, self.control.recompute),
-        )
+        study = self.study
+        checkpoint = Checkpoint(folder, study.digest, self.control.recompute)
         if self.store:
             keys = {key for run in self._runs if run.reuse for key in run.reuse.keys.values()}
             self.store.keep_only(keys)
-            for key in keys if self.control.recompute else ():
-                self.store.forget(key)
+            if self.control.recompute:
+                for key in keys:
+                    self.store.forget(key)
         work = study.replications * sum(cells.n + len(cells) for cells in study.cells)
         tables = []
         self._compile_side_by_side()
@@ -76,7 +77,8 @@ class Simulation:
         finally:
             _save(checkpoint, self.store)
         provenance["h_rules"] = study.h_rules
-        provenance |= {"data": study.source.facts} if study.source.facts else {}
+        if study.source.facts:
+            provenance["data"] = study.source.facts
         provenance["problems"] = [line for run in self._runs for line in run.problems()]
         provenance["replications_simulated"] = sum(run.drawn for run in self._runs)
         summary, differences, curves = (frames.stacked(parts) for parts in zip(*tables))

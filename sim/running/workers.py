@@ -83,23 +83,25 @@ def run_chunks(
         yield results.pop()
         alone = workers == 1
         if by_choice and not alone:
-            # The first chunk loads compiled code, so its time says little about the others'.
             _alone.seconds += seconds
-            alone = _alone.should_go_on(seconds * (count - done) * (done > 1), workers)
+            # The first chunk loads compiled code, so its time says little about the others'.
+            remaining = seconds * (count - done) if done > 1 else 0.0
+            alone = _alone.should_go_on(remaining, workers)
 
     waiting: deque[Task] = deque()
     issued = done
 
     def top_up() -> None:
-        """The work ahead grows, so that a run which stops early wastes at most what it has used."""
+        """Queue more tasks. The work ahead grows slowly, in case the run stops early."""
         nonlocal issued
         most = max(_AHEAD_BYTES // size, 4 if size < _AHEAD_BYTES else 1)
+        if workers == 1:
+            most = 1  # The pool has two processes, and there may be memory for only one.
         length = max(min(int(_TASK_SECONDS[backend] / seconds), most // 4), 1)
         while issued - done < workers * min(max(done, 8 * length), most):
             # The last tasks are shorter, so that the workers finish together.
-            if not (
-                task := list(islice(chunks, min(length, (count - issued) // (2 * workers) + 1)))
-            ):
+            task_length = min(length, (count - issued) // (2 * workers) + 1)
+            if not (task := list(islice(chunks, task_length))):
                 break
             waiting.append(task)
             issued += len(task)

@@ -181,9 +181,12 @@ def read_published(value: Any, names: list[str], points: int) -> dict[str, Any] 
         published["replications"] = count(
             "published.replications", published["replications"], 1, 10**12
         )
-    for name, measures in mapping("published.values", published.get("values"), names).items():
-        for measure, listed in mapping(f"published.values.{name}", measures, PUBLISHED).items():
+    values = mapping("published.values", published.get("values"), names)
+    for name, measures in values.items():
+        figures = values[name] = mapping(f"published.values.{name}", measures, PUBLISHED)
+        for measure, listed in figures.items():
             with blaming(f"published.values.{name}.{measure}"):
-                if not isinstance(listed, list) or len([number(v) for v in listed]) != points:
+                if not isinstance(listed, list) or len(listed) != points:
                     raise ValueError(f"must list one number for each of the {points} values of x")
-    return published
+                figures[measure] = [number(figure) for figure in listed]
+    return published | {"values": values}

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from estimators.compiled import Floats
+from estimators.compiled import Floats, Integers
 from estimators.data import common_level
 from sim.data.source import Source
 from sim.data.streams import Batch, Sample
@@ -14,7 +14,7 @@ from sim.engine.fixed_fits import Estimates, Part, by_kernel
 from sim.study.cells import Curve
 from sim.study.settings import Study
 
-_POINTS_SHOWN = 500
+_POINTS_SHOWN, _GRID_POINTS = 500, 201
 
 
 def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -39,22 +39,17 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
 
 def _shown_curves(study: Study, rows: pd.DataFrame, x: Floats) -> Iterator[Curve]:
     """One for each built-in fit of m that can have the same h at every x."""
-    for estimator, curve in {c.estimator.name: c for c in study.cells[0].curves}.items():
-        used, smoother = (
-            np.sort(rows.h[rows.estimator == estimator].dropna()),
-            curve.estimator.smoother,
-        )
-        one_h = not all(rule.fills_windows for rule in curve.estimator.h)
-        if (
-            len(used)
-            and one_h
-            and not (curve.estimator.function or smoother.derivative or smoother.jump)
-        ):
+    for name, curve in {c.estimator.name: c for c in study.cells[0].curves}.items():
+        estimator, smoother = curve.estimator, curve.estimator.smoother
+        used = np.sort(rows.h[rows.estimator == name].dropna())
+        is_fit_of_m = not (estimator.function or smoother.derivative or smoother.jump)
+        has_one_h = not all(rule.fills_windows for rule in estimator.h)
+        if len(used) and is_fit_of_m and has_one_h:
             yield replace(curve, x=x, h=np.full(len(x), used[len(used) // 2]))
 
 
 def _fits(curves: list[Curve], sample: Sample) -> list[pd.DataFrame]:
-    """By the code that fits the study's own cells, so that nothing more is compiled."""
+    """Fit each curve to the sample with the engine's own code, so that no more is compiled."""
     count = sum(len(curve.x) for curve in curves)
     out, parts = Estimates(*np.full((3, 1, count), np.nan)), []
     for k, curve in enumerate(curves):
@@ -66,16 +61,16 @@ def _fits(curves: list[Curve], sample: Sample) -> list[pd.DataFrame]:
         fits.fill(batch, fits.workspace(), out, np.empty(0, np.int64))
     return [
         pd.DataFrame({"estimator": c.estimator.name, "h": c.h, "x": c.x, "value": values})
-        for c, values in zip(curves, out.errors.reshape(len(curves), count and -1))
+        for c, values in zip(curves, out.errors.reshape(len(curves), _GRID_POINTS))
     ]
 
 
-def shown_rows(n: int) -> Floats:
+def shown_rows(n: int) -> Integers:
     return np.unique(np.linspace(0, n - 1, _POINTS_SHOWN).astype(int))
 
 
 def _model(source: Source, sample: Sample) -> pd.DataFrame:
-    """What is known of it, on a grid."""
+    """Tabulate the density, m and sd on a grid of x, as far as they are known."""
     model = source.model
     if model:
         ends = np.array([model.design.lower, model.design.upper])
@@ -90,7 +85,7 @@ def _model(source: Source, sample: Sample) -> pd.DataFrame:
         near = data[0][np.abs(data[0] - (low + high) / 2) <= 4 * (high - low or np.inf)]
         if near[0] < near[-1] and start < near[-1] and near[0] < stop:
             start, stop = max(start, near[0]), min(stop, near[-1])
-    x = np.linspace(start, stop, 201)
+    x = np.linspace(start, stop, _GRID_POINTS)
     with np.errstate(invalid="ignore"):
         curves = {
             "density": model.continuous.density(x) if model and model.continuous else np.nan,

@@ -45,10 +45,8 @@ def integrated(
     has_truth = ~np.isnan(by_curve(layout.truth)).any(axis=1)
     for name, measure in measures.items():
         if measure.scope is Scope.CURVES:
-            parts, defined = (
-                measure.estimate(name, tally, layout),
-                has_truth | (not measure.needs_truth),
-            )
+            parts = measure.estimate(name, tally, layout)
+            defined = has_truth | (not measure.needs_truth)
             columns |= Estimate(*np.where(defined, parts, np.nan)).columns(name)
     for kind in ("leading", "population", "finite"):
         columns[f"mise_{kind}"] = integral(summary[f"mse_{kind}"])

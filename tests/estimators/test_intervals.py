@@ -102,3 +102,20 @@ def test_clusters_must_be_named_and_be_several():
         local_polynomial(x, x, 2, 3, cluster=[1, 2])
     with pytest.raises(ValueError, match="a fit that was given"):
         local_polynomial(x, x, 2, 3).standard_error(residuals="cluster")
+
+
+def test_an_interval_is_refused_once_the_callers_arrays_have_changed():
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, 200))
+    fit = local_polynomial(x, y, 0.5, 0.2)
+    y[:] = rng.random(200)
+    with pytest.raises(ValueError, match="have changed since"):
+        fit.interval()
+
+
+def test_a_band_allows_for_clusters_that_have_no_weight():
+    x, y = np.random.default_rng(0).random((2, 100))
+    cluster, kept = np.arange(100) // 2, np.arange(100) >= 70
+    ours = local_polynomial(x, y, [0.4, 0.6], 0.5, weights=1.0 * kept, cluster=cluster)
+    theirs = local_polynomial(x[kept], y[kept], [0.4, 0.6], 0.5, cluster=cluster[kept])
+    assert_allclose(*(fit.interval(simultaneous=True).upper for fit in (ours, theirs)))

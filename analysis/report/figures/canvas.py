@@ -127,10 +127,14 @@ def new_figure(
 
 def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]], grow: bool) -> None:
     """Above the panels, in as many columns as fit. The figure grows to hold it."""
-    lines = [line for _, text in entries for line in text.split("\n")]
-    column_width = (0.5 + 0.066 * max(map(characters_in, lines))) * text_scale()
-    most = max(int(figure.get_figwidth() / column_width), 1)
-    rows = -(-len(entries) // most)
+    longest = [max(map(characters_in, text.split("\n"))) for _, text in entries]
+
+    def inches(rows: int) -> float:
+        columns = np.array_split(longest, -(-len(entries) // rows))  # As matplotlib fills them.
+        return sum(0.5 + 0.066 * max(column) for column in columns) * text_scale()
+
+    fitting = (k for k in range(1, len(entries)) if inches(k) <= figure.get_figwidth())
+    rows = next(fitting, len(entries))
     handles = [handle for handle, _ in entries]
     legend = figure.legend(
         handles, [""] * len(entries), loc="outside upper center", ncols=-(-len(entries) // rows)

@@ -25,7 +25,7 @@ _STANDARD_NAMES = {name: name.replace("_", " ").capitalize() for name in DEGREES
 
 @dataclass(frozen=True)
 class Chart:
-    """docs/papers.md describes the fields."""
+    """docs/paper-files.md describes the fields."""
 
     y: list[str] = field(default_factory=lambda: ["bias"])
     x: str = "h"

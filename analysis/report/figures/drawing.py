@@ -87,9 +87,12 @@ def _draw_measures(results: Results, chart: Chart, looks: Palette, style: Style)
     is_zip, dense = chart.kind == "zip", _dense_theory(results, chart, rows)
     intervals = draws.ranked_intervals(results, rows) if is_zip else None
     last = len({panel[keys[-1]] for panel in panels}) if len(keys) > 1 else len(panels)
-    columns = last if last <= 3 or (last == 4 and len(keys) > 1) else 2 if last == 4 else 3
     if chart.width == "single":
         columns = 1
+    elif last == 4:
+        columns = 4 if len(keys) > 1 else 2
+    else:
+        columns = min(last, 3)
     figure, axes = new_figure(len(panels), columns, chart.width, chart.height)
     characters = max(int(14 * figure.get_figwidth() / columns / text_scale()) - 6, 4)
     legend: dict[str, Any] = {}

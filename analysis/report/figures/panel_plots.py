@@ -138,7 +138,7 @@ def heatmap(
         return {}
     for row, column, cell in zip(i, j, rows.itertuples()):
         dark = (
-            cell.value == cell.value and np.dot(mesh.to_rgba(cell.value)[:3], [0.3, 0.6, 0.1]) < 0.5
+            not np.isnan(cell.value) and np.dot(mesh.to_rgba(cell.value)[:3], [0.3, 0.6, 0.1]) < 0.5
         )
         text = (significant(cell.value, 3) or "no fit") + flags.symbols(_doubts(cell.flags))
         ax.text(
@@ -165,7 +165,8 @@ def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False)
     (codes, levels), (which, names) = pd.factorize(values), pd.factorize(rows.estimator)
     name_ticks(ax, [chart.level(chart.x, level) for level in levels], 0)
     ax.set_xlim(-0.5, len(levels) - 0.5)
-    offsets = 0.6 * ((which + 0.5) / len(names) - 0.5) * (chart.x != "estimator")
+    spread = 0.0 if chart.x == "estimator" else 0.6
+    offsets = spread * ((which + 0.5) / len(names) - 0.5)
     return pd.Series(codes + offsets, rows.index)
 
 

@@ -15,8 +15,8 @@ from analysis.results.files import to_csv
 from analysis.results.frames import Results
 from analysis.spare_cores import shared_map, spare_cores
 
-_MOST_CELLS_SHARED = 100_000
-"""Larger results would take too much memory if each process had a copy."""
+_MOST_CELLS_SHARED = 400_000
+"""Each figure that waits for a spare core holds a copy of its results. This limits their total."""
 
 
 class Rendered(NamedTuple):
@@ -32,17 +32,23 @@ class Settings(NamedTuple):
 
     folder: Path
     style: Any
-    """As a paper file gives it."""
+    """The paper's style: a mapping, a style's name or a file's name."""
     estimators: list[list[str]]
-    """Those of each study."""
+    """The names of each study's estimators, from which the colours are chosen."""
     svg: bool
 
 
 def render_all(figures: dict[str, tuple[Results, Chart]], settings: Settings) -> Iterator[Rendered]:
-    """Those with the most measures come first, so that no core ends on a long one alone."""
-    is_small = all(len(results.summary) <= _MOST_CELLS_SHARED for results, _ in figures.values())
-    entries = sorted(figures.items(), key=lambda entry: -len(entry[1][1].y))
+    """Draw the figures, those with the most measures first, so that the cores end together."""
+    is_small = sum(len(results.summary) for results, _ in figures.values()) <= _MOST_CELLS_SHARED
+    measures = {name: len(chart.y) for name, (_, chart) in figures.items()}
+    entries = [(name, figures[name]) for name in sorted(figures, key=lambda k: -measures[k])]
     return (shared_map if is_small else map)(partial(_render, settings), entries)
+
+
+def picture_endings(svg: bool) -> list[str]:
+    """Return the endings of the files in which each figure is drawn."""
+    return ["png", "pdf", "svg"] if svg else ["png", "pdf"]
 
 
 def drawing_processes(count: int) -> AbstractContextManager[None]:
@@ -56,7 +62,7 @@ def _render(settings: Settings, entry: tuple[str, tuple[Results, Chart]]) -> Ren
     from analysis.report.figures.style import read_style
 
     (name, (results, chart)), style = entry, read_style(settings.style, settings.folder)
-    endings = ["png", "pdf", "svg"] if settings.svg else ["png", "pdf"]
+    endings = picture_endings(settings.svg)
     with blaming_part(f"figures.{name}", vars(chart)):
         drawing = draw(results, chart, palette(settings.estimators, style), style)
         drawing.figure.settle_layout()

@@ -47,7 +47,9 @@ def leading_term(results: Results, focus: Focus) -> Iterator[str]:
     """For which h the leading bias is near the simulated one."""
     by_range: dict[str, list[str]] = {}
     off = []
-    for name, rows in [] if focus.over_x else focus.along_h.groupby("estimator", sort=False):
+    if focus.over_x:
+        return
+    for name, rows in focus.along_h.groupby("estimator", sort=False):
         rows = rows[evidence.trusted(rows, "bias") & (rows.bias_leading.abs() > 0)]
         bias = sharpest(rows, "bias")
         room = _NEAR * np.abs(bias.value) - np.abs(rows.bias_leading.to_numpy() - bias.value)
@@ -57,9 +59,11 @@ def leading_term(results: Results, focus: Focus) -> Iterator[str]:
         elif len(rows) and (room < -CLEAR * bias.mcse).all():
             off.append(name)
     parts = [f"for {names(whose)} {which}" for which, whose in list(by_range.items())[:4]]
-    clauses = [f"within 10% of the simulated bias {listed(parts)}"] if parts else []
+    clauses = [f"within {_NEAR:.0%} of the simulated bias {listed(parts)}"] if parts else []
     if off:
-        clauses.append(f"over 10% off {'' if parts else 'the simulated bias '}for {names(off)}")
+        clauses.append(
+            f"over {_NEAR:.0%} off {'' if parts else 'the simulated bias '}for {names(off)}"
+        )
     if clauses:
         text = f"the leading term is {', but '.join(clauses)}."
         yield opening(focus.named_place("h_rule"), text)
@@ -167,7 +171,7 @@ def coverage(results: Results, focus: Focus) -> Iterator[str]:
 
 
 def rejections(results: Results, focus: Focus) -> Iterator[str]:
-    """How often each interval excludes the null value, at the focus or over the study."""
+    """Say how often each estimator's intervals exclude the null value, over the whole study."""
     summary = results.summary
     if "rejection_rate" not in summary:
         return

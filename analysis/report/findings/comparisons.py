@@ -65,7 +65,9 @@ def rank(results: Results, rows: pd.DataFrame, labels: list[str], measure: str) 
 
 def at_the_focus(results: Results, focus: Focus) -> Iterator[str]:
     """In bias and MSE, among the estimators of each estimand."""
-    for rivals in [] if focus.over_x else _rivals(focus.cells):
+    if focus.over_x:
+        return
+    for rivals in _rivals(focus.cells):
         if _same_estimates(rivals, "mse"):
             alike = f"{names(series_names(rivals))} have the same bias and MSE."
             yield opening(focus.named_place(), alike, series_names(rivals))

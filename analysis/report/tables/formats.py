@@ -24,6 +24,7 @@ class ShownTable(Table):
         return str(templates().get_template("table.html").module.alone(self))
 
     def to_markdown(self) -> str:
+        """The table with its caption and notes."""
         return to_markdown(self)
 
     def to_latex(self, name: str = "results") -> str:
@@ -31,6 +32,7 @@ class ShownTable(Table):
         return to_latex(self, name)
 
     def to_csv(self) -> str:
+        """Plain numbers, with the errors and marks in columns of their own."""
         return to_table_csv(self)
 
 

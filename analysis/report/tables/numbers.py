@@ -19,7 +19,7 @@ _MACRO = r"""% Written by smoothsim. \result{NAME} gives a number from the resul
 
 @dataclass(frozen=True)
 class Number:
-    """docs/papers.md describes the fields."""
+    """docs/paper-files.md describes the fields."""
 
     value: str
     where: dict[str, Any] = field(default_factory=dict)

@@ -32,7 +32,7 @@ _MOST_ENTRIES = 1_000_000
 
 @dataclass(frozen=True)
 class Pivot:
-    """A table as a paper file describes it. See docs/papers.md."""
+    """A table as a paper file describes it. See docs/paper-files.md."""
 
     values: list[str]
     rows: list[str] = field(default_factory=list)
@@ -138,8 +138,16 @@ def pivot(results: Results, spec: Pivot) -> Table:
     ]
     stub, panel_titles = list(map(spec.name, rows)), list(map(spec.name, panels))
     remarks = _remarks(frames, spec, any(entry.is_best for entry in entries.values()))
-    layout = panel_titles, spec.errors, remarks, bool(spec.format)
-    return Table(_caption(spec), stub, headers, body, *layout)
+    return Table(
+        _caption(spec),
+        stub,
+        headers,
+        body,
+        panel_titles=panel_titles,
+        errors=spec.errors,
+        remarks=remarks,
+        has_formats=bool(spec.format),
+    )
 
 
 def _placed(frame: pd.DataFrame, factors: list[str], spec: Pivot) -> list[list[str]]:

@@ -64,10 +64,8 @@ class DataSource(ModelSource):
     def default_axes(self, sizes: list[int] | None) -> dict[str, Any]:
         """The data's own n, a grid over the middle 90% of X, and a grid of h that suits those."""
         design, sizes = self.model.design, sizes or [len(self.rows.x)]
-        is_calibrated, levels = (
-            self.recipe.design is self.calibration.parts.design,
-            np.array([0.05, 0.95]),
-        )
+        is_calibrated = self.recipe.design is self.calibration.parts.design
+        levels = np.array([0.05, 0.95])
         low, high = np.quantile(self.rows.x, levels) if is_calibrated else design.quantile(levels)
         low, high = (low, high) if low < high else design.span
         places = 3 - int(np.floor(np.log10(high - low)))

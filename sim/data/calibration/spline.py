@@ -50,10 +50,8 @@ def penalised_spline(
 
     # c = line @ b + bends @ d. The line is not penalised, and is projected out.
     t = (knots[1:-3] + knots[2:-2] + knots[3:-1]) / 3 - np.median(x)
-    line, bends = (
-        np.column_stack([np.ones(len(t)), t / np.ptp(t)]),
-        np.maximum(t[:, None] - t[1:-1], 0),
-    )
+    line = np.column_stack([np.ones(len(t)), t / np.ptp(t)])
+    bends = np.maximum(t[:, None] - t[1:-1], 0)
     to_b = np.linalg.pinv(R @ line)
     off_line = np.eye(len(f)) - R @ line @ to_b
     U, s, Vt = np.linalg.svd(off_line @ R @ bends, full_matrices=False)

@@ -161,8 +161,6 @@ def _as_typed(value: Any, options: dict[str, Any]) -> Any:
     """Text with the file's decimal and thousands marks, as Python would write it."""
     if not isinstance(value, str):
         return value
-    text, decimal = (
-        value.strip().replace(options.get("thousands", ""), ""),
-        options.get("decimal", "."),
-    )
+    text = value.strip().replace(options.get("thousands", ""), "")
+    decimal = options.get("decimal", ".")
     return text.translate({ord(decimal): ".", ord("."): decimal}) or None

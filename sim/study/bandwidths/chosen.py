@@ -115,10 +115,8 @@ class Neighbours(BandwidthRule):
 class Oracle(BandwidthRule):
     """The h with the least integrated squared error in this very sample."""
 
-    text, description = (
-        "oracle",
-        "the oracle, which minimises each sample's integrated squared error",
-    )
+    text = "oracle"
+    description = "the oracle, which minimises each sample's integrated squared error"
     options = ("candidates",)
     chosen = suits_fit = needs_truth = True
 

@@ -16,7 +16,7 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("n", [3, 64, 1103])
+@pytest.mark.parametrize("n", [100, 128, 1103])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_rows_within_reach_are_those_of_the_whole_sample(name, n):
     settings, (lower, upper) = MODELS[name]
@@ -35,11 +35,22 @@ def test_the_rows_within_reach_are_those_of_the_whole_sample(name, n):
     assert seen == 40
 
 
+def test_a_replication_has_the_same_bits_in_any_batch():
+    """Kept estimates are compared exactly when a shorter run meets a longer one."""
+    (config,) = sim.run(design="tilt", n=500, replications=1).configs
+    streams = build_study(config).source.streams(5, 500)
+    together = next(streams.batches_within(0, 200, 200, (0.4, 0.6)))
+    for r, alone in enumerate(streams.batches_within(0, 200, 1, (0.4, 0.6))):
+        for name in "x", "noise":
+            values = getattr(alone, name)[0]
+            assert np.array_equal(values, getattr(together, name)[r, : len(values)])
+
+
 @pytest.mark.parametrize(
     "settings",
     [
         {"n": 300, "h": [0.01, 0.1], "x": [0.45, 0.5], "noise.sd": "0.2 + x"},
-        {"n": 40, "h": 0.05, "x": 0, "kernel": "uniform"},
+        {"n": 100, "h": 0.02, "x": 0, "kernel": "uniform"},
         {"n": 500, "h": 0.1, "x": 0.3, "estimators": [{"degree": 2, "estimand": "jump"}]},
     ],
 )

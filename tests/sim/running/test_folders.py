@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import sim
 from analysis import cli
+from analysis.report.description import methods_paragraph
 
 STUDY = ["n=50", "estimators=local_linear", "figures=false", "output=run"]
 
@@ -67,6 +68,49 @@ def test_a_new_combination_leaves_nothing_of_the_last(smoothsim):
         assert cli.main([*folders, "--output", output, "--no-figures"]) == 0
     reused, fresh = ({p.relative_to(f) for p in Path(f).rglob("*")} for f in ("run", "fresh"))
     assert reused == fresh
+
+
+def test_a_combination_cannot_be_written_over_one_of_its_parts(smoothsim, capsys):
+    for seed in 1, 2:
+        smoothsim(*STUDY, "replications=5", f"seed={seed}", f"output=s{seed}")
+    assert cli.main(["s1", "s2", "--output", "both", "--no-figures"]) == 0
+    assert cli.main(["both", "s1", "--output", "both", "--no-figures"]) == 1
+    assert "is one of the folders to combine" in capsys.readouterr().err
+    assert set(sim.load("both").summary.seed) == {1, 2}
+
+
+def test_runs_combine_when_only_one_has_pairs(smoothsim):
+    for name, estimators in ("a", "[local_linear]"), ("b", "[local_linear,{name:q,degree:2}]"):
+        smoothsim(*STUDY, "replications=200", f"estimators={estimators}", f"output={name}")
+    assert cli.main(["a", "b", "--output", "both", "--no-figures"]) == 0
+    assert len(sim.load("both").summary) == 3
+
+
+def test_a_long_seed_is_stated_in_full():
+    seed = 2**70 + 1
+    assert str(seed) in methods_paragraph(sim.run(seed=seed, replications=2))
+
+
+def test_a_published_figure_may_be_a_fraction():
+    published = {"source": "a book", "values": {"local_linear": {"bias": ["1/500"], "mse": None}}}
+    assert "a book" in sim.run(published=published, replications=200).findings[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["-m", "regression=nosuch,sine", "--cfg", "job"], "nosuch"), (["replay=1,2"], "give one")],
+)
+def test_nothing_that_was_asked_to_be_shown_is_dropped(smoothsim, arguments, words):
+    assert words in smoothsim(*arguments, status=1).err
+
+
+def test_estimators_that_differ_only_in_name_keep_their_fits_once(smoothsim):
+    def kept(folder, *names):
+        entries = ",".join(f"{{name:{name},degree:1,h:rule_of_thumb}}" for name in names)
+        smoothsim(*STUDY, "replications=600", f"estimators=[{entries}]", f"output={folder}")
+        return sum(p.stat().st_size for p in Path(folder, "fits").rglob("*") if p.is_file())
+
+    assert kept("one", "a") == kept("two", "a", "b") > 0
 
 
 @pytest.mark.parametrize("counts", [(5000, 100), (700, 300, 900), (600, 520), (100, 50)])
