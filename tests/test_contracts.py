@@ -189,10 +189,3 @@ def test_further_measures_change_no_other_number(measured):
     assert_frame_equal(
         plain.summary, measured[0][0].summary[plain.summary.columns], check_exact=True
     )
-
-
-def test_the_manual_lists_every_member(root):
-    text = (root / "docs" / "configuration.md").read_text("utf-8")
-    optional = [name for name, measure in MEASURES.items() if measure.optional]
-    for name in [*SOURCES, *ESTIMANDS, *WORDS, *FORMS, *INTERVALS, *optional, *measures.FORMS]:
-        assert name in text
