@@ -55,7 +55,8 @@ OPENING = """\
 
 Each shipped experiment asks one question. Here is its command, one of its figures, and what it
 finds. `--cfg job` after a command shows its settings.
-`python docs/make_gallery.py` writes this page.
+
+<!-- make_gallery.py writes this page. -->
 """
 
 

@@ -118,6 +118,8 @@ def positive(name: str, values: ArrayLike) -> Floats:
 
 def for_each(name: str, values: ArrayLike, points: int) -> Floats:
     """A positive number for each point, from one or from as many."""
+    if (isinstance(values, str) and values.isidentifier()) or hasattr(values, "candidates"):
+        raise ValueError(f"{name}: must be a number, such as select_bandwidth(x, y, 'cv').h")
     array = positive(name, values)
     if len(array) not in (1, points):
         raise ValueError(f"{name}: must be one number or one for each of the {points} points")

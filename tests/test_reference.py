@@ -41,7 +41,7 @@ NAMES = {
     "settings": ("configuration", KEYS),
     "keys of an estimator": ("configuration", estimator_settings._KEYS),
     "keys of a model": (
-        "configuration data",
+        "configuration models",
         [key for keys in model_settings._OTHER_KEYS.values() for key in keys],
     ),
     "keys of data": ("data", data_source._KEYS),

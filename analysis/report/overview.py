@@ -75,14 +75,19 @@ def _rows(results: Results, focus: Focus) -> tuple[pd.DataFrame, dict[str, list[
     held = {key.removesuffix("_rule"): value for key, value in focus.place.items()}
     if focus.over_x:
         del held["x"]
-    jobs = [
-        focus_of(results, held | {swept[0]: level})
-        for level in thinned(results.summary, swept[0], count)
-    ]
+    shown = _with_focus(results.summary, swept[0], count, focus.place[swept[0]])
+    jobs = [focus_of(results, held | {swept[0]: level}) for level in shown]
     parts = [of(job) for job in jobs if (job.over_x, _axes(job)) == (focus.over_x, _axes(focus))]
     rows = pd.concat(parts or [of(focus)])
     levels = [level_text(level) for level in rows[swept[0]]]
     return rows, {swept[0]: levels, "": [k for p in parts or [rows] for k in series_names(p)]}
+
+
+def _with_focus(summary: pd.DataFrame, key: str, count: int, own: object) -> list[object]:
+    """Up to `count` of a swept key's values, the nearest of which gives way to the focus's own."""
+    position, shown = summary[key].unique().tolist().index, thinned(summary, key, count)
+    nearest = min(shown, key=lambda level: abs(position(level) - position(own)))
+    return [own if level == nearest else level for level in shown]
 
 
 def _axes(focus: Focus) -> list[object]:
@@ -92,6 +97,8 @@ def _axes(focus: Focus) -> list[object]:
 def _suits_ladder(rows: pd.DataFrame, focus: Focus) -> bool:
     """Whether there is room, and reason, to show each step from leading term to simulation."""
     if focus.over_x or "h_rule" not in focus.place or 2 * len(rows) > MOST_ROWS:
+        return False
+    if further_measures(list(rows)):
         return False
     return rows.mse_population.notna().any() and rows.length.isna().all() and rows.h.nunique() == 1
 

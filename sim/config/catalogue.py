@@ -50,6 +50,9 @@ class Catalogue:
         if path := files.get(name) or files.get(name.lower().removesuffix(".yaml")):
             return path
         hint = f". Yours goes in DIR/{group}/, with --config-dir DIR"
+        for own in Path(f"{name}.yaml"), Path(group, f"{name}.yaml"):
+            if group in ("experiment", "paper") and len(name) < 200 and own.is_file():
+                raise StudyError(f"{group}: to run the file {own}, write +{group}={own}")
         raise StudyError(f"{group}: {unknown(name, sorted(files))}{hint}")
 
     def layers(self, experiment: str | None) -> list[dict[str, Any]]:

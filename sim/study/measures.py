@@ -112,6 +112,8 @@ def read_measures(value: Any, cells: list[Cells], replications: int) -> dict[str
                     raise ValueError(f"{name} is given twice")
                 if measure.scope is Scope.CURVES and len(cells[0].x_rules) == 1:
                     raise ValueError(f"{name} needs two or more x")
+                if measure.scope is Scope.INTERVALS and not cells[0].having(measure).any():
+                    raise ValueError(f"{name} needs an estimator that has an `interval`")
                 if len(named) == MAX_MEASURES:
                     raise ValueError(f"the limit is {MAX_MEASURES}")
                 named[name] = measure

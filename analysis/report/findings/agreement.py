@@ -120,7 +120,7 @@ def finite_sample(results: Results, focus: Focus) -> Iterator[str]:
         text += f"; its MSE is off by {percent(gaps.median())}{which}"
     if missed.any():
         where = whereabouts(rows[missed], rows, results.factors)
-        text += f". Elsewhere{where} it misses by over half its step from the population value"
+        text += f". Elsewhere{where} its term in 1/n is off by more than half"
     yield f"{text}."
 
 

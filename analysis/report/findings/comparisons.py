@@ -199,10 +199,11 @@ def _verdict(ranking: Ranking, measure: str) -> str:
         how = ", by their paired difference" if abs(apart - ranking.margins[1]) > 0.01 else ""
         return f"{best} has {percent(ranking.margins[1])} less {what} than {others[0]}{how}."
     margins = listed(f"{percent(ranking.margins[k])} less than {ranking.names[k]}" for k in losers)
-    least = f"the least {what}" + (
-        f" ({names(ranking.left_out)} aside)" if ranking.left_out else ""
-    )
-    leaders = [name for name, beaten in zip(ranking.names, ranking.beaten) if not beaten]
+    # A row that ranks below a beaten one is too noisy to judge, and is no leader.
+    leaders = ranking.names[: losers[0]]
+    unclear = [name for name, beaten in zip(ranking.names, ranking.beaten) if not beaten]
+    aside = [*unclear[len(leaders) :], *ranking.left_out]
+    least = f"the least {what}" + (f" ({names(aside)} aside)" if aside else "")
     if len(leaders) == 1:
         return f"{best} has {least}: {margins}."
     return f"{names(leaders)} have {least}, with no clear gap; {best} has {margins}."

@@ -152,7 +152,8 @@ def _numbers(key: str, column: pd.Series, options: dict[str, Any]) -> Floats:
         raise StudyError(
             f"{key}: row {row + 1} of the data has {str(column[row])[:60]!r}, which is not a "
             "finite number. If it marks a missing value, list it in data.read.na_values. If it has "
-            "a decimal comma or a thousands mark, set data.read.decimal or data.read.thousands"
+            "a decimal comma or a thousands mark, set data.read.decimal or data.read.thousands, as "
+            "in 'data.read.decimal=\",\"'"
         )
     return values
 

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import sim
+from analysis.report.description import methods_paragraph
+from analysis.report.findings import comparisons
 from analysis.report.mathml import typeset
 from sim.config.catalogue import Catalogue
 
@@ -287,3 +289,22 @@ def test_every_experiment_runs_and_fits_the_screen(smoothsim, caplog, name):
 )
 def test_formulas_are_typeset_with_the_brackets_they_need(formula, reads):
     assert re.sub("<.*?>", "", str(typeset(formula))) == reads
+
+
+def test_a_row_behind_a_beaten_one_is_no_leader():
+    ranking = comparisons.Ranking(None, list("abcd"), [0, 0.1, 0.2, 0.3], [0, 0, 1, 0], [])
+    assert comparisons._verdict(ranking, "mse").startswith("a and b have the least MSE (d aside)")
+
+
+def test_a_long_seed_is_stated_in_full():
+    seed = 2**70 + 1
+    assert str(seed) in methods_paragraph(sim.run(seed=seed, replications=2))
+
+
+def test_a_published_figure_may_be_a_fraction():
+    published = {"source": "a book", "values": {"local_linear": {"bias": ["1/500"], "mse": None}}}
+    assert "a book" in sim.run(published=published, replications=200).findings[0]
+
+
+def test_a_measure_that_was_asked_for_is_printed():
+    assert "MAE" in repr(sim.run(measures="mae", replications=20))

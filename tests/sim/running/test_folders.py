@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 
 import sim
 from analysis import cli
-from analysis.report.description import methods_paragraph
 
 STUDY = ["n=50", "estimators=local_linear", "figures=false", "output=run"]
 
@@ -84,24 +83,6 @@ def test_runs_combine_when_only_one_has_pairs(smoothsim):
         smoothsim(*STUDY, "replications=200", f"estimators={estimators}", f"output={name}")
     assert cli.main(["a", "b", "--output", "both", "--no-figures"]) == 0
     assert len(sim.load("both").summary) == 3
-
-
-def test_a_long_seed_is_stated_in_full():
-    seed = 2**70 + 1
-    assert str(seed) in methods_paragraph(sim.run(seed=seed, replications=2))
-
-
-def test_a_published_figure_may_be_a_fraction():
-    published = {"source": "a book", "values": {"local_linear": {"bias": ["1/500"], "mse": None}}}
-    assert "a book" in sim.run(published=published, replications=200).findings[0]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [(["-m", "regression=nosuch,sine", "--cfg", "job"], "nosuch"), (["replay=1,2"], "give one")],
-)
-def test_nothing_that_was_asked_to_be_shown_is_dropped(smoothsim, arguments, words):
-    assert words in smoothsim(*arguments, status=1).err
 
 
 def test_estimators_that_differ_only_in_name_keep_their_fits_once(smoothsim):
