@@ -11,7 +11,7 @@ import numpy as np
 
 from estimators.compiled import Floats, Index, allocating, compiled, helper
 
-_FIRST_STEP = 1.75
+_FIRST_STEP, _FINEST_STEP = 1.75, 1.02
 _CAUTION = 4.0
 """Between two h, a score may bend this many times as sharply as it does around them."""
 _TOLERANCE, _MOST_PARABOLAS = 1e-4, 20
@@ -33,7 +33,8 @@ class Span(NamedTuple):
 
     @property
     def finest_step(self) -> float:
-        return 1.16 if self.smooth else 1.02
+        """A smooth score needs fine steps only where it might hide a second minimum."""
+        return 1.16 if self.smooth else _FINEST_STEP
 
     def grid(self) -> Floats:
         origin = self.origin
@@ -51,7 +52,7 @@ def next_trials(
     trials, best = np.empty(len(h)), 0
     for k in range(len(h)):
         best = k if scores[k] < scores[best] else best
-    count = 0 if parabolas else _halve_gaps(h, scores, scores[best], origin, finest, trials)
+    count = 0 if parabolas else _halve_gaps(h, scores, best, origin, finest, trials)
     if count:
         return trials[:count], 0
     trials[0] = _closer(h, scores, best)
@@ -62,14 +63,17 @@ def next_trials(
 
 @allocating
 def _halve_gaps(
-    h: Floats, scores: Floats, least: float, origin: float, finest: float, trials: Floats
+    h: Floats, scores: Floats, best: int, origin: float, finest: float, trials: Floats
 ) -> int:
     """Write the middle of each gap in which the score could fall below the least. Counts them."""
     t, count = np.empty(len(h)), 0
     for k in range(len(h)):
         t[k] = math.log(h[k] - origin)
     for k in range(len(h) - 1):
-        if t[k + 1] - t[k] > math.log(finest) and _floor(t, scores, k) < least:
+        # A gap may hide a rival if it lies apart from the least score, and beats the widest h.
+        is_rival = not best - 1 <= k <= best and min(scores[k], scores[k + 1]) < scores[-1]
+        step = _FINEST_STEP if is_rival else finest
+        if t[k + 1] - t[k] > math.log(step) and _floor(t, scores, k) < scores[best]:
             trials[count], count = origin + math.exp((t[k] + t[k + 1]) / 2), count + 1
     return count
 

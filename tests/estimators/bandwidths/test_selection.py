@@ -4,7 +4,9 @@ from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial, select_bandwidth
 from estimators.bandwidths.criteria import assign_folds
+from estimators.bandwidths.search import minimise
 from estimators.bandwidths.selectors import SELECTORS
+from estimators.bandwidths.steps import Span
 
 FOR_ALL_X = [name for name, selector in SELECTORS.items() if not selector.per_point]
 
@@ -225,6 +227,14 @@ def test_the_global_minimum_of_two():
         assert np.nanmin(found.scores) <= np.nanmin(dense.scores)
         chosen.append(found.h)
     assert chosen[1] > 4 * chosen[0]
+
+
+def test_a_smooth_score_is_searched_finely_where_a_second_minimum_may_hide():
+    def score(h):
+        t = np.log(h)
+        return np.minimum((t - 2) ** 2, 60 * np.abs(t + 1.03) ** 1.5 - 0.02)
+
+    assert minimise("", score, Span(0.05, 100, True), -1).h == pytest.approx(np.exp(-1.03), 0.01)
 
 
 @pytest.mark.parametrize("kernel", ["epanechnikov", "gaussian"])
