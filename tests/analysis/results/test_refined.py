@@ -85,3 +85,14 @@ def test_precision_takes_a_refined_measure():
     settings = {"experiment": "density_tilt", "n": 1000, "h": 0.1, "replications": 10**6}
     rows = sim.run(**settings, precision={"mse_refined": 2e-7}).summary
     assert rows.mse_refined_mcse.max() < 2e-7 < rows.mse_mcse.min()
+
+
+@pytest.mark.parametrize("sd", [0.3, "0.1 + x"])
+def test_the_uniform_kernel_gives_the_variance_of_a_mean(sd):
+    """On a fixed design, the local constant fit is the mean of the Y within h."""
+    settings = {"kernel": "uniform", "estimators": "local_constant", "design.sampling": "fixed"}
+    results = sim.run(**settings, noise={"sd": sd}, n=200, h=0.2, x=0.6, replications=3)
+    x, _ = results.sample(0)
+    near = x[np.abs(x - 0.6) <= 0.2]
+    variances = (0.1 + near if isinstance(sd, str) else np.full_like(near, sd)) ** 2
+    assert results.summary.variance_refined[0] == pytest.approx(variances.sum() / len(near) ** 2)

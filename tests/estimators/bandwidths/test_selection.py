@@ -4,9 +4,7 @@ from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial, select_bandwidth
 from estimators.bandwidths.criteria import assign_folds
-from estimators.bandwidths.search import minimise
 from estimators.bandwidths.selectors import SELECTORS
-from estimators.bandwidths.steps import Span
 
 FOR_ALL_X = [name for name, selector in SELECTORS.items() if not selector.per_point]
 
@@ -229,12 +227,16 @@ def test_the_global_minimum_of_two():
     assert chosen[1] > 4 * chosen[0]
 
 
-def test_a_smooth_score_is_searched_finely_where_a_second_minimum_may_hide():
-    def score(h):
-        t = np.log(h)
-        return np.minimum((t - 2) ** 2, 60 * np.abs(t + 1.03) ** 1.5 - 0.02)
-
-    assert minimise("", score, Span(0.05, 100, True), -1).h == pytest.approx(np.exp(-1.03), 0.01)
+@pytest.mark.parametrize("seed", [330, 2207, 2378])
+def test_a_narrow_second_minimum_of_a_smooth_score_is_found(seed):
+    """In these samples an outlier's error passes through zero, in a dip under 16% of h wide."""
+    rng = np.random.default_rng(seed)
+    x = rng.exponential(0.3, 100)
+    y = np.sin(2.2 / (x + 0.15)) + 0.6 * rng.normal(size=100)
+    found = select_bandwidth(x, y, kernel="gaussian", trim=0)
+    grid = np.geomspace(*found.candidates[[0, -1]], 400)
+    dense = select_bandwidth(x, y, kernel="gaussian", trim=0, candidates=grid)
+    assert np.nanmin(found.scores) <= np.nanmin(dense.scores)
 
 
 @pytest.mark.parametrize("kernel", ["epanechnikov", "gaussian"])

@@ -80,9 +80,10 @@ def test_a_combination_cannot_be_written_over_one_of_its_parts(smoothsim, capsys
 
 def test_runs_combine_when_only_one_has_pairs(smoothsim):
     for name, estimators in ("a", "[local_linear]"), ("b", "[local_linear,{name:q,degree:2}]"):
-        smoothsim(*STUDY, "replications=200", f"estimators={estimators}", f"output={name}")
+        settings = "replications=200", "h=[0.1,0.2]", "figures=false", f"estimators={estimators}"
+        smoothsim(*settings, f"output={name}")
     assert cli.main(["a", "b", "--output", "both", "--no-figures"]) == 0
-    assert len(sim.load("both").summary) == 3
+    assert len(sim.load("both").summary) == 6
 
 
 def test_estimators_that_differ_only_in_name_keep_their_fits_once(smoothsim):
