@@ -1,4 +1,4 @@
-"""Shorter ways through numba's compiler, which take about half of its usual time.
+"""Shorter ways through numba's compiler, so that a first run starts sooner.
 
 By default numba copies and compiles an inlined helper anew at each call, and makes machine code for
 every other helper by itself. Here a helper is translated once for each set of argument types, and

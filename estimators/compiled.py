@@ -1,4 +1,8 @@
-"""How functions are compiled, and where the machine code is kept."""
+"""How functions are compiled, and where the machine code is kept.
+
+What Python calls is `compiled`, or `in_place` if it makes no array. What only compiled code calls
+is a `helper`: `inlined` if its loops are to unroll, or `allocating` if it makes arrays.
+"""
 
 import hashlib
 import pickle
