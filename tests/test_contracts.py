@@ -179,7 +179,10 @@ def test_a_measure(measured, name):
 
 
 def test_each_column_of_ours_has_its_name_reserved(measured):
-    results = sim.run("rates", n=[50, 100], replications=3, measures=list(MEASURES))
+    fits = ["local_constant", {"degree": 1, "interval": "robust"}]
+    results = sim.run(
+        "rates", estimators=fits, n=[50, 100], replications=3, measures=list(MEASURES)
+    )
     for frame in results.summary, results.differences, results.integrated, results.rates:
         assert [name for name in frame if not is_taken(name)] == []
 

@@ -68,6 +68,8 @@ class Composer:
         config = _copy(self._experiment(experiment, beside).config)
         for key in sorted(values, key=lambda key: key.count(".")):
             top, *path = key.split(".")
+            if top == "interval":
+                raise StudyError(f"{key}: belongs to an estimator: estimators.NAME.interval=robust")
             if top not in KEYS:
                 raise StudyError(f"{key}: the key {unknown(top, KEYS)}")
             if (

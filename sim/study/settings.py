@@ -115,8 +115,6 @@ class Study:
 @threadpool_limits.wrap(1)
 def build_study(config: dict[str, Any]) -> Study:
     """Check everything that can be checked before the replications start."""
-    if config.get("interval"):
-        raise StudyError("interval: belongs to an estimator, as in estimators.NAME.interval=robust")
     config = mapping("the configuration", config, KEYS)
     _require(config, "kernel", "estimators", "seed", "replications")
     replications = count("replications", config["replications"], 1, MAX_REPLICATIONS)
