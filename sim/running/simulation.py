@@ -34,6 +34,9 @@ from sim.summary.illustration import illustration
 from sim.summary.integrated import integrated
 from sim.summary.predictions import Predictions, dense_theory, predict
 
+_MOST_REHEARSED_N = 10**6
+"""A rehearsal draws a sample of its own, which the check of a study's memory does not count."""
+
 
 class Simulation:
     def __init__(self, study: Study, control: Control, store: FitStore | None = None) -> None:
@@ -96,7 +99,8 @@ class Simulation:
 
     def _compile_side_by_side(self) -> None:
         """On a first run, let a spare core compile one half of the engine."""
-        if has_compiled() and not self.study.functions:
+        is_small = self._runs[0].cells.n <= _MOST_REHEARSED_N
+        if has_compiled() and is_small and not self.study.functions:
             engine = self._runs[0].engine
             if meanwhile(engine.rehearse_the_rest):
                 engine.rehearse_fits()
