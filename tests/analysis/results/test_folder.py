@@ -46,6 +46,19 @@ def test_a_released_folder_gives_back_its_samples(stored):
     assert results.sample(0).y == pytest.approx(results.example.y.to_numpy(), abs=1e-9)
 
 
+def test_a_released_calibration_keeps_its_model_and_samples(root, tmp_path):
+    stored = shutil.copytree(root / "tests" / "data" / "format_2_data", tmp_path / "run")
+    results = sim.load(stored)
+    for name in frames.FRAMES:
+        written = pd.read_csv(stored / f"{name}.csv", dtype={"x_rule": str, "h_rule": str})
+        written = written.select_dtypes("number").dropna(axis=1)
+        assert_frame_equal(getattr(results, name)[written.columns], written, check_dtype=False)
+    x, y = results.sample(0)
+    assert x.tolist() == results.example.x.tolist()
+    assert y == pytest.approx(results.example.y.to_numpy(), abs=1e-9)
+    assert cli.main([str(stored), "--no-figures"]) == 0
+
+
 def test_stored_results_come_back_exactly(tmp_path):
     results = sim.run("boundary", h=[0.1, 0.2], output=tmp_path, **SMALL)
     for name in FRAMES:
