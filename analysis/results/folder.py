@@ -13,8 +13,14 @@ from filelock import FileLock, Timeout
 
 from analysis.errors import StudyError
 from analysis.results.files import PARTIAL, from_csv, to_csv, write_files
-from analysis.results.formats import FORMAT, RULES_OF_FORMAT_1, migrated, written_in_format_1
-from analysis.results.frames import FRAMES, Results, combine
+from analysis.results.formats import (
+    FORMAT,
+    RULES_OF_FORMAT_1,
+    estimands_before_format_3,
+    migrated,
+    written_in_format_1,
+)
+from analysis.results.frames import FRAMES, Results, combine, estimands_frame
 from analysis.results.ledger import LEDGER, Ledger, content_digest
 from analysis.results.settings_file import from_yaml, to_yaml
 
@@ -167,7 +173,9 @@ def _load_study(folder: Path, provenance: dict[str, Any]) -> Results:
     }
     version, configs = provenance["smoothsim_format"], [from_yaml(contents["config.yaml"])]
     rules = provenance["h_rules"] if version > 1 else RULES_OF_FORMAT_1
-    frames = migrated(frames, version) | {"kept": _kept(folder, provenance)}
+    keys = provenance["estimands"] if version > 2 else estimands_before_format_3(configs[0])
+    frames = migrated(frames, version)
+    frames |= {"kept": _kept(folder, provenance), "estimands": estimands_frame(keys)}
     return Results(
         provenance,
         configs,

@@ -3,6 +3,8 @@
 Format 2 added columns, which for format 1 are worked out where they can be and are otherwise empty.
 It also describes its rules for h in the provenance, lists what was written in a ledger, and finds
 narrow peaks of a density that the samples of format 1 lack.
+
+Format 3 names each estimator's estimand in the provenance.
 """
 
 from pathlib import Path
@@ -13,9 +15,10 @@ import pandas as pd
 
 from analysis.results.digits import range_text
 from analysis.results.monte_carlo import Estimate, root
+from analysis.results.targets import STATED
 from estimators.bandwidths.selectors import SELECTORS
 
-FORMAT = 2
+FORMAT = 3
 
 RULES_OF_FORMAT_1 = {
     **{k: {"description": one.description, "chosen": True} for k, one in SELECTORS.items()},
@@ -65,6 +68,17 @@ def migrated(frames: dict[str, pd.DataFrame], version: int) -> dict[str, pd.Data
                 own_flags=curves["flags"],
             )
     return frames
+
+
+def estimands_before_format_3(config: dict[str, Any]) -> dict[str, str]:
+    """Work out the key of each estimator's estimand from the stored settings."""
+    keys = {}
+    for own in config["estimators"]:
+        settings = config | own
+        kind = str(settings.get("estimand", "value")).strip().lower()
+        key = f"{kind} {int(settings.get('derivative', 0))}"
+        keys[own["name"]] = STATED if "truth" in settings else key
+    return keys
 
 
 def written_in_format_1(folder: Path, provenance: dict[str, Any]) -> dict[str, str]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.results.formats import FORMAT
 from analysis.results.rates import rate_table
+from analysis.results.targets import KEY
 
 FRAMES = (
     *("summary", "differences", "integrated"),
@@ -36,6 +37,8 @@ class Results:
         The other files that a single study needs in order to draw its samples again.
     kept : DataFrame
         The `path` of each study that kept every replication's estimates.
+    estimands : DataFrame
+        The key of what each estimator of each study aims at. See `targets`.
     configs : list of dict
         The resolved configuration of each study.
     factors : list of str
@@ -60,6 +63,7 @@ class Results:
     example_fits: pd.DataFrame = field(default_factory=pd.DataFrame)
     observed: pd.DataFrame = field(default_factory=pd.DataFrame)
     kept: pd.DataFrame = field(default_factory=pd.DataFrame)
+    estimands: pd.DataFrame = field(default_factory=pd.DataFrame)
     data_facts: list[dict[str, Any]] = field(default_factory=list)
     attachments: dict[str, bytes] = field(default_factory=dict)
     factors: list[str] = field(default_factory=list)
@@ -81,6 +85,16 @@ class Results:
         """The values of `h_rule` under which h comes from each sample."""
         return [text for text, rule in self.h_rules.items() if rule["chosen"]]
 
+    def estimand_keys(self, rows: pd.DataFrame) -> pd.Series:
+        """Return the key of what is estimated in each of some rows of the results."""
+        on = [key for key in (*self.factors, "estimator") if key in rows]
+        keys = rows[on].merge(self.estimands.drop_duplicates(on), "left", on)[KEY]
+        return keys.set_axis(rows.index)
+
+
+def estimands_frame(keys: dict[str, str]) -> pd.DataFrame:
+    return pd.DataFrame({"estimator": list(keys), KEY: list(keys.values())})
+
 
 def combine(
     parts: list[tuple[dict[str, Any], Results]], provenance: dict[str, Any], missing: list[str]
@@ -92,7 +106,7 @@ def combine(
     factors = [key for key in keys if key not in _AXES]
     frames = {}
     is_numeric: dict[str, bool] = {}
-    for name in (*FRAMES, "kept"):
+    for name in (*FRAMES, "kept", "estimands"):
         present = [
             (labels, _clear_of(factors, part, name))
             for labels, part in parts

@@ -60,8 +60,8 @@ class Source(Protocol):
         """Any of n, x and h that it has a default for, given any values of n."""
         return {}
 
-    def check_jumps(self) -> None:
-        """Raise if a study of a jump on it is likely to be a mistake."""
+    def check_jumps(self, cutoffs: Floats) -> None:
+        """Raise if a study of the jumps at these points is likely to be a mistake."""
         return
 
     def check_size(self, n: int) -> None:

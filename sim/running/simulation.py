@@ -7,7 +7,7 @@ from typing import Any
 
 from analysis.errors import StudyError
 from analysis.results import flags
-from analysis.results.frames import Results
+from analysis.results.frames import Results, estimands_frame
 from analysis.results.measures import ERRORS, Measure
 from analysis.results.monte_carlo import LEAST_TO_JUDGE
 from analysis.results.tally import Tally
@@ -79,7 +79,7 @@ class Simulation:
                 tables.append(run.tabulate())
         finally:
             _save(checkpoint, self.store)
-        provenance["h_rules"] = study.h_rules
+        provenance["h_rules"], provenance["estimands"] = study.h_rules, study.estimand_keys
         if study.source.facts:
             provenance["data"] = study.source.facts
         provenance["problems"] = [line for run in self._runs for line in run.problems()]
@@ -95,6 +95,7 @@ class Simulation:
             curves,
             **drawn,
             h_rules=study.h_rules,
+            estimands=estimands_frame(study.estimand_keys),
         )
 
     def _compile_side_by_side(self) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from analysis.errors import StudyError, blaming
 from analysis.results.measures import Layout, Measure, Refined, Scope
+from analysis.results.targets import same_target
 from analysis.theory.model import Domain
 from estimators.compiled import Booleans, Floats, Integers
 from estimators.data import Data
@@ -176,9 +177,8 @@ class Cells:
 
     @staticmethod
     def _same_estimand(a: Curve, b: Curve) -> Booleans:
-        kinds = {a.estimator.estimand.kind, b.estimator.estimand.kind} - {None}
-        equal = np.abs(a.truth - b.truth) <= 1e-14 + 1e-12 * np.abs(b.truth)
-        return equal & (a.x == b.x) & (len(kinds) <= 1)
+        key, other_key = a.estimator.estimand.key, b.estimator.estimand.key
+        return same_target(key, a.truth, other_key, b.truth) & (a.x == b.x)
 
 
 def build_cells(

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from analysis.errors import blaming
+from analysis.results.targets import STATED
 from estimators.compiled import Floats
 from estimators.inputs import MAX_DEGREE, one_of
 from estimators.kernels import JUMP, SIDES
@@ -27,9 +28,9 @@ class Estimand(Protocol):
     function: UserFunction | None = None
 
     @property
-    def kind(self) -> Any:
-        """Cells pair if their truths are equal, and their kinds are too, or one is None."""
-        return self.derivative, self.jump
+    def key(self) -> str:
+        """Its stored name, by which `same_target` decides what pairs and competes."""
+        return f"{'jump' if self.jump else 'value'} {self.derivative}"
 
     def truth(self, source: Source, x: Floats) -> Floats:
         """NaN where it does not exist."""
@@ -70,8 +71,8 @@ class Stated(Estimand):
             return cls(earlier.derivative, earlier.side, earlier.jump, parse(value, "x", params))
 
     @property
-    def kind(self) -> Any:
-        return None
+    def key(self) -> str:
+        return STATED
 
     def truth(self, source: Source, x: Floats) -> Floats:
         values = self.formula(x) if self.formula else self._call(x)

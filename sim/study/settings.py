@@ -102,6 +102,11 @@ class Study:
         rules = (rule for estimator in self.estimators for rule in estimator.h if rule.description)
         return {r.text: {"description": r.description, "chosen": r.chosen} for r in rules}
 
+    @property
+    def estimand_keys(self) -> dict[str, str]:
+        """What each estimator aims at, by its name."""
+        return {estimator.name: estimator.estimand.key for estimator in self.estimators}
+
     def may_replace(self, old: dict[str, Any]) -> bool:
         """Whether it is the study of this provenance, or only adds to that."""
         only_adds = "parts" in old and set(old["parts"]) < set(self.parts)
@@ -138,10 +143,9 @@ def build_study(config: dict[str, Any]) -> Study:
     estimators = read_estimators(config["estimators"], shared)
     if band and not any(estimator.interval for estimator in estimators):
         raise StudyError("simultaneous: applies only with an estimator that has an `interval`")
-    if any(estimator.smoother.jump for estimator in estimators):
-        source.check_jumps()
-        if not has_own_x:
-            raise StudyError("x: needs a value, as it is the cutoff of a jump")
+    has_jump = any(estimator.smoother.jump for estimator in estimators)
+    if has_jump and not has_own_x:
+        raise StudyError("x: needs a value, as it is the cutoff of a jump")
     names = [estimator.name for estimator in estimators]
     baseline = str(config.get("baseline", names[0]))
     if baseline not in names:
@@ -152,6 +156,8 @@ def build_study(config: dict[str, Any]) -> Study:
     weight = read_weight(config.get("integration_weight"), source)
     cells = [build_cells(source, estimators, n, points, baseline, weight) for n in sizes]
 
+    if has_jump:
+        source.check_jumps(cells[0].joined("x"))
     measures = read_measures(config.get("measures", []), cells, replications)
     measures |= read_null_value(config.get("null_value"), cells[0])
     precision = read_precision(config.get("precision"), measures)

@@ -9,6 +9,7 @@ from analysis.results.digits import range_text
 from analysis.results.measures import ISE, Measure, Scope
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Comoments, Tally
+from analysis.results.targets import STATED
 from analysis.theory.leading import optimal_integrated_bandwidth
 from estimators.compiled import Booleans, Floats
 from sim.data.source import Rounding
@@ -64,7 +65,7 @@ def _optimal_bandwidths(cells: Cells) -> Floats:
     optima: dict[Any, float] = {}
     for curve in cells.curves:
         fit, smoother = (curve.estimator, curve.x.tobytes()), curve.estimator.smoother
-        stated = curve.estimator.estimand.kind is None
+        stated = curve.estimator.estimand.key == STATED
         if model and curve.linear and not stated and fit not in optima:
             x = np.sort(curve.x)
             optima[fit] = optimal_integrated_bandwidth(model, smoother, x, cells.n, cells.weight)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.results import flags
-from analysis.results.frames import Results
+from analysis.results.frames import Results, estimands_frame
 from analysis.results.measures import Scope
 from analysis.results.tally import Tally
 from analysis.theory.columns import COLUMNS, INTERVAL_COLUMNS
@@ -33,6 +33,7 @@ def outline(study: Study, returned: Collection[str] = ()) -> Results:
     model = pd.DataFrame({"x": [0.0], "regression": [0.0]})
     drawn = {"model": model, "example": model[["x"]], "example_fits": summary[["estimator"]][:0]}
     drawn |= {"observed": model[["x"]]} if study.source.observed else {}
+    drawn["estimands"] = estimands_frame(study.estimand_keys)
     return Results(
         {}, [study.settings], summary, differences, curves, **drawn, h_rules=study.h_rules
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.results import flags
+from analysis.results.targets import STATED
 from analysis.theory.columns import (
     COLUMNS,
     INTERVAL_COLUMNS,
@@ -106,7 +107,7 @@ def _too_rough(source: Source, curve: Curve) -> Booleans:
         return assumptions_fail(source.model, smoother, curve.x)
     if source.model:
         return np.zeros(len(curve.x), dtype=bool)  # Theory for a discrete design needs no more.
-    if source.regression is None or curve.estimator.estimand.kind is None:
+    if source.regression is None or curve.estimator.estimand.key == STATED:
         return np.zeros(len(curve.x), dtype=bool)
     order = max(smoother.degree, smoother.derivative) + 1
     return np.isnan(source.domain.derivative(source.regression, curve.x, order, smoother.sides))

@@ -51,7 +51,7 @@ class DataSource(ModelSource):
         is_binary = bool(np.isin(y, (0, 1)).all())
         return {"rows": len(x), "left_out": left_out, "is_binary": is_binary}
 
-    def check_jumps(self) -> None:
+    def check_jumps(self, cutoffs: Floats) -> None:
         if "breaks" not in self.settings["data"] and self.regression is self.calibration.regression:
             raise StudyError(
                 "data.breaks: the calibrated m jumps only at a break, so list the cutoff there. "

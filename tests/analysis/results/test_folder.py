@@ -10,6 +10,7 @@ from analysis import cli
 from analysis.results import frames
 
 FRAMES = [name for name in frames.FRAMES if name != "observed"]
+RULES = ("x_rule", "h_rule", "baseline_h_rule", "best_fixed_h_rule")
 SMALL = {"replications": 100, "figures": False}
 
 
@@ -50,9 +51,11 @@ def test_a_released_calibration_keeps_its_model_and_samples(root, tmp_path):
     stored = shutil.copytree(root / "tests" / "data" / "format_2_data", tmp_path / "run")
     results = sim.load(stored)
     for name in frames.FRAMES:
-        written = pd.read_csv(stored / f"{name}.csv", dtype={"x_rule": str, "h_rule": str})
+        written = pd.read_csv(stored / f"{name}.csv", dtype=dict.fromkeys(RULES, str))
         written = written.select_dtypes("number").dropna(axis=1)
         assert_frame_equal(getattr(results, name)[written.columns], written, check_dtype=False)
+    keys = results.estimand_keys(results.summary.drop_duplicates("estimator"))
+    assert keys.tolist() == ["value 0", "jump 0", "jump 0"]
     x, y = results.sample(0)
     assert x.tolist() == results.example.x.tolist()
     assert y == pytest.approx(results.example.y.to_numpy(), abs=1e-9)
@@ -74,7 +77,7 @@ def test_stored_results_come_back_exactly(tmp_path):
         ("theory.csv", None, "theory.csv is missing"),
         ("provenance.json", "{", "provenance.json is damaged"),
         ("provenance.json", None, "not a run folder"),
-        ("provenance.json", json.dumps({"smoothsim_format": 3, "kind": "study"}), "format 3"),
+        ("provenance.json", json.dumps({"smoothsim_format": 4, "kind": "study"}), "format 4"),
     ],
 )
 def test_a_bad_folder_gets_a_clear_message(stored, capsys, name, content, message):
