@@ -34,8 +34,8 @@ class Ledger:
             self.digests = dict(json.loads((folder / LEDGER).read_bytes()))
 
     def exhibits(self) -> list[str]:
-        """The tables, the figures, a paper's numbers and the report."""
-        starts = "tables/", "figures/", "numbers.tex", "report.html"
+        """The tables, the figures, a paper's numbers, the findings and the report."""
+        starts = "tables/", "figures/", "numbers.tex", "findings.csv", "report.html"
         return [name for name in self.digests if name.startswith(starts)]
 
     def write(self, files: Mapping[str, bytes | str], last: Mapping[Path, str] = {}) -> None:
