@@ -1,7 +1,6 @@
 """The command line: `python -m sim`, or `smoothsim`."""
 
 import argparse
-import gc
 import re
 import shlex
 import signal
@@ -63,12 +62,7 @@ settings:
 
 
 def entry_point() -> NoReturn:
-    # The imported modules live until the end, so the garbage collector need not keep visiting them.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    status = main(may_fork=True)
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main(may_fork=True))
 
 
 def main(arguments: Sequence[str] | None = None, may_fork: bool = False) -> int:
