@@ -11,8 +11,7 @@ from analysis.results.frames import Results, estimands_frame
 from analysis.results.measures import ERRORS, Measure
 from analysis.results.monte_carlo import LEAST_TO_JUDGE
 from analysis.results.tally import Tally
-from analysis.spare_cores import meanwhile
-from estimators.compiled import Booleans, has_compiled
+from estimators.compiled import Booleans
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.slow_fits import culprit
@@ -33,9 +32,6 @@ from sim.summary.frames import Columns
 from sim.summary.illustration import illustration
 from sim.summary.integrated import integrated
 from sim.summary.predictions import Predictions, dense_theory, predict
-
-_MOST_REHEARSED_N = 10**6
-"""A rehearsal draws a sample of its own, which the check of a study's memory does not count."""
 
 
 class Simulation:
@@ -71,7 +67,6 @@ class Simulation:
                     self.store.forget(key)
         work = study.replications * sum(cells.n + len(cells) for cells in study.cells)
         tables = []
-        self._compile_side_by_side()
         try:
             for run in self._runs:
                 cost = (run.cells.n + len(run.cells)) / work
@@ -97,14 +92,6 @@ class Simulation:
             h_rules=study.h_rules,
             estimands=estimands_frame(study.estimand_keys),
         )
-
-    def _compile_side_by_side(self) -> None:
-        """On a first run, let a spare core compile one half of the engine."""
-        is_small = self._runs[0].cells.n <= _MOST_REHEARSED_N
-        if has_compiled() and is_small and not self.study.functions:
-            engine = self._runs[0].engine
-            if meanwhile(engine.rehearse_the_rest):
-                engine.rehearse_fits()
 
 
 def _save(checkpoint: Checkpoint, store: FitStore | None) -> None:
