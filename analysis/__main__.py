@@ -2,4 +2,4 @@ import sys
 
 from analysis.cli import main
 
-sys.exit(main(may_fork=True))
+sys.exit(main())

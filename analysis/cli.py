@@ -11,12 +11,11 @@ from typing import Any
 
 from analysis.errors import StudyError
 from analysis.report import console, presentation
-from analysis.report.figures.rendering import drawing_processes
 from analysis.results.files import write_files
 from analysis.results.folder import claimed, load, provenance_file, read_provenance, store
 
 
-def main(arguments: Sequence[str] | None = None, may_fork: bool = False) -> int:
+def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="python -m analysis",
         description="Redraw the tables, figures and report of a run, a sweep or a paper from its "
@@ -34,9 +33,7 @@ def main(arguments: Sequence[str] | None = None, may_fork: bool = False) -> int:
         else:
             folder = folders[0]
             read_provenance(folder)
-        can_share = may_fork and not options.no_figures and sys.platform == "linux"
-        cores = len(os.sched_getaffinity(0)) if can_share else 1
-        with drawing_processes(cores), claimed(folder, lambda _: True) as provenance:
+        with claimed(folder, lambda _: True) as provenance:
             if provenance and provenance["kind"] == "paper":
                 made = presentation.of_paper(folder)
                 print(console.of_paper(made.title, made.studies), end="\n\n")

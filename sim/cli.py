@@ -7,7 +7,6 @@ import signal
 import sys
 import textwrap
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -15,7 +14,6 @@ from typing import Any, NoReturn
 from analysis.errors import StudyError, interruption
 from analysis.report import console
 from analysis.report.console import printable
-from analysis.report.figures.rendering import drawing_processes
 from analysis.results.measures import MEASURES
 from analysis.results.settings_file import to_yaml
 from estimators import KERNELS
@@ -33,7 +31,6 @@ from sim.running.progress import progress
 from sim.running.provenance import package_versions
 from sim.running.runs import OUTPUTS, Place, run_study
 from sim.running.sweeps import plan_sweep, run_sweep
-from sim.running.workers import default_workers
 from sim.study.bandwidths.registry import FORMS, WORDS
 from sim.study.control import Control, build_control
 from sim.study.measures import FORMS as MEASURE_FORMS
@@ -62,10 +59,10 @@ settings:
 
 
 def entry_point() -> NoReturn:
-    sys.exit(main(may_fork=True))
+    sys.exit(main())
 
 
-def main(arguments: Sequence[str] | None = None, may_fork: bool = False) -> int:
+def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
@@ -80,7 +77,7 @@ def main(arguments: Sequence[str] | None = None, may_fork: bool = False) -> int:
             parser.epilog = _listing(catalogue)
             parser.print_help()
             return 0
-        return _run(Composer(catalogue), options, command, may_fork)
+        return _run(Composer(catalogue), options, command)
     except StudyError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -113,7 +110,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(composer: Composer, options: argparse.Namespace, command: str, may_fork: bool) -> int:
+def _run(composer: Composer, options: argparse.Namespace, command: str) -> int:
     for_hydra = [text for text in options.overrides if text.lstrip("+").startswith("hydra")]
     overrides = [parse_override(text) for text in options.overrides if text not in for_hydra]
     given = {override.key: override for override in overrides}
@@ -130,8 +127,7 @@ def _run(composer: Composer, options: argparse.Namespace, command: str, may_fork
             for name, jobs in paper.jobs.items():
                 _show(jobs, replay, f"studies.{name}")
         else:
-            with _drawing_for(paper.control, may_fork):
-                folder, made = run_paper(paper, command)
+            folder, made = run_paper(paper, command)
             found = console.of_paper(made.title, made.studies)
             print(printable(f"{found}\n\nFigures, tables and report.html: {folder}"))
         return 0
@@ -146,13 +142,7 @@ def _run(composer: Composer, options: argparse.Namespace, command: str, may_fork
         return 0
     job = next((job for job in jobs if not job.error), jobs[0])
     control = build_control(job.config)
-    with _drawing_for(control, may_fork):
-        return _run_jobs(jobs, job, control, hydra.launcher, command)
-
-
-def _drawing_for(control: Control, may_fork: bool) -> AbstractContextManager[None]:
-    cores = min(control.n_jobs or default_workers(), default_workers())
-    return drawing_processes(cores if may_fork and control.figures else 1)
+    return _run_jobs(jobs, job, control, hydra.launcher, command)
 
 
 def _show(jobs: list[Job], replay: Override | None, *heading: str) -> None:

@@ -4,7 +4,9 @@ import faulthandler
 import hashlib
 import os
 import pickle
+import signal
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +20,6 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from analysis.errors import StudyError
-from analysis.spare_cores import follow_parent
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.version import ENGINE
@@ -185,6 +186,18 @@ def _pool(
             f"{'crashed, or ' if suspects else ''}run out of memory.\nThe finished work is kept. "
             "To see where it dies, run with python -X faulthandler and n_jobs=1, on this machine"
         ) from None
+
+
+def follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end as soon as the parent does, however it dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _run(engine: Engine, task: Task) -> Done:
