@@ -1,6 +1,8 @@
-"""Find and read the YAML files: the user's under --config-dir first, then those shipped."""
+"""Find the files that a study names: the user's first, and then those shipped."""
 
-import io
+import copy
+import filecmp
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,51 +11,72 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf._utils import get_yaml_loader
 
 import conf
 from analysis.errors import StudyError
+from analysis.results.folder import PROVENANCE, read_provenance
 from estimators.inputs import unknown
+from sim.config.yaml_file import read
 
 SHIPPED = Path(conf.__file__).parent
-TEXT_KEYS = (
-    *("name", "baseline", "output", "scheduler", "experiment", "paper", "dir", "source"),
-    *("title", "study", "caption", "xlabel", "ylabel", "estimator", "difference", "tex", "file"),
-)
-"""The keys whose values stay as they were typed, even if they look like numbers."""
-_HOLD_NAMES = ("studies", "tables", "figures", "numbers", "values", "bundles")
 _SUFFIXES = (".yaml", ".yml")
-_MAX_BYTES, _MAX_VALUES = 2**20, 50_000
 
 
 class Catalogue:
     def __init__(self, config_dir: str | Path | None = None) -> None:
         self.folders = [SHIPPED]
+        """Those that hold experiment/, design/ and the other groups. The shipped one is last."""
+        self.homes: list[Path] = []
+        """The folders of the user's experiment and paper files in hand."""
         if config_dir is not None:
             if not Path(config_dir).is_dir():
                 raise StudyError(f"--config-dir: {config_dir} is not a folder")
-            self.folders.insert(0, Path(config_dir).resolve())
+            self.folders.insert(0, Path(config_dir))
+
+    def beside(self, file: Path) -> "Catalogue":
+        """Return a catalogue that also looks beside an experiment or paper file.
+
+        For DIR/experiment/NAME.yaml or DIR/paper/NAME.yaml, it looks for groups in DIR.
+        """
+        if file.is_relative_to(SHIPPED):
+            return self
+        home = file.parent
+        is_in_group = home.resolve().name in ("experiment", "paper")
+        root = Path(os.path.normpath(home / "..")) if is_in_group else home
+        wider = copy.copy(self)
+        wider.homes = [*self.homes, home]
+        wider.folders = list(dict.fromkeys([*self.folders[:-1], root, SHIPPED]))
+        return wider
 
     def files(self, group: str) -> dict[str, Path]:
-        return {
-            path.relative_to(folder / group).with_suffix("").as_posix(): path
-            for folder in self.folders[::-1]
-            for path in sorted((folder / group).rglob("*"), key=lambda p: (p.suffix == ".yaml", p))
-            if path.suffix.lower() in _SUFFIXES
-        }
+        return {k: v for folder in self.folders[::-1] for k, v in _entries(folder / group).items()}
+
+    def users_file(self, key: str, name: str | Path) -> Path | None:
+        """Return the file of this name in the working folder, or beside a file in hand."""
+        paths = [folder / Path(name).expanduser() for folder in (Path(), *self.homes)]
+        present = [path for path in dict.fromkeys(paths) if path.is_file()]
+        return _only_one(key, [p for p in present if p == paths[0] or not _is_result(p)])
+
+    def data_file(self, name: str | Path) -> Path | None:
+        """Return the user's data file of this name, which may also lie in DIR/data/."""
+        listed = [folder / "data" / name for folder in self.folders[:-1]]
+        own = self.users_file("data.file", name)
+        return own or _only_one("data.file", [path for path in listed if path.is_file()])
 
     def find(self, group: str, name: str) -> Path:
-        """A file by its name in the group, or by its own path."""
-        if name.lower().endswith(_SUFFIXES) and Path(name).is_file():
-            return Path(name)
-        files = self.files(group)
-        if path := files.get(name) or files.get(name.lower().removesuffix(".yaml")):
+        """Return a file by its own path, or by its name in the group."""
+        if name.lower().endswith(_SUFFIXES) and (path := self.users_file(group, name)):
             return path
+        *users, shipped = (_entries(folder / group) for folder in self.folders)
+        for spelling in name, name.removesuffix(".yaml"), name.lower().removesuffix(".yaml"):
+            candidates = [entries[spelling] for entries in users if spelling in entries]
+            if path := _only_one(group, candidates) or shipped.get(spelling):
+                return path
         hint = f". Yours goes in DIR/{group}/, with --config-dir DIR"
         for own in Path(f"{name}.yaml"), Path(group, f"{name}.yaml"):
             if group in ("experiment", "paper") and len(name) < 200 and own.is_file():
                 raise StudyError(f"{group}: to run the file {own}, write +{group}={own}")
-        raise StudyError(f"{group}: {unknown(name, sorted(files))}{hint}")
+        raise StudyError(f"{group}: {unknown(name, sorted(self.files(group)))}{hint}")
 
     def layers(self, experiment: str | None) -> list[dict[str, Any]]:
         """The files that make up an experiment, in the order in which they apply.
@@ -72,8 +95,9 @@ class Catalogue:
                 f"{path}: a file with a defaults list must be DIR/experiment/NAME.yaml"
             )
         search = create_config_search_path(str(SHIPPED))
-        for folder in dict.fromkeys([*self.folders[:-1], path.parent.parent.resolve()]):
-            search.prepend("user", f"file://{folder}")
+        nearby = self.beside(path)
+        for folder in nearby.folders[:-1]:
+            search.prepend("user", f"file://{folder.resolve()}")
         try:
             overrides = [f"+experiment@_global_={path.stem}"]
             listed = ConfigLoaderImpl(search).compute_defaults_list(
@@ -84,7 +108,7 @@ class Catalogue:
         for default in listed.defaults:
             group, _, name = str(default.config_path).rpartition("/")
             if group == "experiment":
-                layers.append(content if name == path.stem else read(self.find(group, name)))
+                layers.append(content if name == path.stem else read(nearby.find(group, name)))
             elif group == "hydra/launcher" and name != "basic":
                 layers.append({"hydra": {"hydra/launcher": name}})
             elif (
@@ -96,52 +120,27 @@ class Catalogue:
         return layers
 
 
-def read(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _MAX_BYTES:
-        raise StudyError(f"{path}: is larger than the limit of {_MAX_BYTES:,} bytes")
-    try:
-        with path.open("rb") as file:
-            if _values_in(tree := yaml.compose(file), {}) > _MAX_VALUES:
-                raise StudyError(f"{path}: holds more than the limit of {_MAX_VALUES:,} values")
-            file.seek(0)
-            source = io.StringIO(yaml.serialize(tree)) if _quote_texts(tree) else file
-            # Hydra's dialect, with interpolations left for later: ${ is also common in TeX.
-            content = yaml.load(source, get_yaml_loader()) or {}
-    except (yaml.YAMLError, OSError, RecursionError) as error:
-        raise StudyError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(content, dict):
-        raise StudyError(f"{path}: must hold keys and their values, not {str(content)[:60]!r}")
-    if not content:
-        raise StudyError(f"{path}: is empty")
-    return content
+def _entries(folder: Path) -> dict[str, Path]:
+    """Return the YAML files in and below a group's folder, by name."""
+    return {
+        path.relative_to(folder).with_suffix("").as_posix(): path
+        for path in sorted(folder.rglob("*"), key=lambda p: (p.suffix == ".yaml", p))
+        if path.suffix.lower() in _SUFFIXES
+    }
 
 
-def _quote_texts(node: yaml.Node | None, key: str = "") -> int:
-    """Put quotes around text that YAML would take for something else. Returns how often."""
-    if isinstance(node, yaml.ScalarNode):
-        if key not in TEXT_KEYS or node.style or node.tag.endswith(":null"):
-            return 0
-        mistakable = not node.tag.endswith(":str") or not node.value[0].isalpha()
-        node.tag, node.style = "tag:yaml.org,2002:str", '"'
-        return mistakable
-    if isinstance(node, yaml.SequenceNode):
-        return sum(_quote_texts(entry, key) for entry in node.value)
-    count = 0
-    for name, value in node.value if isinstance(node, yaml.MappingNode) and key != "params" else ():
-        if key in _HOLD_NAMES and name.value != "<<":
-            count += _quote_texts(name, "name")
-        is_bundles = key == "sweep" and isinstance(value, yaml.MappingNode)
-        is_name = key == "labels" or (key == "data" and name.value in ("x", "y"))
-        inner = "name" if is_name else "bundles" if is_bundles else str(name.value)
-        count += _quote_texts(value, inner)
-    return count
+def _only_one(key: str, candidates: list[Path]) -> Path | None:
+    """Return the first of the files that a name could mean, which must all be alike."""
+    for other in candidates[1:]:
+        if not filecmp.cmp(candidates[0], other, shallow=False):
+            raise StudyError(
+                f"{key}: could mean {candidates[0]} or {other}, which differ. Rename one, or give "
+                "its full path"
+            )
+    return candidates[0] if candidates else None
 
 
-def _values_in(node: Any, known: dict[int, int]) -> int:
-    """With every alias expanded, which a few lines can make into billions."""
-    if isinstance(node, tuple):
-        return sum(_values_in(part, known) for part in node)
-    if id(node) not in known:
-        children = node.value if isinstance(node, yaml.CollectionNode) else ()
-        known[id(node)] = 1 + _values_in(tuple(children), known)
-    return known[id(node)]
+def _is_result(path: Path) -> bool:
+    """Say whether a file is one of the results that lie beside a run folder's config.yaml."""
+    is_in_run = (path.parent / PROVENANCE).is_file()
+    return is_in_run and path.name in read_provenance(path.parent).get("files", ())

@@ -17,8 +17,9 @@ from omegaconf.errors import OmegaConfBaseException
 from analysis.errors import StudyError, mapping
 from estimators import KERNELS
 from estimators.inputs import unknown
-from sim.config.catalogue import SHIPPED, Catalogue, read
+from sim.config.catalogue import SHIPPED, Catalogue
 from sim.config.overrides import DELETE, MAX_JOBS, Override, parse_override
+from sim.config.yaml_file import read
 from sim.data.model_settings import CATALOGUE_PARAMS
 from sim.study.estimators import named
 from sim.study.settings import KEYS, STUDY_KEYS
@@ -32,6 +33,8 @@ _EASILY_LOST: dict[str, dict[str, Any]] = {
     "design": {"sampling": "random"},
 }
 """Settings that a new model would take with it, and their values when nothing is lost."""
+_AS_LISTED = "_as_listed"
+"""Where a model keeps its catalogue entry, whose values are the defaults of its keys."""
 
 
 @dataclass
@@ -50,22 +53,23 @@ class _Experiment(NamedTuple):
     config: dict[str, Any]
     hydra: dict[str, Any]
     """What it says under `hydra`, by dotted key."""
+    catalogue: Catalogue
+    """One that also looks beside its file."""
 
 
 class Composer:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self._experiments: dict[tuple[str | None, frozenset[str]], _Experiment] = {}
-        self._models: dict[tuple[str, str], dict[str, Any]] = {}
+        self._models: dict[tuple[Catalogue, str, str], dict[str, Any]] = {}
 
     def config(self, experiment: str | None, values: dict[str, Any]) -> dict[str, Any]:
         present = self._experiment(experiment).config | {
-            k.split(".")[0]: v for k, v in values.items() if "." not in k or v is not DELETE
+            k.split(".")[0]: v for k, v in values.items() if "." not in k or not is_unset(v)
         }
-        beside = frozenset(
-            k for k in _SUPPLIED if present.get(k) is not None and present[k] is not DELETE
-        )
-        config = _copy(self._experiment(experiment, beside).config)
+        beside = frozenset(k for k in _SUPPLIED if not is_unset(present.get(k)))
+        config, _, catalogue = self._experiment(experiment, beside)
+        config = _copy(config)
         for key in sorted(values, key=lambda key: key.count(".")):
             top, *path = key.split(".")
             if top == "interval":
@@ -84,9 +88,10 @@ class Composer:
                 _set_within(config, top, path, _copy(values[key]), key)
             else:
                 before = config.get(top)
-                self._set(config, top, _copy(values[key]), beside)
+                self._set(catalogue, config, top, _copy(values[key]), beside)
                 _refuse_silent_loss(top, before, config[top], values)
-        return _interpolated(config)
+        config |= {group: _with_defaults(config[group]) for group in _DEFINING if config.get(group)}
+        return _with_data_located(_interpolated(config), catalogue)
 
     def hydra(self, experiment: str | None) -> dict[str, Any]:
         return self._experiment(experiment).hydra
@@ -154,6 +159,9 @@ class Composer:
             config: dict[str, Any] = {}
             hydra: dict[str, Any] = {}
             supplied = {key for one in beside for key in _SUPPLIED[one]}
+            catalogue = self.catalogue
+            if name is not None:
+                catalogue = catalogue.beside(catalogue.find("experiment", name))
             defaults, *layers = self.catalogue.layers(name)
             for entry in defaults["defaults"]:
                 defaults |= entry if isinstance(entry, dict) else {}
@@ -169,57 +177,93 @@ class Composer:
                     if key == "hydra":
                         hydra |= _dotted(mapping("hydra", value), "hydra.")
                     elif key != "defaults":
-                        self._set(config, key, value, beside)
-            self._experiments[name, beside] = _Experiment(config, hydra)
+                        self._set(catalogue, config, key, value, beside)
+            self._experiments[name, beside] = _Experiment(config, hydra, catalogue)
         return self._experiments[name, beside]
 
-    def _set(self, config: dict[str, Any], key: str, value: Any, beside: frozenset[str]) -> None:
+    def _set(
+        self,
+        catalogue: Catalogue,
+        config: dict[str, Any],
+        key: str,
+        value: Any,
+        beside: frozenset[str],
+    ) -> None:
         if value is DELETE:
             value = None
         if key in _DEFINING and value is not None:
-            given, value = value, self._model(key, value, config.get(key) or {})
-            if key == "noise" and "data" in beside and self._has_stock_sd(given):
-                del value["sd"]  # It would suit no data, and the calibrated one stands instead.
+            given, value = value, self._model(catalogue, key, value, config.get(key) or {})
+            settings = given if isinstance(given, dict) else {"name": given}
+            if key == "noise" and "data" in beside and _is_shipped_noise(settings, catalogue):
+                # Its own sd would suit no data, and the calibrated one stands instead.
+                value["sd"], value[_AS_LISTED]["sd"] = settings.get("sd"), None
         config[key] = value
 
-    def _has_stock_sd(self, noise: Any) -> bool:
-        """Whether it names a shipped noise, and gives no sd of its own."""
-        settings = noise if isinstance(noise, dict) else {"name": noise}
-        if "name" not in settings or "sd" in settings:
-            return False
-        return self.catalogue.find("noise", str(settings["name"])).is_relative_to(SHIPPED)
-
-    def _model(self, group: str, value: Any, earlier: dict[str, Any]) -> dict[str, Any]:
+    def _model(
+        self, catalogue: Catalogue, group: str, value: Any, earlier: dict[str, Any]
+    ) -> dict[str, Any]:
         if isinstance(value, str):
             if (
                 group == "regression"
                 and not (value.isidentifier() or value.endswith((".yaml", ".yml")))
-                and value not in self.catalogue.files(group)
+                and value not in catalogue.files(group)
             ):
                 return {"formula": value}
-            if (group, value) not in self._models:
-                model = read(self.catalogue.find(group, value))
-                self._models[group, value] = model | {
-                    CATALOGUE_PARAMS: mapping(f"{group}.params", model.pop("params", {}))
-                }
-            return _copy(self._models[group, value])
+            if (catalogue, group, value) not in self._models:
+                model = read(catalogue.find(group, value))
+                model[CATALOGUE_PARAMS] = mapping(f"{group}.params", model.pop("params", {}))
+                self._models[catalogue, group, value] = model | {_AS_LISTED: model}
+            return _copy(self._models[catalogue, group, value])
         if callable(value):
             raise StudyError(f"{group}: give a formula as text, from which the theory is derived")
         settings = mapping(group, value)
         if "name" in settings:
-            earlier = self._model(group, str(settings.pop("name")), {})
+            earlier = self._model(catalogue, group, str(settings.pop("name")), {})
         elif _DEFINING[group] & settings.keys():
             return settings
-        params = mapping(f"{group}.params", earlier.get("params", {})) | mapping(
-            f"{group}.params", settings.get("params", {})
-        )
-        return earlier | settings | {"params": params}
+        kept = _without_nulled(earlier, value)
+        own = settings.get("params", {})
+        params = _without_nulled(mapping(f"{group}.params", kept.get("params") or {}), own)
+        return kept | settings | {"params": params | mapping(f"{group}.params", own)}
+
+
+def is_unset(value: Any) -> bool:
+    """Say whether a value asks for the key's default, as `KEY=null` and `~KEY` do."""
+    return value is None or value is DELETE
+
+
+def _without_nulled(earlier: dict[str, Any], later: Any) -> dict[str, Any]:
+    """Return the earlier settings, less those that the later ones set to null."""
+    nulled = [k for k, v in later.items() if v is None] if isinstance(later, dict) else []
+    return {key: value for key, value in earlier.items() if key not in nulled}
+
+
+def _is_shipped_noise(settings: dict[str, Any], catalogue: Catalogue) -> bool:
+    name = settings.get("name")
+    return name is not None and catalogue.find("noise", str(name)).is_relative_to(SHIPPED)
+
+
+def _with_defaults(model: dict[str, Any]) -> dict[str, Any]:
+    """Give each key that a model has lost the value in its catalogue entry."""
+    settings = mapping("the model", model)
+    return mapping("the model", settings.pop(_AS_LISTED, {})) | settings
+
+
+def _with_data_located(config: dict[str, Any], catalogue: Catalogue) -> dict[str, Any]:
+    """Name a data file that lies elsewhere by its path from the working folder."""
+    data = config.get("data")
+    settings = data if isinstance(data, dict) else {"file": data}
+    if isinstance(name := settings.get("file"), str | Path):
+        path = catalogue.data_file(name)
+        if path and path != Path(name).expanduser():
+            return config | {"data": settings | {"file": path.as_posix()}}
+    return config
 
 
 def _refuse_silent_loss(group: str, before: Any, after: Any, values: dict[str, Any]) -> None:
     """`noise=laplace` replaces the noise whole, yet is seldom meant to change its sd as well."""
     for key, default in _EASILY_LOST.get(group, {}).items() if before and after else ():
-        old, new = before.get(key, default), after.get(key, default)
+        old, new = (_with_defaults(model).get(key, default) for model in (before, after))
         is_given = f"{group}.{key}" in values or (
             isinstance(values[group], dict) and key in values[group]
         )
@@ -231,6 +275,7 @@ def _refuse_silent_loss(group: str, before: Any, after: Any, values: dict[str, A
 
 
 def _set_within(config: dict[str, Any], top: str, path: list[str], value: Any, key: str) -> None:
+    """Set the value at a path within a top-level key. An unset one removes just that entry."""
     if top in ("estimators", "measures") and config.get(top) is not None:
         listed = config[top] if isinstance(config[top], list) else [config[top]]
         config[top] = [named(entry) for entry in listed] if top == "estimators" else listed
@@ -243,7 +288,10 @@ def _set_within(config: dict[str, Any], top: str, path: list[str], value: Any, k
             path = [str(names.index(".".join(path[: cuts[0]]))), *path[cuts[0] :]]
         elif not path[0].isdigit():
             raise StudyError(f"{key}: the {top[:-1]} {unknown(path[0], names)}")
-    if top == "design" and path[0] == "values" and "density" in (config.get(top) or {}):
+    if is_unset(value) and config.get(top) is None:
+        return
+    is_new_design = top == "design" and path[0] == "values" and not is_unset(value)
+    if is_new_design and "density" in (config.get(top) or {}):
         config[top] = {k: v for k, v in config[top].items() if k == "sampling"}
     if top == "data" and not isinstance(config.get(top), dict | None):
         config[top] = {"file": config[top]}
@@ -264,11 +312,13 @@ def _set_within(config: dict[str, Any], top: str, path: list[str], value: Any, k
             )
         if depth < len(path):
             if isinstance(node, dict) and node.get(index) is None:
+                if is_unset(value):
+                    return
                 node[index] = {}
             if callable(node[index]) or (step == "generator" and isinstance(node[index], str)):
                 node[index] = {"_target_": node[index]}
             node = node[index]
-        elif value is not DELETE:
+        elif not is_unset(value):
             node[index] = value
         elif isinstance(node, list) or index in node:
             del node[index]

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -13,12 +15,11 @@ from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
 from analysis.errors import StudyError
-from sim.config.catalogue import TEXT_KEYS
+from sim.config.text_keys import is_text
 
 MAX_JOBS = 10_000
 _RANGE_LIMIT = f"a range must hold from 1 to {MAX_JOBS:,} values"
 DELETE = object()
-_NAME_IN_BRACES = r"params\s*:\s*\{[^{}]*\}|((?<=[{,])\s*name\s*:\s*)([\w.+-]+)(?=\s*[,}])"
 
 
 @dataclass(frozen=True)
@@ -27,28 +28,41 @@ class Override:
     values: list[Any]
     """A sweep over glob(...) holds the pattern alone, until the names to match are known."""
     swept: bool = False
+    typed: str = ""
+    """As it stood on the command line."""
 
 
-def parse_override(text: str) -> Override:
+def parse_override(text: str, bundled: Collection[str] = ()) -> Override:
+    """Read key=value. `bundled` holds a paper's keys whose values are the names of bundles."""
     key, equals, value = text.partition("=")
     if key.startswith("~"):
-        return Override(key[1:], [DELETE])
+        return Override(key[1:], [DELETE], typed=text)
     if not equals or not key.lstrip("+"):
         raise StudyError(
             f"{text[:60]!r} is not of the form key=value, such as +experiment=density_tilt"
         )
     key = key.lstrip("+")
-    *path, last = key.split(".")
-    if "params" in (*path, last):
-        return Override(key, *_values(key, value))
-    values, swept = _values(key, re.sub(_NAME_IN_BRACES, _quoted, value))
-    if last in TEXT_KEYS and len(typed := _split(value)) == len(values):
-        values = [v if isinstance(v, str | Glob | None) else t for v, t in zip(values, typed)]
-    return Override(key, values, swept)
+    with suppress(RecursionError):  # What nests so deeply is refused by the key's own check.
+        value = _with_texts_quoted(value, [key], bundled)
+    return Override(key, *_values(key, value), text)
 
 
-def _quoted(match: re.Match[str]) -> str:
-    return f"{match[1]}'{match[2]}'" if match[1] else match[0]
+def _with_texts_quoted(value: str, keys: list[str], bundled: Collection[str]) -> str:
+    """Put quotes around each name in a value, or the grammar would take 1.10 for 1.1."""
+    if len(parts := _split(value)) > 1:
+        return ",".join(_with_texts_quoted(part, keys, bundled) for part in parts)
+    inner = value.strip()
+    if re.fullmatch(r"\[[^\[].*\]", inner):
+        return f"[{_with_texts_quoted(inner[1:-1], keys, bundled)}]"
+    if re.fullmatch(r"\{.*:.*\}", inner):
+        pairs = [part.partition(":") for part in _split(inner[1:-1])]
+        entries = [
+            name + colon + _with_texts_quoted(entry, [*keys, name.strip()], bundled)
+            for name, colon, entry in pairs
+        ]
+        return "{" + ",".join(entries) + "}"
+    is_plain = re.fullmatch(r"[\w.+-]+", inner) and inner.lower() != "null"
+    return f"'{inner}'" if is_plain and is_text(keys, bundled) else value
 
 
 def _values(key: str, text: str) -> tuple[list[Any], bool]:
@@ -89,14 +103,14 @@ def _leniently(key: str, text: str) -> tuple[list[Any], bool]:
 
 
 def _split(text: str) -> list[str]:
-    """At the commas outside all brackets."""
+    """Split at the commas outside all brackets and quotes."""
     parts, depth = [""], 0
-    for character in text:
-        depth += (character in "([{") - (character in ")]}")
-        if character == "," and depth == 0:
+    for piece in re.findall(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\\.|.""", text, re.DOTALL):
+        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
+        if piece == "," and depth == 0:
             parts.append("")
         else:
-            parts[-1] += character
+            parts[-1] += piece
     return [part.strip() for part in parts]
 
 

@@ -10,15 +10,16 @@ from typing import Any
 from analysis.errors import StudyError, blaming, check_name, mapping
 from analysis.report.exhibits import Exhibits, read_exhibits
 from analysis.results.columns import is_column
-from sim.config.catalogue import read
-from sim.config.composition import Composer, Job
-from sim.config.overrides import DELETE, MAX_JOBS, Override
+from sim.config.composition import Composer, Job, is_unset
+from sim.config.overrides import DELETE, MAX_JOBS, Override, parse_override
+from sim.config.text_keys import bundled_keys, is_bundled
+from sim.config.yaml_file import read
 from sim.formulas.grids import entries
 from sim.study.control import CONTROL_KEYS, Control, build_control
-from sim.study.settings import KEYS
 
 Bundles = dict[str, dict[str, Any]]
 """Settings that are swept together, by the name that the results give them."""
+_UNSAID = object()
 
 
 @dataclass
@@ -35,7 +36,11 @@ class Paper:
 def read_paper(composer: Composer, name: str, overrides: list[Override]) -> Paper:
     """An override applies to every study, or as `studies.NAME.KEY=VALUE` to one, which wins."""
     path = composer.catalogue.find("paper", name)
-    content = read(path)
+    composer, content = Composer(composer.catalogue.beside(path)), read(path)
+    if isinstance(content.get("style"), str):
+        composer.catalogue.users_file("style", content["style"])  # It refuses two that differ.
+    # Only now is it known which keys take the name of a bundle, which stays as typed.
+    overrides = [parse_override(one.typed, bundled_keys(content)) for one in overrides]
     exhibits = read_exhibits(content)
     studies = {
         str(name): deepcopy(mapping(f"studies.{name}", settings or {}))
@@ -61,8 +66,18 @@ def read_paper(composer: Composer, name: str, overrides: list[Override]) -> Pape
         more = [*controls, *(keeping if study in exhibits.of_draws() else [])]
         with blaming(f"studies.{study}"):
             jobs[study] = _jobs(composer, f"studies.{study}", settings, more)
+        _record_data_file(settings, jobs[study])
     control = build_control(composer.config(None, {o.key: o.values[0] for o in controls}))
     return Paper(path, content | {"studies": _without_deletions(studies)}, exhibits, control, jobs)
+
+
+def _record_data_file(settings: dict[str, Any], jobs: list[Job]) -> None:
+    """Write into a study where its data file was found, as the paper's copy will lie elsewhere."""
+    sources = [job.config.get("data") for job in jobs]
+    file, *others = (data.get("file") if isinstance(data, dict) else None for data in sources)
+    is_shared = all(other == file for other in others) and "data.file" not in jobs[0].swept
+    if is_shared and isinstance(file, str) and Path(file).parent != Path():
+        settings["data.file"] = file
 
 
 def _without_deletions(value: Any) -> Any:
@@ -71,22 +86,16 @@ def _without_deletions(value: Any) -> Any:
     return None if value is DELETE else value
 
 
-def _is_bundled(key: Any, value: Any) -> bool:
-    """Whether a key of a sweep names bundles, as it is no setting and its entries are mappings."""
-    is_setting = str(key).partition(".")[0] in (*KEYS, "experiment")
-    return not is_setting and isinstance(value, dict) and not value.keys() & {"start", "stop"}
-
-
 def _override(settings: dict[str, Any], key: str, value: Any) -> None:
     """Set a key of a study. A swept key is swept over this one value, so that its column stays."""
     sweep = settings.get("sweep")
     for name, bundles in list(sweep.items()) if isinstance(sweep, dict) else ():
-        if _is_bundled(name, bundles) and name == key:
+        if is_bundled(name, bundles) and name == key:
             if str(value) not in (named := {str(k): v for k, v in bundles.items()}):
                 raise StudyError(f"{key}: names one of its bundles: {', '.join(named)}")
             settings["sweep"][name] = {str(value): named[str(value)]}
             return
-        for bundle in bundles.values() if _is_bundled(name, bundles) else ():
+        for bundle in bundles.values() if is_bundled(name, bundles) else ():
             if isinstance(bundle, dict) and any(f"{k}.".startswith(f"{key}.") for k in bundle):
                 _override(bundle, key, value)
             elif isinstance(bundle, dict) and any(key.startswith(f"{k}.") for k in bundle):
@@ -102,8 +111,9 @@ def _override(settings: dict[str, Any], key: str, value: Any) -> None:
     for dotted in [name for name in earlier if str(name).startswith(f"{key}.")]:
         part = value
         for step in dotted.removeprefix(f"{key}.").split("."):
-            part = part.get(step) if isinstance(part, dict) else None
-        if part is not None:
+            if not is_unset(part):
+                part = part.get(step, _UNSAID) if isinstance(part, dict) else _UNSAID
+        if part is not _UNSAID:
             _override(settings, dotted, part)
 
 
@@ -112,7 +122,7 @@ def _jobs(
 ) -> list[Job]:
     """One for each combination of bundles and of the other swept values."""
     sweep = mapping(f"{key}.sweep", settings.get("sweep") or {})
-    bundled = {k: _read_bundles(key, k, sweep) for k, v in sweep.items() if _is_bundled(k, v)}
+    bundled = {k: _read_bundles(key, k, sweep) for k, v in sweep.items() if is_bundled(k, v)}
     swept = [
         Override(name, entries(f"{key}.sweep.{name}", values), True)
         for name, values in sweep.items()
@@ -150,7 +160,7 @@ def _read_bundles(study: str, column: str, sweep: dict[str, Any]) -> Bundles:
         raise StudyError(f"{key}: lists no bundle")
     elsewhere = {name for name in sweep if name != column}
     for name, other in sweep.items():
-        if name != column and _is_bundled(name, other):
+        if name != column and is_bundled(name, other):
             elsewhere |= {k for one in other.values() if isinstance(one, dict) for k in one}
     for name, settings in bundles.items():
         if twice := sorted(settings.keys() & elsewhere):
