@@ -55,13 +55,15 @@ def as_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
+def _as_texts(column: pd.Series) -> pd.Series:
+    """Apply `as_text` once to each distinct text, and leave the column's other values alone."""
+    marked = {text: as_text(text) for text in column.unique() if isinstance(text, str)}
+    return column.astype(object).mask(column.isin(list(marked)), column.map(marked))
+
+
 def to_csv(frame: pd.DataFrame, header: Iterable[str] | None = None) -> str:
     """At full precision, with undefined values empty."""
-    texts = {
-        name: column.map({value: as_text(value) for value in column.unique()})
-        for name, column in frame.items()
-        if column.dtype.kind == "O"
-    }
+    texts = {name: _as_texts(column) for name, column in frame.items() if column.dtype.kind == "O"}
     names = [as_text(name) for name in header or frame.columns]
     return frame.assign(**texts).to_csv(index=False, header=names, lineterminator="\n")
 
