@@ -1,7 +1,7 @@
 """Piecewise polynomials, which stand in for formulas in a model that is calibrated to data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,14 @@ class Piecewise:
         edges = np.concatenate([*(part.edges[:-1] for part in parts), parts[-1].edges[-1:]])
         joins = np.concatenate([np.append(0, part.joins[1:]) for part in parts])
         return cls(edges, np.concatenate([part.coefficients for part in parts]), joins)
+
+    def with_jump(self, at: float, jump: float) -> "Piecewise":
+        """Add the constant, from the inner edge `at` on, that makes it jump by `jump` there."""
+        first, coefficients = self.edges[:-1].searchsorted(at), self.coefficients.copy()
+        from_left = self._series(np.array([at]), np.array([first - 1]), 0)[0].item()
+        constants = coefficients[first:, 0]
+        coefficients[first:, 0] = (constants - constants[0]) + (from_left + jump)
+        return replace(self, coefficients=coefficients)
 
     def __call__(self, x: Floats) -> Floats:
         out = np.empty(np.shape(x))

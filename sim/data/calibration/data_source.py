@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,18 @@ from analysis.theory.discrete import Discrete
 from estimators.bandwidths.neighbours import kth_distance
 from estimators.compiled import Floats
 from estimators.inputs import MAX_DEGREE, one_of
+from estimators.kernels import EDGE
 from sim.data.calibration.calibrated import Calibration
 from sim.data.calibration.table_file import Columns, find, read_columns
 from sim.data.model_source import ModelSource, read_model
-from sim.data.noises import read_outcome
+from sim.data.noises import Outcome, read_outcome
 from sim.formulas.grids import entries
 from sim.formulas.parser import count, number
 
-_KEYS = ("file", "x", "y", "breaks", "degree", "design", "read")
+_KEYS = ("file", "x", "y", "breaks", "jump", "degree", "design", "read")
+METHOD = 2
+"""The version of the method of calibration. Raise it when a file comes to give another model, so
+that a folder with the earlier model counts as another study."""
 _MOST_BREAKS, _GRID_X, _GRID_H = 50, 21, 9
 _LEAST_IN_WINDOW = 8
 _remembered: dict[str, Any] = {}
@@ -37,9 +41,9 @@ class DataSource(ModelSource):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The rows count, and not the file's name or format."""
+        """The rows and the method of calibration count, and not the file's name or format."""
         chosen = {k: v for k, v in self.settings["data"].items() if k not in ("file", "read")}
-        return self.settings | {"data": chosen | {"rows": self.digest}}
+        return self.settings | {"data": chosen | {"rows": self.digest, "method": METHOD}}
 
     @property
     def observed(self) -> tuple[Floats, Floats]:
@@ -49,13 +53,15 @@ class DataSource(ModelSource):
     def facts(self) -> dict[str, Any]:
         x, y, left_out = self.rows
         is_binary = bool(np.isin(y, (0, 1)).all())
-        return {"rows": len(x), "left_out": left_out, "is_binary": is_binary}
+        return {"rows": len(x), "left_out": left_out, "is_binary": is_binary, "method": METHOD}
 
     def check_jumps(self, cutoffs: Floats) -> None:
-        if "breaks" not in self.settings["data"] and self.regression is self.calibration.regression:
+        breaks = self.settings["data"].get("breaks", [])
+        at_a_break = np.isclose(cutoffs[:, None], breaks, EDGE, 1e-12 * self.domain.spread)
+        if self.regression is self.calibration.regression and not at_a_break.any():
             raise StudyError(
-                "data.breaks: the calibrated m jumps only at a break, so list the cutoff there. "
-                "For a study in which the true jump is 0, give an empty list"
+                "data.breaks: the calibrated m has a jump or a kink only at a break, and no x is "
+                "one, so list the cutoff there. To make the true jump 0, add data.jump=0"
             )
 
     def files(self) -> dict[str, bytes]:
@@ -94,6 +100,8 @@ def read_data(config: dict[str, Any]) -> DataSource:
     if settings["x"] == settings["y"]:
         raise StudyError(f"data.y: {settings['y']!r} is data.x too")
     breaks, degree = _read_breaks(settings), None
+    if "jump" in settings:
+        settings["jump"] = _read_jump(settings["jump"], breaks, config)
     if "degree" in settings:
         settings["degree"] = degree = count("data.degree", settings["degree"], 0, MAX_DEGREE)
     settings["design"] = one_of(
@@ -115,6 +123,8 @@ def read_data(config: dict[str, Any]) -> DataSource:
 
     how = breaks, degree, settings["design"] == "smooth", within
     calibration = _once([digest, how], lambda: calibrate(rows.x, rows.y, *how))
+    if "jump" in settings:
+        calibration = _with_jump(calibration, breaks[0], settings["jump"], outcome)
     source = read_model(config, calibration.parts)
     parts: dict[str, Any] = vars(source) | {"settings": {"data": settings} | source.settings}
     return DataSource(**parts, calibration=calibration, rows=rows, digest=digest)
@@ -133,6 +143,27 @@ def _read_breaks(settings: dict[str, Any]) -> tuple[float, ...]:
         if len(settings["breaks"]) > _MOST_BREAKS:
             raise ValueError(f"the limit is {_MOST_BREAKS}")
     return tuple(settings["breaks"])
+
+
+def _read_jump(given: Any, breaks: tuple[float, ...], config: dict[str, Any]) -> float:
+    with blaming("data.jump"):
+        if len(breaks) != 1:
+            raise ValueError(f"needs exactly one cutoff in data.breaks, which has {len(breaks)}")
+        if config.get("regression") is not None:
+            raise ValueError("sets the jump of the calibrated m, which your `regression` replaces")
+        return number(given)
+
+
+def _with_jump(
+    calibration: Calibration, at: float, jump: float, outcome: Outcome | None
+) -> Calibration:
+    """Return the model with this jump in m. Its sd and its errors stay as they are."""
+    m = calibration.regression.with_jump(at, jump)
+    if outcome:
+        x = calibration.x[calibration.x >= at]
+        with blaming("data.jump"):
+            outcome.check(x, m(x))
+    return replace(calibration, regression=m)
 
 
 def _read_rows(settings: dict[str, Any]) -> Columns:

@@ -9,10 +9,15 @@ from analysis.errors import StudyError
 from estimators.compiled import Floats
 from sim.data.calibration import spline
 from sim.data.calibration.calibrated import Calibration
+from sim.data.calibration.regression import Fit, penalised_spline, polynomial
+from sim.data.calibration.spread import standard_deviation
 from sim.formulas.piecewise import Piecewise
 
 LEAST_ROWS = 10
-_SD_POINTS, _RANK_BINS, _MOST_DENSITY_PIECES = 64, 1024, 2000
+_MOST_DENSITY_PIECES = 2000
+_CURVED, _CURVED_AT_A_BREAK = 0.25, 1.0
+"""The prior probability that the spline shrinks toward a quintic, and not toward a line. A study of
+a break turns on the curvature at the end of a piece, so there a line gets no benefit of doubt."""
 
 
 def calibrate(
@@ -23,28 +28,23 @@ def calibrate(
     smooth_design: bool,
     within: tuple[float, float],
 ) -> Calibration:
-    """x is sorted. With no `degree`, m is a penalised spline, whose values stay `within`."""
+    """Fit m and sd on each piece between the breaks, and pool their errors. x is sorted.
+
+    With no `degree`, m is a penalised spline, whose values stay `within`.
+    """
     _check_pieces(x, breaks, degree)
     ms, sds, residuals = [], [], []
     cuts = [0, *x.searchsorted(breaks), len(x)]
     for (start, stop), ends in zip(pairwise(cuts), pairwise([x[0], *breaks, x[-1]])):
         xs, ys = x[start:stop], y[start:stop]
         if degree is None:
-            # A first fit shows how the noise varies, so that the second can allow for that.
-            fit = spline.penalised_spline(xs, ys, np.ones(len(xs)), ends, within)
-            variances = _sd(xs, _studentised(xs, ys, fit), ends)(xs) ** 2
-            variances = (
-                np.maximum(variances, 1e-3 * variances.mean()) if variances.any() else 1 + variances
-            )
-            fit = spline.penalised_spline(xs, ys, variances.mean() / variances, ends, within)
+            fit = _weighted_spline(xs, ys, ends, within, _CURVED_AT_A_BREAK if breaks else _CURVED)
         else:
-            fit = spline.polynomial(xs, ys, ends, degree)
-        r = _studentised(xs, ys, fit)
-        sd = _sd(xs, r, ends)
-        telling = ~np.isnan(r) & (sd(xs) > 0)
+            fit = polynomial(xs, ys, ends, degree)
+        sd = standard_deviation(xs, fit.residuals, ends)
         ms.append(fit.m)
         sds.append(sd)
-        residuals.append(r[telling] / sd(xs[telling]))
+        residuals.append(_standardised(fit.residuals, sd(xs)))
     errors = np.concatenate(residuals)
     if len(errors) < 2 or np.ptp(errors) == 0:
         errors = np.array([-1.0, 1.0])  # There is no noise, and so no shape of it to see.
@@ -55,6 +55,30 @@ def calibrate(
         errors=np.sort((errors - errors.mean()) / errors.std()),
         density=_density(x) if smooth_design else None,
     )
+
+
+def _weighted_spline(
+    x: Floats, y: Floats, ends: tuple[float, float], within: tuple[float, float], curved: float
+) -> Fit:
+    """Fit m twice. The first fit shows how the noise varies, and the second allows for that.
+
+    If the errors are skewed, sigma comes out high where y happens to be high, and weights of
+    1/sigma^2 would pass over the very rows that matter, such as rare events. So the variances are
+    evened out by skewness^2/n, which is about 1/k for k events, and near 0 for symmetric errors.
+    """
+    first = penalised_spline(x, y, np.ones(len(x)), ends, within, curved)
+    sd = standard_deviation(x, first.residuals, ends)(x)
+    errors = _standardised(first.residuals, sd)
+    if not errors.any():
+        return first
+    evening = 1e-3 + 100 * (errors**2 @ errors) ** 2 / (errors @ errors) ** 3
+    return penalised_spline(x, y, sd**2 + evening * np.mean(sd**2), ends, within, curved)
+
+
+def _standardised(residuals: Floats, sd: Floats) -> Floats:
+    """Divide by sd those residuals that tell anything of the errors."""
+    telling = ~np.isnan(residuals) & (sd > 0)
+    return residuals[telling] / sd[telling]
 
 
 def _check_pieces(x: Floats, breaks: tuple[float, ...], degree: int | None) -> None:
@@ -72,32 +96,6 @@ def _check_pieces(x: Floats, breaks: tuple[float, ...], degree: int | None) -> N
                 f"data{'.breaks' if breaks else ''}: a fit needs {rows} complete rows with "
                 f"{distinct} distinct x, and {where} {len(piece)} with {len(np.unique(piece))}"
             )
-
-
-def _studentised(x: Floats, y: Floats, fit: spline.Fit) -> Floats:
-    """r / sqrt(1 - leverage). NaN where the fit passes through the row, whatever its y."""
-    room = np.where(fit.leverage < 1 - 1e-4, 1 - fit.leverage, np.nan)
-    return (y - fit.m(x)) / np.sqrt(room)
-
-
-def _sd(x: Floats, r: Floats, ends: tuple[float, float]) -> Piecewise:
-    """The root of a Gaussian kernel mean of r^2 over the ranks of x, joined by straight lines.
-
-    On ranks, every window holds about as many rows, however sparse x is.
-    """
-
-    def rank(values: Floats) -> Floats:
-        return (x.searchsorted(values) + x.searchsorted(values, "right")) / (2 * len(x))
-
-    known = ~np.isnan(r)
-    bins = (rank(x[known]) * _RANK_BINS).astype(int)
-    count, total = (np.bincount(bins, w, _RANK_BINS) for w in (None, r[known] ** 2))
-    points = np.unique([*ends, *x[np.linspace(0, len(x) - 1, _SD_POINTS).astype(int)]])
-    distance = rank(points)[:, None] - (np.arange(_RANK_BINS) + 0.5) / _RANK_BINS
-    K = np.exp(-0.5 * (distance / (0.2 * len(x) ** -0.2)) ** 2)
-    sd = np.sqrt(K @ total / np.maximum(K @ count, 1e-300))
-    lines = np.column_stack([sd[:-1], np.diff(sd) / np.diff(points)])
-    return Piecewise(points, lines, np.ones(len(lines), int))
 
 
 def _density(x: Floats) -> Piecewise:

@@ -1,86 +1,171 @@
-"""Fit m to one stretch of data: a penalised cubic spline, or a least-squares polynomial."""
+"""A penalised cubic spline that shrinks toward a polynomial, with its penalties from the data.
 
-from typing import NamedTuple
+The spline is a sum of B-splines with the coefficients c = line @ b + bends @ d. The line is free.
+The d are the changes of slope along the control polygon, and so stand for the second derivative.
+They are the random effects of a mixed model, in which row i has the variance sigma^2 / w_i:
+
+    d = P gamma + e,    gamma ~ N(0, g sigma^2 I),    e ~ N(0, sigma^2 I / lambda).
+
+The columns of P are the changes of slope of Legendre's polynomials of degrees 2 to 5. With g = 0
+this is an ordinary penalised spline, which straightens out at its ends, whatever the data do there.
+With g > 0 it keeps the curvature of the polynomial up to its ends.
+
+References
+----------
+Ruppert, D., Wand, M. P. and Carroll, R. J. (2003). Semiparametric Regression. Cambridge University
+Press. It treats penalised splines as mixed models, and their restricted likelihood.
+"""
 
 import numpy as np
-from numpy.polynomial import Legendre, Polynomial, legendre
+from numpy.polynomial import legendre
 from scipy.interpolate import BSpline
+from scipy.optimize import lsq_linear
 
 from estimators.compiled import Floats
 from sim.formulas.piecewise import Piecewise
 
-_MOST_KNOTS, _ROWS_PER_KNOT = 150, 4
+_ROWS_PER_KNOT = 4
+_DEGREES = np.arange(2, 6)
+_POLYNOMIAL_VARIANCES = np.append(0, np.logspace(-2, 6, 17))
+"""The values of g. At the least above 0, each term of the polynomial is about a tenth of sigma."""
 
 
-class Fit(NamedTuple):
-    m: Piecewise
-    leverage: Floats
+class Spline:
+    """The part of a fit that depends on x and the weights alone.
 
-
-def polynomial(x: Floats, y: Floats, ends: tuple[float, float], degree: int) -> Fit:
-    middle, radius = (x[0] + x[-1]) / 2, (x[-1] - x[0]) / 2
-    Q, R = np.linalg.qr(legendre.legvander((x - middle) / radius, degree))
-    fitted = Legendre(np.linalg.solve(R, Q.T @ y), domain=x[[0, -1]] - ends[0])
-    powers = fitted.convert(kind=Polynomial).coef
-    coefficients = np.pad(powers, (0, degree + 1 - len(powers)))[None]
-    return Fit(Piecewise(np.array(ends), coefficients, np.zeros(1, int)), np.sum(Q * Q, axis=1))
-
-
-def penalised_spline(
-    x: Floats, y: Floats, weights: Floats, ends: tuple[float, float], within: tuple[float, float]
-) -> Fit:
-    """Minimise sum w (y - m(x))^2 + lambda sum d^2, with lambda by restricted maximum likelihood.
-
-    m is a sum of B-splines with the coefficients c, and the d are the changes in slope along its
-    control polygon. Knots lie at quantiles, so this smooths more where x is sparse, and it leaves
-    straight lines alone. A spline lies between its least and largest c, which are kept `within`.
+    x is sorted, and lies within `ends`. Knots lie at its quantiles, so the fit is smoother where x
+    is sparse.
     """
-    distinct = np.unique(x)
-    count = min(len(distinct) - 2, len(x) // _ROWS_PER_KNOT, _MOST_KNOTS)
-    inner = np.quantile(distinct, np.arange(1, count + 1) / (count + 1))
-    knots = cubic_knots(np.unique([ends[0], *inner, ends[1]]))
-    B, level = BSpline.design_matrix(x, knots, 3), np.average(y, weights=weights)
 
-    # With B'WB = R'R, the data enter only through f, as |f - R c|^2 + a constant.
-    eigenvalues, vectors = np.linalg.eigh((B.T @ B.multiply(weights[:, None])).toarray())
-    kept = eigenvalues > 1e-12 * eigenvalues[-1]
-    roots, vectors = np.sqrt(eigenvalues[kept]), vectors[:, kept]
-    R, to_f = roots[:, None] * vectors.T, vectors.T / roots[:, None]
-    f = to_f @ (B.T @ (weights * (y - level)))
+    def __init__(
+        self, x: Floats, weights: Floats, ends: tuple[float, float], most_knots: int
+    ) -> None:
+        distinct = x[np.append(True, x[1:] > x[:-1])]
+        edges = _edges(distinct, ends, min(len(x) // _ROWS_PER_KNOT, most_knots))
+        self.knots = knots = cubic_knots(edges)
+        self.B, self.weights = BSpline.design_matrix(x, knots, 3), weights
 
-    # c = line @ b + bends @ d. The line is not penalised, and is projected out.
-    t = (knots[1:-3] + knots[2:-2] + knots[3:-1]) / 3 - np.median(x)
-    line = np.column_stack([np.ones(len(t)), t / np.ptp(t)])
-    bends = np.maximum(t[:, None] - t[1:-1], 0)
-    to_b = np.linalg.pinv(R @ line)
-    off_line = np.eye(len(f)) - R @ line @ to_b
-    U, s, Vt = np.linalg.svd(off_line @ R @ bends, full_matrices=False)
-    s = np.where(np.arange(len(s)) < len(f) - 2, s, 0)
-    total = np.sum(weights * (y - level) ** 2)
-    z, about_line = U.T @ off_line @ f, total - f @ f + np.sum((off_line @ f) ** 2)
-    penalty = _reml(s, z, about_line, 1e-14 * total, len(x))
+        # With B'WB = R'R, the data enter only through f, as |f - R c|^2 + a constant.
+        gram = (self.B.T @ self.B.multiply(weights[:, None])).toarray()
+        eigenvalues, vectors = np.linalg.eigh(gram)
+        kept = eigenvalues > 1e-12 * eigenvalues[-1]
+        roots, vectors = np.sqrt(eigenvalues[kept]), vectors[:, kept]
+        R, self._to_f = roots[:, None] * vectors.T, vectors.T / roots[:, None]
 
-    to_d = Vt.T * (s / (s**2 + penalty)) @ U.T @ off_line
-    to_c = line @ to_b @ (np.eye(len(f)) - R @ bends @ to_d) + bends @ to_d
-    inverse, leverage = to_c @ to_f, np.zeros(len(x))  # (B'WB + the penalty)^-1.
-    columns, values = B.indices.reshape(-1, 4).T, B.data.reshape(-1, 4).T
-    for i, j in np.ndindex(4, 4):
-        leverage += weights * values[i] * values[j] * inverse[columns[i], columns[j]]
-    return Fit(as_piecewise(knots, np.clip(to_c @ f + level, *within)), leverage)
+        # The line is projected out. What is left of f is z = diag(s) V' d + independent noise.
+        t = (knots[1:-3] + knots[2:-2] + knots[3:-1]) / 3 - np.median(x)
+        line = np.column_stack([np.ones(len(t)), t / np.ptp(t)])
+        bends = np.maximum(t[:, None] - t[1:-1], 0)
+        to_b = np.linalg.pinv(R @ line)
+        off_line = np.eye(len(R)) - R @ line @ to_b
+        U, s, self._Vt = np.linalg.svd(off_line @ R @ bends, full_matrices=False)
+        self._s = np.where(np.arange(len(s)) < len(R) - 2, s, 0)
+        self._R, self._off_line, self._to_z = R, off_line, U.T @ off_line
+        self._f_to_c, self._d_to_c = line @ to_b, bends - line @ to_b @ R @ bends
+        self._P = _polynomial_bends(edges, distinct)
+        self._G = self._s[:, None] * (self._Vt @ self._P)
+
+    def inverse(self, y: Floats, curved: float) -> Floats:
+        """Return (B'WB + the penalty)^-1, which turns B'Wy into the coefficients c.
+
+        `curved` is the prior probability that g > 0. Each g gets its most likely lambda, and their
+        fits are averaged, with weights in proportion to the prior times the restricted likelihood.
+        """
+        s, G = self._s, self._G
+        to_d = np.zeros((len(self._P), len(s)))
+        if s.any() and np.ptp(y) > 0:
+            others = len(_POLYNOMIAL_VARIANCES) - 1
+            prior = np.append(1 - curved, np.full(others, curved / others))
+            variances, prior = _POLYNOMIAL_VARIANCES[prior > 0], prior[prior > 0]
+            penalties, deviances = self._most_likely(y, variances)
+            shares = prior * np.exp((deviances.min() - deviances) / 2)
+            for share, g, penalty in zip(shares / shares.sum(), variances, penalties):
+                # gamma is a ridge regression of z on G, with the weights that e and the noise give.
+                roots = np.sqrt(penalty / (s**2 + penalty))
+                U, sizes, Vt = np.linalg.svd(roots[:, None] * G, full_matrices=False)
+                to_gamma = Vt.T * (g * sizes / (1 + g * sizes**2)) @ U.T * roots
+                to_e = self._Vt.T * (s / (s**2 + penalty))
+                to_d += share * (to_e + (self._P - to_e @ G) @ to_gamma)
+        return (self._f_to_c + self._d_to_c @ to_d @ self._to_z) @ self._to_f
+
+    def coefficients(self, y: Floats, inverse: Floats) -> Floats:
+        """Fit y. Its level is taken out first, so that a large one costs no digits."""
+        level = y[0] + np.average(y - y[0], weights=self.weights)
+        return level + inverse @ (self.B.T @ (self.weights * (y - level)))
+
+    def reined_in(self, c: Floats, y: Floats) -> Floats:
+        """Return the nearest fit that strays from the line of y at most twice as far as y does.
+
+        Across a wide gap in x, as before a far outlier, a spline carries on with the slope that it
+        had, to values that no row comes near. Elsewhere this changes nothing.
+        """
+        line = self.coefficients(y, self._f_to_c @ self._to_f)
+        reach = 2 * np.abs(y - self.B @ line).max()
+        if reach == 0 or np.abs(c - line).max() <= reach:
+            return c
+        nearest = lsq_linear(self._R, self._R @ (c - line) / reach, (-1, 1), method="bvls")
+        return line + reach * nearest.x
+
+    def leverage(self, inverse: Floats) -> Floats:
+        """Return the weight that each row has in its own fitted value."""
+        first, values = self.B.indices[::4], self.B.data.reshape(-1, 4).T.copy()
+        leverage = np.zeros(len(first))
+        for i, j in zip(*np.triu_indices(4)):
+            entries = (1 if i == j else 2) * np.diagonal(inverse, j - i)[i:]
+            leverage += values[i] * values[j] * entries[first]
+        return self.weights * leverage
+
+    def _most_likely(self, y: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        """Return, for each g, the best lambda on a grid, and -2 log(restricted likelihood) there.
+
+        z has the covariance sigma^2 C, with C = I + diag(s^2)/lambda + g G G'. But for a constant,
+        the criterion is (n - 2) log(the penalised sum of squares) + log det C. As G has only four
+        columns, a small singular value decomposition gives what it adds to both terms.
+        """
+        s, G = self._s, self._G
+        y = y - np.average(y, weights=self.weights)
+        f, total = self._to_f @ (self.B.T @ (self.weights * y)), self.weights @ y**2
+        z, about_line = self._to_z @ f, total - f @ f + np.sum((self._off_line @ f) ** 2)
+
+        smallest = max(s[s > 0].min(), 1e-14 * s.max())
+        grid = 10 ** np.arange(2 * np.log10(smallest) - 4, 2 * np.log10(s.max()) + 6, 0.1)
+        precision = grid[:, None] / (s**2 + grid[:, None])  # (lambdas, len(z)): C^-1 if g = 0.
+        squares, log_det = about_line - (1 - precision) @ z**2, -np.log(precision).sum(axis=1)
+
+        U, sizes, _ = np.linalg.svd(np.sqrt(precision)[:, :, None] * G, full_matrices=False)
+        along = np.einsum("lij,li->lj", U, np.sqrt(precision) * z)
+        gains = variances[:, None, None] * sizes**2  # (variances, lambdas, 4)
+        squares = np.maximum(squares - np.sum(along**2 * gains / (1 + gains), 2), 1e-14 * total)
+        deviances = (len(y) - 2) * np.log(squares) + log_det + np.log1p(gains).sum(axis=2)
+        return grid[deviances.argmin(axis=1)], deviances.min(axis=1)
 
 
-def _reml(s: Floats, z: Floats, about_line: float, least: float, n: int) -> float:
-    """The lambda with the least (n - 2) log(penalised sum of squares) + sum log(1 + s^2/lambda).
+def _edges(distinct: Floats, ends: tuple[float, float], most: int) -> Floats:
+    """Return the ends and, between them, up to `most` quantiles of the distinct x.
 
-    s holds the singular values of the penalised part, and z the data's components along them.
+    A very wide gap gets two more inside each of its ends, so that the spline has room to turn.
     """
-    if not s.any() or least == 0:
-        return 1.0
-    smallest = max(s[s > 0].min(), 1e-14 * s.max())
-    grid = 10 ** np.arange(2 * np.log10(smallest) - 4, 2 * np.log10(s.max()) + 6, 0.05)[:, None]
-    explained = np.sum(z**2 * s**2 / (s**2 + grid), axis=1)
-    fit = (n - 2) * np.log(np.maximum(about_line - explained, least))
-    return float(grid[np.argmin(fit + np.log1p(s**2 / grid).sum(axis=1)), 0])
+    count = min(len(distinct) - 2, most)
+    edges = np.unique([*ends, *np.quantile(distinct, np.arange(1, count + 1) / (count + 1))])
+    step = np.median(np.diff(edges))
+    is_wide = np.diff(distinct) > max(20 * step, np.ptp(distinct) / 10)
+    before, after, room = distinct[:-1][is_wide], distinct[1:][is_wide], step * np.array([[1], [2]])
+    return np.union1d(edges, [before + room, after - room])
+
+
+def _polynomial_bends(edges: Floats, distinct: Floats) -> Floats:
+    """Return P, the change of slope at each edge of each polynomial, whose mean square is 1.
+
+    They run straight beyond three interquartile ranges from the quartiles of x, or else they would
+    swing widely on the way to a far outlier.
+    """
+    quartiles = np.quantile(distinct, [0.25, 0.75])
+    lower, upper = np.clip(quartiles + 3 * np.ptp(quartiles) * np.array([-1, 1]), *edges[[0, -1]])
+    radius = (upper - lower) / 2
+    u = np.clip((edges - lower) / radius - 1, -1, 1)
+    series = np.eye(_DEGREES[-1] + 1)[:, _DEGREES] * np.sqrt(2 * _DEGREES + 1)
+    stretches = np.gradient(np.pad(u, 1, mode="edge"))[1:-1]
+    return (legendre.legval(u, legendre.legder(series, 2)) * stretches).T / radius
 
 
 def cubic_knots(edges: Floats) -> Floats:
@@ -88,7 +173,7 @@ def cubic_knots(edges: Floats) -> Floats:
 
 
 def as_piecewise(knots: Floats, c: Floats) -> Piecewise:
-    """The cubic spline with these coefficients of its B-splines."""
+    """Return the cubic spline with these coefficients of its B-splines."""
     edges, spline = knots[3:-3], BSpline(knots, c, 3)
     series = [spline(edges[:-1], k) / factorial for k, factorial in enumerate((1, 1, 2, 6))]
     return Piecewise(edges, np.column_stack(series), np.full(len(edges) - 1, 3))

@@ -1,16 +1,18 @@
 """A model calibrated to data is close to the one that made them."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.polynomial import Legendre
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.interpolate import BSpline
 
 import sim
-from sim.data.calibration import spline
+from analysis.errors import StudyError
+from sim.data.calibration import data_source, estimation, spline
 from sim.data.calibration.data_source import read_data
 
 N = 2000
@@ -48,8 +50,8 @@ def simulated(name):
 
 @pytest.mark.parametrize("name", TRUTHS)
 def test_m_and_sd_are_close_to_the_truth_where_there_are_data(name):
-    """k parameters cost k/n of the variance. The kernel mean for sd takes in 300 rows, and so has
-    a relative error of 4%, and some bias at the ends."""
+    """k parameters cost k/n of the variance. With as many as 7 parameters, sd has a relative
+    error of 4%, and some bias at the ends."""
     (data, sd), (_, m, _, _, parameters) = simulated(name), TRUTHS[name]
     model, x = read_data({"data": data}).model, data["file"].x.to_numpy()
     assert np.mean(((model.regression(x) - m(x)) / sd) ** 2) < parameters / N
@@ -65,27 +67,159 @@ def test_a_density_estimate_leaves_the_gap_before_an_outlier_empty():
     assert_allclose(design.cdf(np.array([0.1, 0.5, 0.9])), [0.1, 0.5, 0.9], atol=2 / np.sqrt(N))
 
 
-def test_the_spline_is_the_mixed_models_at_its_most_likely_penalty():
+@pytest.mark.parametrize("curved", [0, 0.5])
+def test_the_spline_averages_mixed_models_at_their_most_likely_penalties(curved):
     """Against the restricted likelihood written out in full, with an n by n covariance."""
     rng = np.random.default_rng(0)
     x, w = np.sort(rng.random(60) ** 2), rng.uniform(0.5, 2, 60)
-    y = np.sin(5 * x) + 0.2 * rng.normal(size=60) / np.sqrt(w)
-    fit = spline.penalised_spline(x, y, w, (x[0], x[-1]), (-np.inf, np.inf))
-    knots = spline.cubic_knots(fit.m.edges)
-    B, t = BSpline.design_matrix(x, knots, 3).toarray(), np.convolve(knots, [1 / 3] * 3)[3:-3]
+    y = np.sin(9 * x) + 0.2 * rng.normal(size=60) / np.sqrt(w)
+    fit = spline.Spline(x, w, (x[0], x[-1]), 150)
+    B, t = fit.B.toarray(), np.convolve(fit.knots, [1 / 3] * 3)[3:-3]
     D = np.diff(np.diff(np.eye(len(t)), axis=0) / np.diff(t)[:, None], axis=0)
     X, Z = np.column_stack([np.ones(60), x]), B @ np.linalg.pinv(D)
+    edges = fit.knots[3:-3]
+    stretches = (fit.knots[4:-2] - fit.knots[2:-4]) / 2
+    terms = (np.sqrt(2 * k + 1) * Legendre.basis(k, x[[0, -1]]) for k in (2, 3, 4, 5))
+    ZP = Z @ np.column_stack([term.deriv(2)(edges) * stretches for term in terms])
 
-    def deviance(penalty):
-        V = np.linalg.inv(np.diag(1 / w) + Z @ Z.T / penalty)
+    def deviance_and_hat(g, penalty):
+        V = np.linalg.inv(np.diag(1 / w) + Z @ Z.T / penalty + g * ZP @ ZP.T)
         P = V - V @ X @ np.linalg.solve(X.T @ V @ X, X.T @ V)
-        return 58 * np.log(y @ P @ y) - np.linalg.slogdet(V)[1] + np.linalg.slogdet(X.T @ V @ X)[1]
+        log_dets = np.linalg.slogdet(X.T @ V @ X)[1] - np.linalg.slogdet(V)[1]
+        return 58 * np.log(y @ P @ y) + log_dets, np.eye(60) - P / w[:, None]
 
-    penalty = min(10 ** np.arange(-6, 2, 0.01), key=deviance)
-    hat = B @ np.linalg.solve(B.T * w @ B + penalty * D.T @ D, B.T * w)
-    # Our grid of penalties has steps of 12%, and a leverage goes as the penalty's fourth root.
-    assert_allclose(fit.leverage, np.diag(hat), rtol=0.03)
-    assert_allclose(fit.m(x), hat @ y, atol=0.005)
+    priors = {0: 1 - curved} | dict.fromkeys(np.logspace(-2, 6, 17), curved / 17)
+    shares, hats = [], []
+    for g in filter(priors.get, priors):
+        fits = (deviance_and_hat(g, penalty) for penalty in 10 ** np.arange(-4, 4, 0.05))
+        deviance, hat = min(fits, key=lambda found: found[0])
+        shares.append(priors[g] * np.exp(-deviance / 2))
+        hats.append(hat)
+    hat, inverse = np.average(hats, axis=0, weights=shares), fit.inverse(y, curved)
+    # The two grids' best penalties are within 19%, and a leverage goes as the fourth root of that.
+    assert_allclose(fit.leverage(inverse), np.diag(hat), rtol=0.045)
+    assert_allclose(B @ fit.coefficients(y, inverse), hat @ y, atol=0.045 * 0.2)
+
+
+def calibrated(x, y, outcome=None, **settings):
+    data = {"file": pd.DataFrame({"x": x, "y": y})} | settings
+    return read_data({"data": data, "outcome": outcome}).model
+
+
+@pytest.mark.slow
+def test_the_curvature_at_a_break_is_kept():
+    """The mean over files is held to four of its standard errors."""
+    study = {"n": 20_000, "h": 0.14, "x": 0, "estimand": "jump", "kernel": "triangular"}
+    kink = {"name": "kink", "degree": 2, "derivative": 1}
+    study |= {"estimators": ["local_linear", kink], "n_jobs": 1}
+    true, found = sim.run("cct2014", **study, published=None, replications=16), []
+    for k in range(16):
+        data = {"file": pd.DataFrame(true.sample(k)._asdict()), "breaks": 0}
+        rows = sim.run(data=data, **study, replications=2).summary
+        found.append([rows.bias_population[0], *rows.truth])
+    errors = np.mean(found, axis=0) - [0.0134, 0.04, 0.84 - 1.27]
+    assert (np.abs(errors) < 4 * np.std(found, axis=0, ddof=1) / np.sqrt(16)).all()
+    assert np.mean(found, axis=0)[0] > 0.7 * 0.0134
+
+
+SKEWED = {
+    "events": (lambda rng, x: np.isin(x, rng.choice(x, 10, replace=False)), "bernoulli"),
+    "late events": (lambda rng, x: rng.random(len(x)) < 0.1 * x**9, "bernoulli"),
+    "rare failures": (lambda rng, x: rng.random(len(x)) > 0.1 * x**9, "bernoulli"),
+    "events as numbers": (lambda rng, x: rng.random(len(x)) < 0.01, None),
+    "counts": (lambda rng, x: rng.poisson(3 * x**20), "poisson"),
+    "lognormal": (lambda rng, x: rng.lognormal(np.sin(5 * x), 1.5), None),
+}
+
+
+@pytest.mark.parametrize("name", SKEWED)
+def test_the_mean_of_m_over_the_rows_is_that_of_y(name):
+    (draw, outcome), rng = SKEWED[name], np.random.default_rng(0)
+    x = rng.random(1000)
+    y = draw(rng, x).astype(float)
+    assert calibrated(x, y, outcome).regression(x).mean() == pytest.approx(y.mean(), rel=1e-9)
+
+
+def test_rare_events_stay_where_they_are():
+    """All lie in a quarter of the range, which a flat m would give a quarter of them."""
+    rng = np.random.default_rng(0)
+    x = rng.random(4000)
+    inside = np.abs(x - 0.5) < 0.125
+    y = 1.0 * (inside & (rng.random(4000) < 0.07 * np.exp(-(((x - 0.5) / 0.08) ** 2))))
+    assert calibrated(x, y, "bernoulli").regression(x)[inside].sum() > 0.75 * y.sum()
+
+
+def test_sd_follows_a_quiet_stretch_and_a_long_tail():
+    """The sd of 100 rows has a relative error of 7%, and each point is allowed three times that."""
+    rng = np.random.default_rng(0)
+    x, at = rng.random(N), np.array([0.05, 0.15, 0.2, 0.5, 0.9])
+    sd = partial(np.interp, xp=[0.25, 0.35], fp=[1, 20])
+    assert_allclose(calibrated(x, sd(x) * rng.normal(size=N)).sd(at), sd(at), rtol=0.21)
+    x = rng.lognormal(size=N)
+    at = np.quantile(x, [0.01, 0.05, 0.5, 0.95, 0.99])
+    assert_allclose(calibrated(x, x + x * rng.normal(size=N)).sd(at), at, rtol=0.21)
+
+
+@pytest.mark.parametrize("values", [np.linspace(0, 1, 200), np.repeat([0, 0.5, 1], 70)])
+def test_m_stays_near_the_data_on_the_way_to_a_far_outlier(values):
+    """Where there are rows, it is within their sd of the truth, and so within the scatter."""
+    x = np.append(values, 1e4)
+    m = np.sin(3 * np.minimum(x, 1))
+    y = m + 0.1 * np.random.default_rng(0).normal(size=len(x))
+    fitted = calibrated(x, y).regression
+    assert np.abs(fitted(np.linspace(0, 1e4, 1000)) - y.mean()).max() < 3 * np.ptp(y)
+    assert np.abs(fitted(values) - m[:-1]).max() < 0.1
+
+
+@pytest.mark.parametrize("level", [0, 0.1, 1e9])
+def test_a_piece_without_noise_has_none(level):
+    x = np.arange(60.0)
+    y = level + (x >= 30) * np.random.default_rng(0).normal(size=60)
+    model = calibrated(x, y, breaks=30)
+    assert_allclose(model.regression(x[:30]), level, rtol=1e-14)
+    assert_allclose(model.sd(x[:30]), 0, atol=1e-14 * level)
+
+
+AT_900 = ["estimand=jump", "x=900", "h=300", "estimators=local_linear", "replications=20"]
+
+
+def test_a_sweep_of_the_jump_moves_m_on_the_right_alone(smoothsim, root, monkeypatch):
+    calls, calibrate = [], estimation.calibrate
+    monkeypatch.setattr(estimation, "calibrate", lambda *how: calls.append(1) or calibrate(*how))
+    monkeypatch.setattr(data_source, "_remembered", {})
+    shutil.copy(root / "conf" / "data" / "engel.csv", "mine.csv")
+    study = ["data.file=mine.csv", *ENGEL[1:], "data.breaks=900", *AT_900, "figures=false"]
+    smoothsim("-m", *study, "data.jump=0,50", "n_jobs=1", "output=out")
+    assert len(calls) == 1
+    Path("mine.csv").unlink()
+    jobs = [sim.load(path.parent) for path in Path("out").rglob("calibration.npz")]
+    placebo, effect = sorted(jobs, key=lambda job: job.summary.truth[0])
+    assert (placebo.summary.truth[0], effect.summary.truth[0]) == (0, pytest.approx(50))
+    x, y = placebo.sample(0)
+    assert_allclose(y, placebo.example.y)
+    assert_allclose(effect.sample(0).y - y, 50 * (x >= 900), atol=1e-9)
+
+
+def test_setting_the_jump_keeps_the_kink():
+    data = {"file": "engel.csv", "x": "income", "y": "foodexp", "breaks": 900}
+    study = {"estimand": "jump", "x": 900, "h": 300, "estimators": [{"degree": 2, "derivative": 1}]}
+    kinks = [sim.run(data=data | {"jump": j}, **study, **SMALL).summary.truth[0] for j in (None, 0)]
+    assert kinks[0] == kinks[1] != 0
+
+
+def test_a_jump_that_takes_a_probability_out_of_its_range_is_refused():
+    x = np.arange(400.0)
+    model = calibrated(x, x % 2, "bernoulli", breaks=200, jump=0.2)
+    assert np.diff(model.regression(np.array([200 - 1e-9, 200]))) == pytest.approx(0.2)
+    with pytest.raises(StudyError, match=r"^data\.jump: .* needs an m from 0 to 1"):
+        calibrated(x, x % 2, "bernoulli", breaks=200, jump=0.7)
+
+
+def test_a_folder_calibrated_by_another_method_is_another_study(smoothsim, monkeypatch):
+    study = [*ENGEL, "x=900", "h=300", "replications=9", "figures=false", "output=out"]
+    smoothsim(*study)
+    monkeypatch.setattr(data_source, "METHOD", data_source.METHOD + 1)
+    assert "another study" in smoothsim(*study, status=1).err
 
 
 def test_a_degree_gives_least_squares_on_each_piece(reference):
@@ -200,6 +334,12 @@ def test_a_million_rows():
         (["outcome=bernoulli"], "which no bernoulli outcome gives"),
         (["data.y=income"], "'income' is data.x too"),
         (["data.knots=3"], "data: the key 'knots'"),
+        (["data.breaks=[]", *AT_900], "add data.jump=0"),
+        (["data.breaks=[800]", *AT_900], "no x is one"),
+        (["data.jump=0"], "data.jump: needs exactly one cutoff in data.breaks, which has 0"),
+        (["data.jump=0", "data.breaks=[700,900]"], "which has 2"),
+        (["data.jump=0", "data.breaks=900", "regression=linear"], "your `regression` replaces"),
+        (["data.jump=big", "data.breaks=900"], "data.jump: "),
         (["x=100"], "outside the support"),
     ],
 )
