@@ -20,7 +20,7 @@ import pyarrow as pa
 from sim.data.calibration.table_values import TEXT
 
 WHITESPACE = r"\s+"
-_ROWS_AT_ONCE = 1000
+_ROWS_AT_ONCE = 250
 _LONGEST_VALUE = 2**30
 _NUMBER_LIKE = re.compile(r"\s*([-+]?[.,]?\d[\d.,eE+-]*|NA)?\s*")
 _STRAY_QUOTE = 'has a stray quote ("), which would take in what follows. Remove it'
@@ -30,6 +30,7 @@ Row = tuple[int, int, list[str]]
 
 
 def open_text(path: Path, encoding: str) -> TextIO:
+    """Open a text file, which may be compressed."""
     if path.suffix.lower() == ".gz":
         return gzip.open(path, "rt", encoding=encoding)
     return path.open(encoding=encoding)
@@ -56,7 +57,7 @@ def split_rows(file: TextIO, sep: str, skipped: Container[int]) -> Generator[Row
 
 
 def is_blank(fields: list[str]) -> bool:
-    return not "".join(fields).strip()
+    return not any(map(str.strip, fields))
 
 
 def text_columns(
@@ -82,10 +83,11 @@ def _checked(rows: Iterator[Row], sep: str, width: int, numeric: list[int]) -> I
         first, last, fields = row
         if last > first and _holds_several_rows(fields, sep, width, numeric):
             raise csv.Error(f"the row on line {first} {_STRAY_QUOTE}")
-        if len(fields) == width:
-            yield row
-        elif not is_blank(fields):
+        if is_blank(fields):
+            continue
+        if len(fields) != width:
             raise csv.Error(_wrong_width(first, fields, sep, width))
+        yield row
 
 
 def _holds_several_rows(fields: list[str], sep: str, width: int, numeric: list[int]) -> bool:

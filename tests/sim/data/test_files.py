@@ -34,7 +34,7 @@ def assert_clean(rows):
         TEXT.replace(",", " ,"),
         TEXT.replace("\n", ",\n"),
         TEXT.replace("\n", "\r"),
-        ",,\n" + TEXT + "  \n",
+        ",,\n" + TEXT + ",,\n  \n",
         TEXT.replace("café", '"one, two\nthree, four, five"'),
         TEXT.replace("café", ' "one, two"'),
         TEXT.replace("café", '5" disk'),
@@ -44,7 +44,8 @@ def assert_clean(rows):
     ],
 )
 def test_harmless_differences_change_nothing(tmp_path, content):
-    assert_clean(rows_of(tmp_path, content))
+    assert_clean(rows := rows_of(tmp_path, content))
+    assert rows.left_out == 0
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,7 @@ def test_harmless_differences_change_nothing(tmp_path, content):
         (CLEAN.to_csv(index=False, sep="\t"), {"sep": "\\t"}),
         (CLEAN.to_csv(index=False, decimal=","), {"decimal": ","}),
         (CLEAN.to_csv(index=False, float_format="{:,}".format), {"thousands": ","}),
+        (TEXT.replace("\n1", "\n1 "), {"thousands": " "}),
         (TEXT.encode("cp1252"), {"encoding": "cp1252"}),
         (TEXT.encode("utf-16"), {"encoding": "utf-16"}),
         ("Survey of 1990\n" + TEXT, {"skiprows": 1}),
