@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -42,9 +41,10 @@ def parse_override(text: str, bundled: Collection[str] = ()) -> Override:
             f"{text[:60]!r} is not of the form key=value, such as +experiment=density_tilt"
         )
     key = key.lstrip("+")
-    with suppress(RecursionError):  # What nests so deeply is refused by the key's own check.
-        value = _with_texts_quoted(value, [key], bundled)
-    return Override(key, *_values(key, value), text)
+    try:
+        return Override(key, *_values(key, _with_texts_quoted(value, [key], bundled)), text)
+    except RecursionError:
+        raise StudyError(f"{key}: its brackets are nested too deeply") from None
 
 
 def _with_texts_quoted(value: str, keys: list[str], bundled: Collection[str]) -> str:

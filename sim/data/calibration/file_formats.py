@@ -145,7 +145,8 @@ def _chosen(frame: pd.DataFrame, names: Names) -> pd.DataFrame:
 
 def _positions(header: Iterable[Any], names: Names, hint: str = "") -> dict[str, int]:
     """Find each column in a header. Case matters only between names that differ in nothing else."""
-    present, positions = [str(name).strip() for name in header], {}
+    present = [str(name).strip() for name in header]
+    positions: dict[str, int] = {}
     for key, name in names.items():
         found = [k for k, one in enumerate(present) if one == name]
         found = found or [k for k, one in enumerate(present) if one.lower() == name.lower()]

@@ -54,7 +54,7 @@ def to_numbers(key: str, column: pd.Series, notation: Notation) -> Floats:
     if column.dtype.kind in "mMc":
         raise StudyError(f"{key}: holds {column.dtype} values; convert them to numbers")
     words = [marker.strip() for marker in notation.na_values if isinstance(marker, str)]
-    codes = [marker for marker in notation.na_values if isinstance(marker, Real)]
+    codes = [float(marker) for marker in notation.na_values if isinstance(marker, Real)]
     is_missing = column.isna().to_numpy(bool, copy=True)
     present, values = ~is_missing, np.full(len(column), np.nan)
     is_text = present.copy()

@@ -87,6 +87,7 @@ def resolved(smoothsim, tmp_path):
         ("n=glob(*)", "n: glob sweeps a kernel"),
         ("design=glob(z*)", "design: glob matches none"),
         ("n=range(1,1e9)", "n: a range must hold from 1 to 10,000"),
+        ("h=" + "{a:" * 600 + "1" + "}" * 600, "h: its brackets are nested too deeply"),
         ("trim=2", "trim: must be a number from 0 to 1"),
     ],
     ids=lambda text: text[:40],
