@@ -32,10 +32,10 @@ SECTIONS = {
         "sparse": Entry("Which fit copes with nearly empty windows?", "mse", "heavy tails:"),
     },
     "Choosing h": {
-        "selectors": Entry("What does it cost to choose h from the data?", "mise", "best fixed h"),
+        "selectors": Entry("What does it cost to choose h from the data?", "mise", "relative to"),
         "engel": Entry("Which fit and which h suit data like Engel's?", "mise"),
         "dependence": Entry("What do correlated errors do to cross-validation?", "mise", "mean h"),
-        "own_pieces": Entry("How do a user's own functions fare?", "mise", "the least MISE"),
+        "own_pieces": Entry("How do a user's own functions fare?", "mise", "the oracle aside"),
     },
     "Intervals": {
         "coverage": Entry("Which intervals keep their level as h grows?", "coverage", "undercover"),

@@ -64,7 +64,7 @@ class StudyResults(Results):
     @property
     def findings(self) -> list[str]:
         """What the study found, in sentences, and then any cautions."""
-        claims, cautions = findings_of(self)
+        _, claims, cautions = findings_of(self)
         return claims + cautions
 
     def plot(self, y: str | list[str] | None = None, style: Any = None, **options: Any) -> "Figure":

@@ -30,7 +30,7 @@ def of_paper(title: str, studies: Mapping[str, Results]) -> str:
     foot = ["", "The report has every finding, and the cautions of studies marked *."]
     room = max((_LINES - len(head) - len(foot)) // len(studies), 2)
     for name, results in studies.items():
-        claims, cautions = findings_of(results)
+        _, claims, cautions = findings_of(results)
         sentences = next(iter(claims + cautions), "No finding.").split(". ")
         note = " *" if cautions else ""
         options = [

@@ -1,54 +1,69 @@
 """What was simulated, in words."""
 
+import re
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from analysis.report.jobs import job_rows, own_settings
 from analysis.report.labels import level_text, listed
-from analysis.report.models import formula_or_function, in_brief, in_full, setting
+from analysis.report.models import formula_or_function, in_brief, in_full, setting, whose
 from analysis.results.frames import Results
 from analysis.theory.model import DEGREES
 from estimators.bandwidths.selectors import SELECTORS
 from estimators.bandwidths.tuning import TRIM
 
 _FITS = {degree: name.replace("_", " ") for name, degree in DEGREES.items()}
-_INHERITED = ("kernel", "estimand", "simultaneous")
+_RESIDUALS = {
+    "nn": "nearest-neighbour residuals",
+    "cluster": "clustered (CR1) residuals",
+    "cluster_by_side": "residuals clustered (CR1) within each side",
+}
+_FOR_A_FIT = (*SELECTORS, "optimal", "optimal_integrated")
+"""The rules that choose h for a degree and a kernel, even if the estimator is a user's."""
 _PEOPLE = ("gaussian", "epanechnikov")
 
 
 def study_sentence(results: Results) -> str:
     """The model, the kernel and the number of samples. Parts too long to read are left out."""
     of, parts = in_brief(results)
-    if any(config.get("estimand") == "jump" for config in results.configs):
+    estimators = [one for config in results.configs for one in own_settings(config)]
+    if all(str(one.get("estimand")).lower() == "jump" for one in estimators):
         parts.append("the jump at x is estimated")
-    kernels = {one.get("kernel", c["kernel"]) for c in results.configs for one in c["estimators"]}
+    kernels = {one["kernel"] for one in estimators if "_target_" not in one}
     if len(kernels) == 1:
-        parts.append(f"{_kernel_name(kernels.pop())} kernel")
+        built_in = " for the built-in fits" if any("_target_" in one for one in estimators) else ""
+        parts.append(f"{_kernel_name(kernels.pop())} kernel{built_in}")
     return f"{_replications(results)} samples{of}: {'; '.join(parts)}."
 
 
 def methods_paragraph(results: Results) -> str:
     """A paragraph for the methods section of a paper."""
     configs, summary = results.configs, results.summary
+    jobs = job_rows(results)
+    sizes = whose(results, [_symbol("n", rows.n.tolist()) for rows in jobs])
+    points = whose(results, [_symbol("x", rows.x_rule.tolist()) for rows in jobs])
     sentences = [
         *in_full(results),
         *(
             f"We varied {key.split('.params.')[-1]} over {_values(summary[key].tolist())}."
             for key in results.factors
         ),
-        f"For {_symbol('n', summary.n.tolist())} we drew {_replications(results)} samples "
+        f"For {sizes} we drew {_replications(results)} samples "
         f"(seed {_values([config['seed'] for config in configs])}), and applied every estimator to "
-        f"the same samples at {_symbol('x', summary.x_rule.tolist())}.",
+        f"the same samples at {points}.",
     ]
     by_bandwidths: dict[str, list[str]] = {}
-    for name, rows in summary.groupby("estimator", sort=False):
-        variants = [
-            _estimator({k: config[k] for k in _INHERITED if k in config} | settings)
-            for config in configs
-            for settings in config["estimators"]
-            if settings["name"] == name
-        ]
-        by_bandwidths.setdefault(
-            _bandwidths(rows.h_rule.unique().tolist(), results.h_rules), []
-        ).append(listed(variants, "or"))
+    for name in summary.estimator.unique():
+        fits, bandwidths = [""] * len(configs), [""] * len(configs)
+        for k, (config, rows) in enumerate(zip(configs, jobs)):
+            own = rows[rows.estimator == name]
+            for settings in own_settings(config):
+                if settings["name"] == name:
+                    fits[k] = _estimator(settings, own, results.format)
+                    bandwidths[k] = _bandwidths(own.h_rule.unique().tolist(), results.h_rules)
+        by_bandwidths.setdefault(whose(results, bandwidths), []).append(whose(results, fits))
     sentences += [f"We computed {listed(names)} with {h}." for h, names in by_bandwidths.items()]
     if truth := setting(results, "truth"):
         sentences.append(f"Errors were measured from {truth}, unless another target is stated.")
@@ -92,11 +107,15 @@ def _kernel_name(name: str) -> str:
     return name.capitalize() if name.lower() in _PEOPLE else name.lower()
 
 
-def _estimator(settings: dict[str, Any]) -> str:
+def _estimator(settings: dict[str, Any], rows: pd.DataFrame, version: int) -> str:
+    """Describe an estimator, given its rows of the summary and the format they were stored in."""
     name = settings["name"]
     if "_target_" in settings:
         parts = [f"the function {settings['_target_']}"]
         parts += [f"{key} = {value}" for key, value in settings.get("params", {}).items()]
+        if rows.h_rule.isin(_FOR_A_FIT).any():
+            degree, kernel = settings.get("degree", 1), _kernel_name(settings["kernel"])
+            parts.append(f"h chosen as for a fit of degree {degree} with the {kernel} kernel")
     else:
         degree = settings.get("degree", DEGREES.get(name.lower(), 0))
         parts = [f"{_kernel_name(settings['kernel'])} kernel"]
@@ -120,13 +139,33 @@ def _estimator(settings: dict[str, Any]) -> str:
             "h rescaled to equal smoothing" if scale == "equivalent" else f"h times {scale}"
         )
     if "interval" in settings:
-        level, residuals = settings.get("level", 0.95), str(settings.get("residuals", "nn")).upper()
-        kind = {"NN": "nearest-neighbour", "CLUSTER": "clustered (CR1)"}.get(residuals, residuals)
-        what = str(settings["interval"]).replace("_", "-")
-        what += " simultaneous bands" if settings.get("simultaneous") else " intervals"
-        pilot = f" with the pilot bandwidth {settings['b']}" if "b" in settings else ""
-        parts.append(f"{what} at level {level} from {kind} residuals{pilot}")
+        method, kind = (
+            str(settings["interval"]).lower(),
+            str(settings.get("residuals", "nn")).lower(),
+        )
+        what = "simultaneous bands" if settings.get("simultaneous") else "intervals"
+        residuals = _RESIDUALS.get(kind, f"{kind.upper()} residuals")
+        level = settings.get("level", 0.95)
+        parts.append(f"{method.replace('_', '-')} {what} at level {level} from {residuals}")
+        if method == "robust":
+            parts.append(f"pilot bandwidth {_pilot(settings, rows, version)}")
     return f"{name} ({', '.join(parts)})"
+
+
+def _pilot(settings: dict[str, Any], rows: pd.DataFrame, version: int) -> str:
+    """Say which b corrects the bias. Before format 3, `mse_dpi` gave its own, like the others."""
+    if "b" in settings:
+        formula = formula_or_function(settings["b"])
+        own = re.sub(r"\bb\b", "b'", formula)
+        if formula.strip() == "b":
+            return "b from the selector"
+        return f"b = {own}" + (" for the selector's own b'" if own != formula else "")
+    has_own = rows.get("mean_b", rows.h * np.nan).notna() & (
+        (rows.h_rule != "mse_dpi") | (version < 3)
+    )
+    if has_own.all() or not has_own.any():
+        return "b from the selector" if has_own.any() else "b = h"
+    return f"b from the selector under {listed(rows.h_rule[has_own])}, and otherwise b = h"
 
 
 def _bandwidths(rules: list[str], named: dict[str, dict[str, Any]]) -> str:

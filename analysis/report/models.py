@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import Any
 
+import pandas as pd
+
+from analysis.report.jobs import job_labels
 from analysis.report.labels import brackets, level_text, listed
 from analysis.results.frames import Results
 
@@ -13,6 +16,13 @@ Config = dict[str, Any]
 NO_MODEL = (
     "A generator gets no theory or refined values, which need the design and noise as formulas."
 )
+_NAMED = {
+    "exp(-x^2/2) on (-inf, inf)": "normal",
+    "exp(-abs(x)) on (-inf, inf)": "Laplace",
+    "(1+x^2/df)^(-(df+1)/2) on (-inf, inf)": "Student's t",
+    "x^(shape-1)*exp(-x) on [0, inf)": "gamma",
+}
+"""The distributions that have a name, by their densities with no spaces."""
 _SAMPLING = {
     "random": "drawn afresh in each replication",
     "fixed": "fixed at the quantiles (i - 1/2)/n",
@@ -25,8 +35,9 @@ def in_brief(results: Results) -> tuple[str, list[str]]:
     phrases = {
         "drawn by {}": setting(results, "generator"),
         "calibrated to {}": _each(results, _data),
+        "its jump set to {}": _jump(results),
         "m(x) = {}": _formula(results, "regression", "formula"),
-        "X {}": _design(results).removeprefix("distributed "),
+        "X {}": _each(results, lambda c: _design(c, results).removeprefix("distributed ")),
         "noise sd {}": _formula(results, "noise", "sd"),
         "errors {}": _dependence(results),
         "truth {}": setting(results, "truth"),
@@ -48,22 +59,19 @@ def in_full(results: Results) -> Iterator[str]:
         if any("outcome" not in config for config in known):
             spread = f"σ(x) = {sd}" if sd else "the calibrated σ"
             yield f"We simulated Y = m(X) + σ(X) ε, with {mean} and {spread}."
-            shape = (
-                _distribution(_formula(results, "noise", "density")) or "drawn from the residuals"
-            )
+            shape = _each(results, lambda config: _noise(config, results))
             if dependence := _dependence(results):
                 shape = f"made from innovations that were {shape}"
             yield (
                 f"The errors ε were {dependence or 'independent'}, {shape}, and standardised to "
                 "mean 0 and variance 1."
             )
-        samplings = (config.get("design", {}).get("sampling", "random") for config in known)
-        design = _design(results) or _each(results, _calibrated_design)
-        yield f"X was {design}, and {listed(map(_SAMPLING.__getitem__, samplings), 'or')}."
+        sampling = _each(results, _sampling)
+        design = _each(results, lambda c: _design(c, results) or _calibrated_design(c))
+        yield f"X was {design}, and {sampling}."
     if generators := setting(results, "generator"):
         regression = f", and took the regression function to be m(x) = {m}" if m else ""
         yield f"We drew samples with the function {generators}{regression}."
-    yield from limits_of_theory(results)
 
 
 def limits_of_theory(results: Results) -> Iterator[str]:
@@ -108,10 +116,36 @@ def formula_or_function(value: Any) -> str:
     return value["_target_"] + (f" ({params})" if params else "")
 
 
+def whose(results: Results, texts: list[str]) -> str:
+    """Join what each study has, and say which studies have it if they differ.
+
+    Examples are "x^2", "x^2 (when model = smooth) or sin(x) (when model = wavy)" and "0.1 or 0.2".
+    A text that is the swept value itself needs no label.
+    """
+    present = list(dict.fromkeys(filter(None, texts)))
+    if len(set(texts)) == 1:
+        return texts[0]
+    jobs = pd.DataFrame(job_labels(results), columns=results.factors).map(formula_or_function)
+    keys = list(jobs)
+    for key in reversed(results.factors):  # Drop each key that the others make needless.
+        rest = [other for other in keys if other != key]
+        places = jobs[rest].to_numpy().tolist()
+        if len({(*place, text) for place, text in zip(places, texts)}) == len(
+            {*map(tuple, places)}
+        ):
+            keys = rest
+    if not keys or any(jobs[key].tolist() == texts for key in keys):
+        return listed(present, "or")
+    parts = []
+    for text in present:
+        own = jobs[keys][[one == text for one in texts]].to_dict("records")
+        places = [", ".join(f"{k.split('.params.')[-1]} = {v}" for k, v in j.items()) for j in own]
+        parts.append(f"{text} (when {'; '.join(dict.fromkeys(places))})")
+    return listed(parts, "or")
+
+
 def _each(results: Results, describe: Callable[[Config], str]) -> str:
-    """What the studies have, of those that have any."""
-    texts = list(filter(None, map(describe, results.configs)))
-    return listed(texts, "or") if texts else ""
+    return whose(results, [describe(config) for config in results.configs])
 
 
 def _having_models(results: Results) -> list[Config]:
@@ -133,19 +167,49 @@ def _data(config: Config) -> str:
 
 
 def _calibration(results: Results) -> Iterator[str]:
-    sentences = []
-    for config, facts in zip(results.configs, results.data_facts):
-        if data := config.get("data"):
-            fit = "a penalised cubic spline, with its penalty chosen by REML"
-            if "degree" in data:
-                fit = f"a least-squares polynomial of degree {data['degree']}"
-            if data.get("breaks"):
-                fit += f", on each side of x = {listed(map(level_text, data['breaks']))}"
-            sentences.append(
-                f"We calibrated a model to {facts['rows']:,} rows of {_data(config)}. Its m was "
-                f"{fit}. Its σ² was a kernel mean of the squared residuals over the ranks of x."
-            )
-    yield from dict.fromkeys(sentences)
+    def fit(config: Config) -> str:
+        if not (data := config.get("data")) or "formula" in config.get("regression", ()):
+            return ""
+        text = "a penalised spline"
+        if "degree" in data:
+            text = f"a least-squares polynomial of degree {data['degree']}"
+        if data.get("breaks"):
+            text += f" on each side of x = {listed(map(level_text, data['breaks']))}"
+        return text
+
+    sources = [
+        f"{facts['rows']:,} rows of {_data(config)}" if "data" in config else ""
+        for config, facts in zip(results.configs, results.data_facts)
+    ]
+    if any(sources):
+        yield f"We calibrated a model to {whose(results, sources)}."
+    if fits := _each(results, fit):
+        yield f"The calibrated m was {fits}."
+    if jump := _jump(results):
+        yield f"We set its jump at the break to {jump}, by adding a constant to m on the right."
+    if any(
+        "data" in c and "sd" not in c.get("noise", ()) and "outcome" not in c
+        for c in results.configs
+    ):
+        yield "The calibrated σ² was a smooth of the squared residuals."
+
+
+def _jump(results: Results) -> str:
+    return _each(results, lambda config: level_text(config.get("data", {}).get("jump", ""), 12))
+
+
+def _sampling(config: Config) -> str:
+    return (
+        ""
+        if "generator" in config
+        else _SAMPLING[config.get("design", {}).get("sampling", "random")]
+    )
+
+
+def _noise(config: Config, results: Results) -> str:
+    if "generator" in config or "outcome" in config:
+        return ""
+    return _distribution(config, "noise", results) or "drawn from the residuals"
 
 
 def _calibrated_design(config: Config) -> str:
@@ -155,20 +219,16 @@ def _calibrated_design(config: Config) -> str:
     return f"distributed as {'a density estimate of x' if is_smooth else 'the observed x'}"
 
 
-def _design(results: Results) -> str:
-    def discrete(config: Config) -> str:
-        design = config.get("design", {})
-        if (values := design.get("values")) is None:
-            return ""
-        if isinstance(values, dict):
-            count, first, last = values["count"], values["start"], values["stop"]
-        else:
-            count, first, last = len(values), values[0], values[-1]
-        how = "discrete, with given probabilities," if "probabilities" in design else "uniform"
-        return f"{how} on {count} values from {level_text(first)} to {level_text(last)}"
-
-    texts = [_distribution(_formula(results, "design", "density")), _each(results, discrete)]
-    return " or ".join(filter(None, texts))
+def _design(config: Config, results: Results) -> str:
+    design = config.get("design", {})
+    if (values := design.get("values")) is None:
+        return _distribution(config, "design", results)
+    if isinstance(values, dict):
+        count, first, last = values["count"], values["start"], values["stop"]
+    else:
+        count, first, last = len(values), values[0], values[-1]
+    how = "discrete, with given probabilities," if "probabilities" in design else "uniform"
+    return f"{how} on {count} values from {level_text(first)} to {level_text(last)}"
 
 
 def _dependence(results: Results) -> str:
@@ -187,38 +247,42 @@ def _dependence(results: Results) -> str:
         sharing = " that share x" if clusters["share_x"] else ""
         return f"in clusters of size {size}{sharing}, with correlation {correlation}"
 
-    dependent = _each(results, describe)
-    is_mixed = dependent and not all(map(describe, _having_models(results)))
-    return f"independent or {dependent}" if is_mixed else dependent
+    texts = [describe(config) for config in results.configs]
+    return whose(results, [text or "independent" for text in texts]) if any(texts) else ""
 
 
-def _distribution(density: str) -> str:
-    if density in ("", "exp(-x^2/2) on (-inf, inf)"):
-        return density and "normal"
-    return re.sub(
-        r"^distributed with density proportional to 1 (?=on [^ ]+ [^ ]+$)",
-        "uniform ",
-        f"distributed with density proportional to {density}",
+def _distribution(config: Config, group: str, results: Results) -> str:
+    """Give a distribution its name if it has one, and otherwise its density."""
+    if "density" not in (model := config.get(group, {})):
+        return ""
+    (lower, upper), density = model["support"], formula_or_function(model["density"])
+    left, right = brackets(lower, upper)
+    support, params = (
+        f" on {left}{lower:g}, {upper:g}{right}",
+        _params(config, group, density, results),
     )
+    if name := _NAMED.get(density.replace(" ", "") + support):
+        return name + params
+    if density == "1":
+        return f"uniform{support}"
+    return f"distributed with density proportional to {density}{support}{params}"
 
 
 def _formula(results: Results, group: str, key: str) -> str:
-    """With its params and support. Those that were swept go by their names."""
-
     def describe(config: Config) -> str:
-        if key not in (model := config.get(group, {})):
-            return ""
-        text = level_text(model[key], 12).replace("**", "^")
-        params = [
-            f"{name} = {level_text(value, 12)}"
-            for name, value in model.get("params", {}).items()
-            if re.search(rf"\b{re.escape(name)}\b", text)
-            and f"{group}.params.{name}" not in results.factors
-        ]
-        if key == "density":
-            lower, upper = model["support"]
-            left, right = brackets(lower, upper)
-            text += f" on {left}{lower:g}, {upper:g}{right}"
-        return text + (f" ({', '.join(params)})" if params else "")
+        text = formula_or_function(config.get(group, {}).get(key, ""))
+        return text + _params(config, group, text, results)
 
     return _each(results, describe)
+
+
+def _params(config: Config, group: str, formula: str, results: Results) -> str:
+    """Give the values of a formula's params in brackets. Those that were swept are said to be."""
+    params = [
+        f"{name} as swept"
+        if f"{group}.params.{name}" in results.factors
+        else f"{name} = {level_text(value, 12)}"
+        for name, value in config.get(group, {}).get("params", {}).items()
+        if re.search(rf"\b{re.escape(name)}\b", formula)
+    ]
+    return f" ({', '.join(params)})" if params else ""

@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from analysis.report.findings.focus import Focus, best_curves, focus_of, series_names
-from analysis.report.findings.wording import at
-from analysis.report.labels import level_text, title
+from analysis.report.findings.focus import Focus, best_curves, focus_of
+from analysis.report.findings.phrases import at
+from analysis.report.jobs import is_band
+from analysis.report.labels import level_text, listed, title
 from analysis.report.rows import sharpest, thinned
 from analysis.results import flags
 from analysis.results.columns import further_measures
 from analysis.results.digits import fraction, plus_minus, significant
 from analysis.results.frames import Results
+from analysis.results.targets import STATED
 
 MOST_ROWS = 8
 _LADDER = {"leading": "Leading term", "population": "Population", "finite": "Finite sample"}
@@ -39,9 +41,14 @@ def overview(results: Results) -> Overview:
     place = {k: v for k, v in focus.place.items() if k not in labels}
     if focus.over_x:
         place = {k: v for k, v in place.items() if k not in ("h_rule", "x_rule")}
-        caption = f"Over x in {rows.x_range.iloc[0]}, at {at(place)}"
+        caption = f"Over x in {listed(rows.x_range, 'or')}, at {at(place)}"
     else:
         caption = f"At {at(place)}"
+    truths = [] if focus.over_x or _is_plain_truth(results, rows) else _theory(rows.truth, 4)
+    if len(set(truths)) == 1 and truths[0]:
+        caption += f", where the truth is {truths[0]}"
+    elif any(truths):
+        labels["Truth"] = [text or "-" for text in truths]
     if len(rows) > MOST_ROWS:
         caption += f" (the first {MOST_ROWS} of {len(rows)} rows)"
         rows, labels = rows[:MOST_ROWS], {k: texts[:MOST_ROWS] for k, texts in labels.items()}
@@ -57,6 +64,8 @@ def overview(results: Results) -> Overview:
         cautioned *= 2
     else:
         numbers = _of_curves(rows) if focus.over_x else _of_cells(rows)
+        if is_band(results, rows).any():
+            note = "" if focus.over_x else "The coverage here is at this x alone, even for a band."
         if rows.h.nunique() > 1 or "h_rule" not in place:
             labels["h"] = [level_text(h, 3) or "-" for h in rows.h]
     numbers = {k: [text or "-" for text in texts] for k, texts in numbers.items() if any(texts)}
@@ -69,9 +78,9 @@ def _rows(results: Results, focus: Focus) -> tuple[pd.DataFrame, dict[str, list[
     def of(focus: Focus) -> pd.DataFrame:
         return best_curves(results, focus.curves) if focus.over_x else focus.cells
 
-    swept = [key for key in results.factors if key in focus.varying]
+    swept = [key for key in results.factors if results.summary[key].nunique() > 1]
     if not swept or (count := MOST_ROWS // len(of(focus))) < 2:
-        return of(focus), {"": series_names(of(focus))}
+        return of(focus), {"": _series_names(of(focus))}
     held = {key.removesuffix("_rule"): value for key, value in focus.place.items()}
     if focus.over_x:
         del held["x"]
@@ -80,7 +89,26 @@ def _rows(results: Results, focus: Focus) -> tuple[pd.DataFrame, dict[str, list[
     parts = [of(job) for job in jobs if (job.over_x, _axes(job)) == (focus.over_x, _axes(focus))]
     rows = pd.concat(parts or [of(focus)])
     levels = [level_text(level) for level in rows[swept[0]]]
-    return rows, {swept[0]: levels, "": [k for p in parts or [rows] for k in series_names(p)]}
+    return rows, {swept[0]: levels, "": [k for p in parts or [rows] for k in _series_names(p)]}
+
+
+def _series_names(rows: pd.DataFrame) -> list[str]:
+    """Each row's estimator, with its h if the estimator has several rows."""
+    several = rows.estimator.duplicated(keep=False)
+    return [
+        f"{name} (h = {level_text(rule, 3)})" if repeated else name
+        for name, rule, repeated in zip(rows.estimator, rows.h_rule, several)
+    ]
+
+
+def _is_plain_truth(results: Results, rows: pd.DataFrame) -> bool:
+    """Return whether the truth is the value of a formula that the user wrote."""
+    stated = [one.get("truth", c.get("truth")) for c in results.configs for one in c["estimators"]]
+    return (
+        all("data" not in c or "formula" in c.get("regression", ()) for c in results.configs)
+        and not any(isinstance(truth, dict) for truth in stated)
+        and bool(results.estimand_keys(rows).isin(["value 0", STATED]).all())
+    )
 
 
 def _with_focus(summary: pd.DataFrame, key: str, count: int, own: object) -> list[object]:

@@ -14,7 +14,7 @@ from analysis.report.figures.charts import Chart
 from analysis.report.figures.rendering import Rendered, Settings, picture_endings, render_all
 from analysis.report.figures.standard import standard_figures
 from analysis.report.findings.evidence import CLEAR
-from analysis.report.findings.listing import findings_of
+from analysis.report.findings.listing import findings_of, findings_table
 from analysis.report.mathml import model_formulas
 from analysis.report.overview import overview
 from analysis.report.tables.formats import templates, to_markdown, to_table_csv
@@ -22,12 +22,14 @@ from analysis.report.tables.latex import to_latex
 from analysis.report.tables.numbers import to_macros
 from analysis.report.tables.standard import standard_tables
 from analysis.report.tables.table import Table
+from analysis.results.files import to_csv
 from analysis.results.folder import load, read_provenance
 from analysis.results.frames import Results
-from analysis.results.ledger import Ledger
+from analysis.results.ledger import Ledger, content_digest
 from analysis.results.settings_file import from_yaml
 
 PAPER, STYLE, NUMBERS = "paper.yaml", "style.mplstyle", "numbers.tex"
+FINDINGS = "findings.csv"
 _TABLE_FILES = ("tex", "md", "csv")
 
 
@@ -46,7 +48,7 @@ class Presentation:
 
     def files(self, figures: bool = True, svg: bool = True) -> list[str]:
         names = [f"tables/{name}.{end}" for name in self.tables for end in _TABLE_FILES]
-        names += [NUMBERS] if self.numbers else []
+        names += [FINDINGS, NUMBERS] if self.numbers else [FINDINGS]
         if figures:
             ends = [*picture_endings(svg), "csv"]
             names += [f"figures/{name}.{end}" for name in self.figures for end in ends]
@@ -56,6 +58,9 @@ class Presentation:
     def complete(self, folder: Path, figures: bool, svg: bool) -> None:
         """Write the tables, figures and report, unless the folder already has them all."""
         written = Ledger(folder).digests
+        if written.get(FINDINGS) != content_digest(self._findings_csv()):
+            Ledger(folder).retire([FINDINGS, "report.html"])
+            written = {}
         if not all(n in written and (folder / n).exists() for n in self.files(figures, svg)):
             self.write(folder, figures, svg)
 
@@ -68,6 +73,7 @@ class Presentation:
             self.figures if figures else {}, Settings(folder, self.style, names, svg)
         )
         files = {NUMBERS: to_macros(self.numbers)} if self.numbers else {}
+        files[FINDINGS] = self._findings_csv()
         for name, table in self.tables.items():
             texts = to_latex(table, name), to_markdown(table), to_table_csv(table)
             files |= {f"tables/{name}.{end}": text for end, text in zip(_TABLE_FILES, texts)}
@@ -77,6 +83,9 @@ class Presentation:
             shown = {figure.name: _write_figure(ledger, figure) for figure in rendered}
             report = self._report(studies, [shown[name] for name in self.figures])
             ledger.write({"report.html": report})
+
+    def _findings_csv(self) -> str:
+        return to_csv(findings_table(self.studies, named=self.provenance["kind"] == "paper"))
 
     def _in_words(self) -> dict[str, dict[str, Any]]:
         return {
@@ -103,9 +112,9 @@ def _write_figure(ledger: Ledger, figure: Rendered) -> dict[str, Any]:
 
 
 def retire_report(folder: Path, old: dict[str, Any] | None, focus: dict[str, Any]) -> None:
-    """Remove the report if it was written for another focus."""
+    """Remove the findings and the report if they were written for another focus."""
     if old and old.get("focus", {}) != focus:
-        Ledger(folder).retire(["report.html"])
+        Ledger(folder).retire([FINDINGS, "report.html"])
 
 
 def of_results(results: Results) -> Presentation:

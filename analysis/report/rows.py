@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
+from analysis.results import flags
 from analysis.results.columns import DERIVED
 from analysis.results.frames import Results
 from analysis.results.measures import MEASURES
@@ -141,6 +142,8 @@ def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
         columns["failures"] = (frame.replications - frame[_PAIRS[measure]]).fillna(frame.failures)
     elif "own_flags" in frame:
         columns["flags"] = frame.own_flags
+    if "flags" in frame and not flags.is_unsettled(measure):
+        columns["flags"] = columns.get("flags", frame["flags"]).map(flags.without_heavy_tails)
     return frame.assign(**columns)
 
 

@@ -1,5 +1,6 @@
 """The words in the `flags` column, which say why a row needs care, and the marks that show them."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -52,7 +53,8 @@ MARKS = {
     HEAVY_TAILS: Mark(
         "†",
         "Heavy tails: the value and its error may not settle.",
-        "errors have heavy tails: rare samples can dominate a mean, so no finding rests on one",
+        "errors have heavy tails: rare samples can dominate a mean error or length, so no "
+        "finding rests on those; shares and medians still hold",
     ),
     AT_LIMIT: Mark(
         "‖",
@@ -70,6 +72,27 @@ MARKS = {
         "the target precision was not reached",
     ),
 }
+
+
+_SETTLED = re.compile(
+    r"(coverage(_population)?|band_coverage|(rejection|failure)_rate|failures|intervals|level"
+    r"|median_(bias|absolute_error|ise)|error_q\d.*|h|h_sd|edge_hits|capped)(_mcse)?"
+)
+
+
+def is_unsettled(measure: str) -> bool:
+    """Return whether heavy tails concern a measure. They leave shares, quantiles and h alone.
+
+    Examples
+    --------
+    >>> is_unsettled("length"), is_unsettled("coverage"), is_unsettled("median_ise")
+    (True, False, False)
+    """
+    return not _SETTLED.fullmatch(measure)
+
+
+def without_heavy_tails(text: str) -> str:
+    return joined(text.replace(HEAVY_TAILS, ""))
 
 
 def words(raised: Mapping[str, Booleans]) -> list[str]:

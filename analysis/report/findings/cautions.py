@@ -4,36 +4,44 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.report.findings.wording import names, out_of, percent, whereabouts
+from analysis.report.findings.evidence import distinct, has_flag
+from analysis.report.findings.records import Finding, of_all
 from analysis.report.models import data_cautions, limits_of_theory
 from analysis.results import flags
 from analysis.results.frames import Results
 from analysis.results.monte_carlo import LEAST_TO_JUDGE
 
 
-def cautions(results: Results) -> Iterator[str]:
-    summary, curves = results.summary, results.integrated
-    if summary.replications.min() < LEAST_TO_JUDGE:
-        yield f"Under {LEAST_TO_JUDGE} replications are too few to bear out any finding."
-    for flag, mark in flags.MARKS.items():
-        rows, noun = summary, "cell"
-        if len(curves) and not summary["flags"].str.contains(flag).any():
-            rows, noun = curves.assign(flags=curves.own_flags), "integral"
-        if len(flagged := rows[rows["flags"].str.contains(flag)]):
-            whose = rows[rows.estimator.isin(flagged.estimator)]
-            where = whereabouts(flagged, whose, results.factors)
-            of = "" if len(whose) == len(rows) else f" of {names(flagged.estimator)}"
-            meaning = mark.meaning.format(share=_largest_share(flagged, flag))
-            yield f"In {out_of(len(flagged), len(whose), noun)}{of}{where}, {meaning}."
-    yield from data_cautions(results)
-    yield from limits_of_theory(results)
+def cautions(results: Results) -> Iterator[Finding]:
+    if results.summary.replications.min() < LEAST_TO_JUDGE:
+        text = f"Under {LEAST_TO_JUDGE} replications are too few for a finding to rest on."
+        yield Finding("remark", note=text)
+    cells = distinct(results.summary, "mse", "length", "flags")
+    curves = distinct(results.integrated, "mise", "flags") if len(results.integrated) else cells[:0]
+    for flag in flags.MARKS:
+        flagged = cells[has_flag(cells, flag)]
+        yield from _flagged(flag, flagged, cells)
+        # An integral loses every sample that any of its cells does, and has tails of its own.
+        integrals = curves[has_flag(curves, flag)]
+        if flag == flags.FAILURES or not integrals.estimator.isin(flagged.estimator).all():
+            yield from _flagged(flag, integrals, curves)
+    for text in (*data_cautions(results), *limits_of_theory(results)):
+        yield Finding("remark", note=text)
 
 
-def _largest_share(rows: pd.DataFrame, flag: str) -> str:
-    """Of the samples in which the flag's cause was met."""
-    fits = rows.replications - rows.failures
-    if flag == flags.INTERVAL_FAILURES:
-        return percent((1 - rows.intervals / fits).max())
-    if flag == flags.AT_LIMIT:
-        return percent((rows[["edge_hits", "capped"]].max(axis=1) / fits).max())
-    return percent((rows.failures / rows.replications).max())
+def _flagged(flag: str, flagged: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Finding]:
+    """Count the flagged rows, and find the largest share of samples that met the flag's cause."""
+    if flagged.empty:
+        return
+    among = rows[rows.estimator.isin(flagged.estimator)]
+    roles = {"counts": of_all(flagged, "cells_flagged") + of_all(among)}
+    fits, shares = flagged.replications - flagged.failures, None
+    if flag == flags.FAILURES:
+        shares = flagged.failures / flagged.replications
+    elif flag == flags.INTERVAL_FAILURES:
+        shares = 1 - flagged.intervals / fits
+    elif flag == flags.AT_LIMIT:
+        shares = flagged[["edge_hits", "capped"]].max(axis=1) / fits
+    if shares is not None:
+        roles["share"] = of_all(flagged.loc[[shares.idxmax()]], "largest_share", shares.max())
+    yield Finding("flag", roles, note=flag)

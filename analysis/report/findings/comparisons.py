@@ -1,299 +1,251 @@
-"""Which estimator does better, by how much, and why."""
+"""Which estimator or which h does better, by how much, and why."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from analysis.report.findings import evidence
-from analysis.report.findings.focus import Focus, best_curves, series_names
-from analysis.report.findings.wording import (
-    at,
-    measure_name,
-    names,
-    opening,
-    out_of,
-    percent,
-    power,
-    simple,
-    whereabouts,
-)
-from analysis.report.labels import level_text, listed
+from analysis.report.findings.evidence import CLEAR, compare, distinct, has_flag, obstacles, split
+from analysis.report.findings.focus import Focus, best_curves
+from analysis.report.findings.records import Finding, Number, numbers, of_all
+from analysis.report.rivals import contests, curve_keys, of_its_cells
 from analysis.report.rows import sharpest
 from analysis.results import flags
 from analysis.results.columns import further_measures
-from analysis.results.digits import plus_minus
 from analysis.results.frames import Results
-from analysis.results.monte_carlo import LEAST_TO_JUDGE, Estimate
+from analysis.results.monte_carlo import LEAST_TO_JUDGE
+from analysis.results.targets import same_target
 
-_TERMS = {
-    "bias_boundary_term": ("boundary term", "as the window is cut off on one side"),
-    "bias_density_term": ("density term", "as X is denser on one side of x and m is not flat"),
-    "bias_curvature_term": ("curvature term", "as m bends more than a fit can follow"),
-}
-_NO_ERRORS = ("rejection_rate", "relative_length", "centre_bias")
-_THEORY = ["bias_leading", "bias_population", "bias_finite", *_TERMS]
+_TERMS = ["bias_boundary_term", "bias_density_term", "bias_curvature_term"]
+_NO_SIZES = ("mean_", "error_q", "median_bias", "rejection_rate", "relative_length", "centre_bias")
 
 
-class Ranking(NamedTuple):
-    """Rows that can be judged, the best first, and which of them are clearly worse than it."""
+def contest(results: Results, rivals: pd.DataFrame, measure: str) -> Finding | None:
+    """Set the rival that is nearest 0 against the others. If it beats none, compare every pair."""
+    rows, unjudged = split(rivals, obstacles(rivals, measure))
+    if len(rows) < 2:
+        return None
+    rows = rows.iloc[np.argsort(np.abs(sharpest(rows, measure).value), kind="stable")]
+    own, plain = numbers(rows, measure), rows[[measure, f"{measure}_mcse"]].to_numpy()
+    is_twin = np.isclose(plain, plain[0], rtol=1e-12, atol=0).all(axis=1)
+    if is_twin.all():
+        return Finding("same", {"values": own}, unjudged)
+    gaps = compare(results, rows.iloc[[0] * len(rows)], rows, measure)
+    if gaps.smaller.any():
+        beaten, close = np.flatnonzero(gaps.smaller), np.flatnonzero(~gaps.smaller & ~is_twin)
+        roles = {
+            "leaders": [own[k] for k in np.flatnonzero(is_twin)],
+            "beaten": [own[k] for k in beaten],
+            "margins": [_margin(own[0], own[k], *np.array(gaps.gap)[:, k]) for k in beaten],
+            "close": [own[k] for k in close],
+            "bounds": [
+                Number(own[0].cell, "gap_bound", gaps.bound[k], against=own[k].cell) for k in close
+            ],
+        }
+        return Finding("less", roles, unjudged)
+    first, second = np.triu_indices(len(rows), 1)
+    gaps = compare(results, rows.iloc[first], rows.iloc[second], measure)
+    if not gaps.differ.any():
+        bound = of_all(rows, "gap_bound", gaps.bound.max())
+        return Finding("no_difference", {"values": own, "bound": bound}, unjudged)
+    k = np.argmax(gaps.differ * np.abs(gaps.gap.value))
+    a, b = own[first[k]], own[second[k]]
+    gap = Number(a.cell, "gap", gaps.gap.value[k], gaps.gap.mcse[k], b.cell)
+    return Finding("differ", {"values": [a, b], "gap": [gap]}, unjudged)
 
-    rows: pd.DataFrame
-    names: list[str]
-    margins: list[float]
-    """The share of each row's measure by which the best one's is smaller."""
-    beaten: list[bool]
-    left_out: list[str]
-    """The names of the rows that cannot be judged."""
 
-    def row(self, position: int) -> pd.DataFrame:
-        return self.rows.iloc[[position]]
-
-
-def rank(results: Results, rows: pd.DataFrame, labels: list[str], measure: str) -> Ranking:
-    trusted, values = evidence.trusted(rows, measure), sharpest(rows, measure).value
-    order = np.flatnonzero(trusted)[np.argsort(np.abs(values[trusted]), kind="stable")]
-    best, ranked = rows.iloc[order[:1].repeat(len(order))], rows.iloc[order]
-    gaps = evidence.difference(results, best, ranked, measure)
-    beaten = evidence.judged(results, best, ranked, measure, gaps) < 0
-    with np.errstate(all="ignore"):
-        margins = 1 - np.abs(1 + gaps.value / values[order])
-    left_out = [label for label, judged in zip(labels, trusted) if not judged]
-    return Ranking(ranked, [labels[k] for k in order], list(margins), list(beaten), left_out)
-
-
-def at_the_focus(results: Results, focus: Focus) -> Iterator[str]:
-    """In bias and MSE, among the estimators of each estimand."""
-    if focus.over_x:
-        return
-    for rivals in _rivals(focus.cells):
-        if _same_estimates(rivals, "mse"):
-            alike = f"{names(series_names(rivals))} have the same bias and MSE."
-            yield opening(focus.named_place(), alike, series_names(rivals))
+def at_the_focus(results: Results, focus: Focus) -> Iterator[Finding]:
+    """Compare the bias and the MSE of the estimators that share a target."""
+    for rivals in () if focus.over_x else rival_groups(results, focus.cells):
+        bias, mse = (contest(results, rivals, measure) for measure in ("bias", "mse"))
+        if bias and mse and bias.kind == mse.kind == "same":
+            yield replace(bias, roles={"values": bias.roles["values"] + mse.roles["values"]})
             continue
-        for measure in "bias", "mse":
-            ranking = rank(results, rivals, series_names(rivals), measure)
-            if len(ranking.names) < 2:
-                continue
-            sentences = [opening(focus.named_place(), _verdict(ranking, measure), ranking.names)]
-            if ranking.beaten[-1]:
-                explain = _why_less_bias if measure == "bias" else _why_less_mse
-                sentences.append(explain(results, ranking))
-            yield " ".join(filter(None, [*sentences, _elsewhere(results, ranking, measure)]))
+        for finding, measure, explain in (
+            (bias, "bias", _why_less_bias),
+            (mse, "mse", _why_less_mse),
+        ):
+            if finding and finding.kind == "less":
+                ends = finding.roles["leaders"][0].cell, finding.roles["beaten"][-1].cell
+                pair = pd.DataFrame(ends)
+                finding.roles |= explain(results, pair) | _elsewhere(results, pair, measure)
+            if finding:
+                yield finding
+    if len(results.differences) and not focus.over_x:
+        pairs = results.differences.merge(focus.cells[[*curve_keys(results), "x_rule"]])
+        yield from _on_shared_samples(pairs, focus.cells, "mse_difference")
 
 
-def over_all_x(results: Results, focus: Focus) -> Iterator[str]:
-    """In MISE, with each fixed fit at its best h, and then what choosing h costs."""
-    if focus.curves.empty or (not focus.over_x and results.summary.x_rule.nunique() <= 3):
+def over_all_x(results: Results, focus: Focus) -> Iterator[Finding]:
+    """Compare the MISE, with each fixed fit at its best h, and then say what choosing h costs."""
+    if not focus.has_grid:
         return
-    curves, place = best_curves(results, focus.curves), focus.named_place("h_rule", "x_rule")
-    for rivals in _rival_curves(curves):
-        # Several selectors are ranked among themselves, and then set against the one fixed fit.
-        # The oracle wins by its definition, so it is left out of their contest too.
-        chosen = rivals.h_rule.isin(results.chosen_rules) & (rivals.h_rule != "oracle")
-        fixed = ~rivals.h_rule.isin(results.chosen_rules)
-        contest = rivals[chosen] if chosen.sum() > 1 and fixed.sum() <= 1 else rivals
-        ranking = rank(results, contest, series_names(contest), "mise")
-        if len(ranking.names) > 1 and not _same_estimates(contest, "mise"):
-            several = focus.curves[~focus.curves.h_rule.isin(results.chosen_rules)].estimator
-            is_tuned = contest.estimator.isin(several[several.duplicated()]).any()
-            tuned = ", with each fixed h at its best" if is_tuned else ""
-            tuned += (
-                ", among the rules that choose h from the data"
-                if len(contest) < len(rivals)
-                else ""
-            )
-            scope = f"Over all x{' at ' + at(place) if place else ''}{tuned}"
-            elsewhere = _elsewhere(results, ranking, "mise")
-            yield f"{scope}, {_verdict(ranking, 'mise')} {elsewhere}".strip()
-    if cost := _cost_of_choosing(curves):
-        yield cost
+    for curves in rival_groups(results, focus.curves):
+        # The oracle wins by its definition. Several selectors are ranked among themselves.
+        entered = curves[curves.h_rule != "oracle"]
+        note = "feasible" if len(entered) < len(curves) else ""
+        chosen = entered.h_rule.isin(results.chosen_rules)
+        if chosen.sum() > 1 and entered.estimator[~chosen].nunique() == 1:
+            entered, note = entered[chosen], "chosen"
+        judged = obstacles(entered, "mise") == ""
+        rivals = pd.concat([best_curves(results, entered[judged]), entered[~judged]])
+        if (finding := contest(results, rivals, "mise")) and finding.kind != "same":
+            yield replace(finding, note=note)
+        yield from _cost_of_choosing(results, curves)
+    shown = best_curves(results, focus.curves)
+    unpaired = shown[shown.best_fixed_h_rule == ""]
+    yield from _on_shared_samples(unpaired, focus.curves, "mise_difference")
 
 
-def in_further_measures(results: Results, focus: Focus) -> Iterator[str]:
-    """Those that a study asked for, if they are sizes of the error."""
-    curves = best_curves(results, focus.curves) if len(focus.curves) else focus.curves
-    for groups, place in (
-        (_rival_curves(curves), focus.named_place("h_rule", "x_rule")),
-        (_rivals(focus.cells), focus.named_place()),
-    ):
-        for rivals in groups:
-            for measure in further_measures(list(rivals)):
-                signed = measure.startswith(("mean_", "error_q", "median_bias", *_NO_ERRORS))
-                ranking = rank(results, rivals, series_names(rivals), measure)
-                if not signed and (rivals[measure].dropna() >= 0).all() and any(ranking.beaten):
-                    yield opening(place, _verdict(ranking, measure), ranking.names)
+def in_further_measures(results: Results, focus: Focus) -> Iterator[Finding]:
+    """Compare the measures that a study asked for, if they are sizes of the error."""
+    for rows in best_curves(results, focus.curves), focus.cells:
+        sizes = [name for name in further_measures(list(rows)) if not name.startswith(_NO_SIZES)]
+        for rivals in rival_groups(results, rows) if sizes else ():
+            for measure in sizes:
+                finding = contest(results, rivals, measure)
+                if finding and finding.kind == "less" and not (rivals[measure] < 0).any():
+                    yield finding
 
 
-def across_the_sweep(results: Results, focus: Focus) -> Iterator[str]:
-    """How the error of the best estimator moves with each swept key, the others held."""
-    measure = "mise" if focus.over_x else "mse"
-    frame = results.integrated if focus.over_x else results.summary
-    here = best_curves(results, focus.curves) if focus.over_x else focus.cells
-    best = here.iloc[np.argmin(np.nan_to_num(sharpest(here, measure).value, nan=np.inf))]
-    keys = [k for k in (*results.factors, "estimator", "n", "h_rule", "x_rule") if k in frame]
-    for factor in results.factors[:2]:
-        others = [key for key in keys if key != factor]
-        rows = frame[(frame[others] == best[others]).all(axis=1)]
-        ranking = rank(results, rows, [at({factor: level}) for level in rows[factor]], measure)
-        if len(ranking.names) < 2:
+def best_bandwidth(results: Results, focus: Focus) -> Iterator[Finding]:
+    """Find each estimator's fixed h of least error, and where the leading terms put it."""
+    frame, measure = (focus.curves, "mise") if focus.has_grid else (focus.along_h, "mse")
+    fixed = frame[~frame.h_rule.isin(results.h_rules)]
+    for _, rows in fixed.groupby("estimator", sort=False):
+        if len(rows) < 3 or contests(results, rows).nunique() > 1:
             continue
-        subject = f"The {measure_name(measure)} of {best.estimator}"
-        if ranking.beaten[-1]:
-            low, high = (_value(ranking.row(k), measure) for k in (0, -1))
-            yield f"{subject} runs from {low} ({ranking.names[0]}) to {high} ({ranking.names[-1]})."
-        else:
-            yield f"{subject} shows no clear change with {factor}."
+        reasons, values = obstacles(rows, measure), sharpest(rows, measure).value
+        roles = {"tried": of_all(rows)}
+        if (reasons != "").any() and (reasons == "").any():
+            lowest = np.argmin(np.nan_to_num(values, nan=np.inf))
+            if reasons.iloc[lowest] in ("", flags.HEAVY_TAILS):
+                roles["lowest"] = numbers(rows.iloc[[lowest]], measure)
+            yield Finding("no_best_h", roles, split(rows, reasons)[1], measure)
+        elif (finding := contest(results, rows, measure)) and finding.kind == "less":
+            roles["least"] = finding.roles["leaders"] + finding.roles["close"]
+            yield Finding("best_h", roles | _optimum(results, rows, measure))
 
 
-def chosen_across_the_sweep(results: Results, focus: Focus) -> Iterator[str]:
-    """How a selector's mean h moves with the first swept key, the others held."""
-    summary, keys = results.summary, [*results.factors[1:], "estimator", "n", "h_rule", "x_rule"]
-    chosen = focus.cells[focus.cells.h_sd.notna()][:1] if results.factors else summary[:0]
-    for _, cell in chosen.iterrows():
-        rows = summary[(summary[keys] == cell[keys]).all(axis=1)].dropna(subset="h_sd")
-        ends = rows.sort_values("h").iloc[[-1, 0]]
-        fits = ends.replications - ends.failures
-        gap = Estimate(-np.diff(ends.h), np.sqrt(np.sum(ends.h_sd**2 / fits)))
-        if fits.min() >= LEAST_TO_JUDGE and evidence.is_clear(gap)[0]:
-            high, low = (
-                f"{level_text(h, 3)} ({at({results.factors[0]: level})})"
-                for h, level in zip(ends.h, ends[results.factors[0]])
-            )
-            yield f"The mean h of {cell.estimator} runs from {high} down to {low}."
+def rival_groups(results: Results, rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """Return each group of two or more rows that have the same target."""
+    groups = rows.groupby(contests(results, rows)) if len(rows) else ()
+    return [rivals for _, rivals in groups if len(rivals) > 1]
 
 
-def _rivals(cells: pd.DataFrame) -> list[pd.DataFrame]:
-    """The groups of rows that estimate the same thing."""
-    return [rows for _, rows in cells.groupby(["derivative", "truth"], sort=False) if len(rows) > 1]
+def _optimum(results: Results, rows: pd.DataFrame, measure: str) -> dict[str, list[Number]]:
+    """`h_optimal` is the limit for small h, so it misses what a window loses at a boundary."""
+    crosses = pd.Series(has_flag(results.summary, flags.BOUNDARY), results.summary.index)
+    near = of_its_cells(results, rows, crosses, "any") if measure == "mise" else crosses[rows.index]
+    if not near.any() and np.isfinite(optimum := rows.h_optimal.iloc[0]):
+        return {"optimum": of_all(rows, "h_optimal", optimum)}
+    leading = rows[f"{measure}_leading"]
+    if leading.isna().any():
+        return {}
+    return {"by_theory": numbers(rows.loc[[leading.idxmin()]], f"{measure}_leading")}
 
 
-def _rival_curves(curves: pd.DataFrame) -> list[pd.DataFrame]:
-    """Curves are rivals if they are paired with one another, and so have the same truth."""
-    if curves.empty:
-        return []
-    family = curves.baseline.where(curves.baseline != "", curves.estimator)
-    return [rows for _, rows in curves.groupby([family, "x_range"], sort=False) if len(rows) > 1]
+def _margin(least: Number, other: Number, gap: float, gap_error: float) -> Number:
+    """Return the share by which one size is less, from the two values or from their paired gap."""
+    size = abs(other.value)
+    ratio = abs(least.value) / size
+    options = [((least.mcse + ratio * other.mcse) / size, 1 - ratio)]
+    if least.value * other.value > 0 and abs(gap) < size:
+        options.append(((gap_error + abs(gap) / size * other.mcse) / size, abs(gap) / size))
+    error, share = min(options)
+    return Number(least.cell, "share_less", share, error, other.cell)
 
 
-def _same_estimates(rivals: pd.DataFrame, measure: str) -> bool:
-    """As when one fit has two kinds of interval."""
-    return bool(np.allclose(rivals[measure], rivals[measure].iloc[0], rtol=1e-12, atol=0))
+def _why_less_bias(results: Results, pair: pd.DataFrame) -> dict[str, list[Number]]:
+    """Give the leading terms and their largest part, if they make at least half of the gap."""
+    gap = np.diff(sharpest(pair, "bias").value)[0]
+    shares = pair[["bias_leading", *_TERMS]].astype(float).diff().iloc[1] / gap
+    if not 0.5 <= shares.bias_leading <= 1.5:
+        return {}
+    roles = {"leading": numbers(pair, "bias_leading")}
+    if pair.bias_order[0] > pair.bias_order[1]:
+        roles["orders"] = numbers(pair, "bias_order")
+    if shares.notna().all():
+        term = shares[_TERMS].idxmax()
+        roles["terms"] = numbers(pair[pair[term] != 0], term)
+        best, worst = pair.to_dict("records")
+        roles["explained"] = [Number(best, "share_of_gap", shares[term], against=worst)]
+    return roles
 
 
-def _value(row: pd.DataFrame, measure: str) -> str:
-    return plus_minus(*(float(part[0]) for part in sharpest(row, measure)))
+def _why_less_mse(results: Results, pair: pd.DataFrame) -> dict[str, list[Number]]:
+    """Give the parts of the MSE in which the better of the two clearly gains, or clearly loses."""
+    roles: dict[str, list[Number]] = {"gains": [], "losses": []}
+    for part in "bias", "variance":
+        for role, smaller in zip(roles, compare(results, pair, pair[::-1], part).smaller):
+            roles[role] += numbers(pair, part) if smaller else []
+    return roles
 
 
-def _verdict(ranking: Ranking, measure: str) -> str:
-    what, (best, *others) = measure_name(measure), ranking.names
-    if not any(ranking.beaten):
-        return f"no difference in {what} between {names(ranking.names)} stands clear of the noise."
-    losers = np.flatnonzero(ranking.beaten)[[0, -1]]
-    if len(others) == 1:
-        if measure == "bias" and not evidence.is_clear(sharpest(ranking.row(0), measure))[0]:
-            theirs = _value(ranking.row(1), measure)
-            return f"{best} has no clear bias, and {others[0]} has a bias of {theirs}."
-        apart = 1 - np.abs(np.divide(*sharpest(ranking.rows, measure).value))
-        how = ", by their paired difference" if abs(apart - ranking.margins[1]) > 0.01 else ""
-        return f"{best} has {percent(ranking.margins[1])} less {what} than {others[0]}{how}."
-    margins = listed(f"{percent(ranking.margins[k])} less than {ranking.names[k]}" for k in losers)
-    # A row that ranks below a beaten one is too noisy to judge, and is no leader.
-    leaders = ranking.names[: losers[0]]
-    unclear = [name for name, beaten in zip(ranking.names, ranking.beaten) if not beaten]
-    aside = [*unclear[len(leaders) :], *ranking.left_out]
-    least = f"the least {what}" + (f" ({names(aside)} aside)" if aside else "")
-    if len(leaders) == 1:
-        return f"{best} has {least}: {margins}."
-    return f"{names(leaders)} have {least}, with no clear gap; {best} has {margins}."
+def _elsewhere(results: Results, pair: pd.DataFrame, measure: str) -> dict[str, list[Number]]:
+    """Count the clear wins of each of two estimators, over all settings in which they compete."""
+    summary, sides = results.summary, []
+    for name, rule in zip(pair.estimator, pair.h_rule):
+        # They meet at every h if they share the focus's, and otherwise each keeps its own.
+        keeps = (summary.h_rule == rule) | (pair.h_rule.nunique() == 1)
+        sides.append(summary[(summary.estimator == name) & keeps])
+    keys = [*results.factors, "n", "x_rule", "x", *["h_rule"] * (pair.h_rule.nunique() == 1)]
+    positions = [side[keys].assign(**{f"side {k}": side.index}) for k, side in enumerate(sides)]
+    both = positions[0].merge(positions[1])
+    first, second = (summary.loc[both[f"side {k}"]].reset_index(drop=True) for k in (0, 1))
+    targets = (
+        results.estimand_keys(first),
+        first.truth,
+        results.estimand_keys(second),
+        second.truth,
+    )
+    paired = first.assign(**{"its rival": second[measure]})[same_target(*targets)]
+    kept = distinct(paired, measure, "its rival").index
+    first, second = first.loc[kept], second.loc[kept]
+    if len(first) < 2:
+        return {}
+    judged = (obstacles(first, measure) == "") & (obstacles(second, measure) == "")
+    won, lost = (
+        of_all(a[judged & compare(results, a, b, measure).smaller], "settings_won")
+        for a, b in ((first, second), (second, first))
+    )
+    counts = of_all(first, "settings") + of_all(first[~judged], "settings_unjudged")
+    return {"overall": counts + won + lost}
 
 
-def _why_less_bias(results: Results, ranking: Ranking) -> str:
-    """The largest part of the gap between the best and the worst, if theory gives that gap."""
-    best, worst = ranking.rows.iloc[0], ranking.rows.iloc[-1]
-    gap = evidence.difference(results, ranking.row(-1), ranking.row(0), "bias").value[0]
-    share = (worst[_THEORY] - best[_THEORY]).astype(float) / gap
-    whole = share.bias_population if np.isnan(share.bias_finite) else share.bias_finite
-    if not abs(whole - 1) <= 0.25 or np.isnan(share.bias_leading):
-        return ""
-    higher_orders, step = share.bias_population - share.bias_leading, whole - share.bias_population
-    if max(higher_orders, step) > share.bias_leading:
-        cause = "higher orders in h" if higher_orders > step else "the finite sample"
-        return f"The leading terms miss this gap, which comes from {cause}."
-
-    text = f"The leading terms are {simple(best.bias_leading)} against {simple(worst.bias_leading)}"
-    if best.bias_order > worst.bias_order:
-        text += f", of order {power('h', best.bias_order)} against {power('h', worst.bias_order)}"
-    if share[list(_TERMS)].isna().any():
-        return f"{text}."
-    column = share[list(_TERMS)].idxmax()
-    (term, meaning), size = _TERMS[column], simple(worst[column] - best[column])
-    if best[column] == 0:
-        return f"{text}. The gap comes from {ranking.names[-1]}'s {term} of {size}, {meaning}."
-    return f"{text}. The gap comes from their {term}s, {meaning}."
+def _on_shared_samples(pairs: pd.DataFrame, shown: pd.DataFrame, measure: str) -> Iterator[Finding]:
+    """Where fits failed, compare with the baseline over the samples in which both exist."""
+    pairs = pairs[(pairs.pairs < pairs.replications) & _enough_pairs(pairs, pairs.pairs)]
+    cells = {(cell["estimator"], cell["h_rule"]): cell for cell in shown.to_dict("records")}
+    for gap in numbers(pairs, measure):
+        other = cells.get((gap.cell["baseline"], gap.cell["baseline_h_rule"]))
+        if other and abs(gap.value) > CLEAR * gap.mcse > 0:
+            count = Number(gap.cell, "pairs", gap.cell["pairs"], against=other)
+            own = cells[gap.cell["estimator"], gap.cell["h_rule"]]
+            ends = pd.DataFrame([own, other] if gap.value < 0 else [other, own])
+            roles = {"values": numbers(ends, "failures"), "pairs": [count]}
+            yield Finding("paired", roles | {"gap": [gap._replace(against=other)]})
 
 
-def _why_less_mse(results: Results, ranking: Ranking) -> str:
-    best, worst = ranking.row(0), ranking.row(-1)
-    parts = {"squared bias": "bias", "variance": "variance"}
-    signs = {k: evidence.verdicts(results, best, worst, m)[0] for k, m in parts.items()}
-    gains, losses = ([k for k, sign in signs.items() if sign == s] for s in (-1, 1))
-    lead = "It gains" if len(ranking.names) == 2 else f"Against {ranking.names[-1]} it gains"
-    if len(gains) == 2:
-        variance, mse = (
-            sharpest(worst, m).value[0] - sharpest(best, m).value[0] for m in ("variance", "mse")
-        )
-        return f"{lead} in squared bias ({1 - variance / mse:.0%} of the gain) and in variance."
-    if gains:
-        return f"{lead} in {gains[0]}{f', and loses in {losses[0]}' if losses else ''}."
-    return ""
+def _cost_of_choosing(results: Results, curves: pd.DataFrame) -> Iterator[Finding]:
+    """Set each chosen h against the fixed h that it was paired with."""
+    chosen = curves[curves.best_fixed_h_rule != ""].sort_values("mise_relative")
+    for (name, rule), rows in chosen.groupby(["best_fixed_estimator", "best_fixed_h_rule"]):
+        fixed = curves[(curves.estimator == name) & ~curves.h_rule.isin(results.chosen_rules)]
+        rival = fixed[fixed.h_rule == rule]
+        shared = _enough_pairs(rows, rows.best_fixed_pairs) & rows.mise_relative_mcse.notna()
+        reasons = obstacles(rows, "mise").replace("", "too few sound pairs").mask(shared, "")
+        rows, unjudged = split(rows, reasons)
+        if len(rows) and len(rival):
+            roles = {"fixed": numbers(rival, "h"), "pairs": numbers(rows, "best_fixed_pairs")}
+            against = roles["fixed"][0].cell
+            roles["values"] = [n._replace(against=against) for n in numbers(rows, "mise_relative")]
+            is_best = len(fixed) > 1 and (obstacles(fixed, "mise") == "").all()
+            yield Finding("cost_of_choosing", roles, unjudged, "best" if is_best else "")
 
 
-def _elsewhere(results: Results, ranking: Ranking, measure: str) -> str:
-    """How the best and the worst compare in every setting that they share."""
-    frame = results.summary if "x_rule" in ranking.rows else results.integrated
-    sides = []
-    for row in ranking.rows.iloc[0], ranking.rows.iloc[-1]:
-        own = frame[frame.estimator == row.estimator]
-        fixed = ~own.h_rule.isin(results.chosen_rules)
-        sides.append(own[own.h_rule == row.h_rule if row.h_rule in results.chosen_rules else fixed])
-    keys = [key for key in (*results.factors, "n", "x_rule") if key in frame]
-    if any(side.duplicated(keys).any() for side in sides):
-        if not all(side.duplicated(keys).any() for side in sides) or measure == "mise":
-            return ""
-        keys.append("h_rule")
-    both = sides[0][keys].reset_index().merge(sides[1][keys].reset_index(), on=keys)
-    if len(both) < 2:
-        return ""
-    first, second = frame.loc[both.index_x], frame.loc[both.index_y]
-    signs = evidence.verdicts(results, first, second, measure)
-    parts = [
-        f"{name} has less in {out_of(won.sum(), len(both), 'setting')}"
-        + whereabouts(both[won], both, results.factors)
-        for name, won in ((ranking.names[0], signs < 0), (ranking.names[-1], signs > 0))
-        if won.any()
-    ]
-    return f"Overall, {', and '.join(parts)}." if parts else ""
-
-
-def _cost_of_choosing(curves: pd.DataFrame) -> str:
-    """Each chosen h against the best fixed one."""
-    rows = curves[evidence.trusted(curves, "mise_relative")]
-    excess = Estimate(rows.mise_relative.to_numpy() - 1, rows.mise_relative_mcse.to_numpy())
-    clear = evidence.is_clear(excess, 1e-9)
-    clear &= ~rows["flags"].str.contains(flags.HEAVY_TAILS).to_numpy(bool)
-    labels = np.array(series_names(curves))[curves.index.get_indexer(rows.index)]
-    parts = []
-    for word, side in ("higher", clear & (excess.value > 0)), ("lower", clear & (excess.value < 0)):
-        order = sorted(np.flatnonzero(side), key=lambda k: abs(excess.value[k]))
-        ends = [
-            f"{percent(abs(excess.value[k]))} ({labels[k]})" for k in order[:1] + order[1:][-1:]
-        ]
-        if ends:
-            parts.append(f"{word} by {' to '.join(ends)}")
-    if not parts:
-        return ""
-    fixed = rows.best_fixed_h_rule[clear].unique()
-    which = f", {level_text(fixed[0], 3)}" if len(fixed) == 1 else ""
-    return f"Against the best fixed h{which}, choosing h makes the MISE {', and '.join(parts)}."
+def _enough_pairs(rows: pd.DataFrame, pairs: pd.Series) -> pd.Series:
+    """A paired mean needs light tails on both sides, and must stand for most of the samples."""
+    is_light = ~rows["flags"].str.contains(flags.HEAVY_TAILS)
+    return is_light & (pairs >= LEAST_TO_JUDGE) & (pairs >= rows.replications / 2)

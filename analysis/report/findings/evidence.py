@@ -1,69 +1,99 @@
 """What the results can bear out. A finding claims only what stands clear of simulation error."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 
+from analysis.report.findings.records import Cell, cells_of
 from analysis.report.rows import sharpest
 from analysis.results import flags
 from analysis.results.frames import Results
 from analysis.results.monte_carlo import LEAST_TO_JUDGE, Estimate
-from estimators.compiled import Booleans, Floats, Integers
+from estimators.compiled import Booleans, Floats
 
 CLEAR = 4
 """The number of Monte Carlo errors by which a claim must hold."""
 
+NEAR = 0.1
+"""The relative distance within which a leading term counts as good."""
 
-def heavy(rows: pd.DataFrame) -> Booleans:
-    return rows.get("own_flags", rows["flags"]).str.contains(flags.HEAVY_TAILS).to_numpy(bool)
+Key = tuple[Any, ...]
+TOO_FEW = f"under {LEAST_TO_JUDGE} samples"
 
 
-def trusted(rows: pd.DataFrame, measure: str) -> Booleans:
-    """Where a measure's error can be relied on. Heavy tails do a median no harm."""
-    enough = (rows.replications - rows.failures).to_numpy() >= LEAST_TO_JUDGE
-    settles = measure.startswith("median_") | ~heavy(rows)
-    return enough & settles & np.isfinite(sharpest(rows, measure).mcse)
+class Gaps(NamedTuple):
+    """How some rows compare with others, row by row."""
+
+    gap: Estimate
+    """The first less the second."""
+    differ: Booleans
+    """Whether that gap stands clear of 0."""
+    smaller: Booleans
+    """Whether the first is clearly the nearer to 0."""
+    bound: Floats
+    """How large the gap could be."""
+
+
+def has_flag(rows: pd.DataFrame, flag: str) -> Booleans:
+    return rows.get("own_flags", rows["flags"]).str.contains(flag).to_numpy(bool)
+
+
+def obstacles(rows: pd.DataFrame, measure: str) -> pd.Series:
+    """Return why each row's measure cannot be set against another's, or "" if it can."""
+    reasons = {
+        flags.FAILURES: rows.failures > 0,
+        flags.INTERVAL_FAILURES: has_flag(rows, flags.INTERVAL_FAILURES) & (measure == "length"),
+        TOO_FEW: rows.replications < LEAST_TO_JUDGE,
+        flags.HEAVY_TAILS: has_flag(rows, flags.HEAVY_TAILS) & flags.is_unsettled(measure),
+        "no finite value": ~np.isfinite(sharpest(rows, measure).mcse),
+    }
+    return pd.Series(np.select(list(reasons.values()), list(reasons), ""), rows.index)
+
+
+def split(rows: pd.DataFrame, reasons: pd.Series) -> tuple[pd.DataFrame, list[tuple[Cell, str]]]:
+    """Return the rows that can be judged, and each of the others with its reason."""
+    others = reasons != ""
+    return rows[~others], list(zip(cells_of(rows[others]), reasons[others]))
+
+
+def distinct(rows: pd.DataFrame, *measures: str) -> pd.DataFrame:
+    """Keep one of the rows that a sweep only repeats, as one over `null_value` does."""
+    keys = ["estimator", "n", "h_rule", "x_rule", "x_range", *measures]
+    return rows.drop_duplicates([key for key in keys if key in rows])
 
 
 def rounding(results: Results, rows: pd.DataFrame, measure: str) -> Floats:
-    """How far rounding alone could move a measure, which matters where its error is 0."""
-    y = pd.concat([results.summary.truth, results.example.get("y")]).abs().max()
+    """Return how far rounding alone could move a measure, which matters where its error is 0."""
+    y = np.fmax.reduce(np.abs([*results.summary.truth.unique(), *results.example.get("y", ())]))
     of_estimate = 1e-12 * y / rows.h.fillna(1).to_numpy() ** rows.derivative.to_numpy()
     size = np.abs(sharpest(rows, measure).value)
     if measure in ("variance", "mse", "mise", "median_ise"):
         return 1e-10 * size + of_estimate * (of_estimate + np.sqrt(size))
-    return 1e-10 * size + of_estimate
+    return 1e-10 * size + of_estimate * (measure != "h")
 
 
-def is_clear(estimate: Estimate, slack: Floats | float = 0.0) -> Booleans:
-    return np.abs(estimate.value) > CLEAR * estimate.mcse + slack
-
-
-def verdicts(results: Results, first: pd.DataFrame, second: pd.DataFrame, measure: str) -> Integers:
-    """Row by row: -1 where the first is clearly the nearer to 0, 1 where the second is, else 0.
+def compare(results: Results, first: pd.DataFrame, second: pd.DataFrame, measure: str) -> Gaps:
+    """Compare rows that can be judged.
 
     |a| < |b| just when a - b and a + b have opposite signs, so both must stand clear of 0.
     """
-    return judged(results, first, second, measure, difference(results, first, second, measure))
-
-
-def judged(
-    results: Results, first: pd.DataFrame, second: pd.DataFrame, measure: str, gap: Estimate
-) -> Integers:
-    """The `verdicts`, given the `difference`."""
     a, b = sharpest(first, measure), sharpest(second, measure)
-    total = a.value + b.value
+    gap, total = _difference(results, first, second, measure), a.value + b.value
     slack = rounding(results, first, measure) + rounding(results, second, measure)
-    clear = is_clear(gap, slack) & is_clear(Estimate(total, a.mcse + b.mcse), slack)
+    margin = CLEAR * gap.mcse + slack
     # The paired gap and the two values are separate estimates, and must tell the same story.
-    clear &= np.sign(gap.value) == np.sign(a.value - b.value)
-    clear &= trusted(first, measure) & trusted(second, measure)
-    return np.where(clear, np.sign(gap.value * total), 0).astype(int)
+    differ = (np.abs(gap.value) > margin) & (gap.value * (a.value - b.value) > 0)
+    smaller = differ & (gap.value * total < 0) & (np.abs(total) > CLEAR * (a.mcse + b.mcse) + slack)
+    return Gaps(gap, differ, smaller, np.abs(gap.value) + margin)
 
 
-def difference(
+def _difference(
     results: Results, first: pd.DataFrame, second: pd.DataFrame, measure: str
 ) -> Estimate:
-    """The first less the second, row by row, from the sharpest of the estimates that there are.
+    """Return the first less the second, from the sharpest of the estimates that there are.
 
     If each is paired with the same baseline, or is that baseline, it is the gap between those two
     paired differences. The sum of two errors bounds the error of a gap, whatever the correlation.
@@ -71,24 +101,25 @@ def difference(
     a, b = sharpest(first, measure), sharpest(second, measure)
     value, error = a.value - b.value, a.mcse + b.mcse
     pairs = results.differences if "x_rule" in first else results.integrated
-    if f"{measure}_difference" in pairs and len(pairs):
-        setting = [key for key in (*results.factors, "n", "x_rule") if key in first]
-        own, other = (_from_baselines(rows, pairs, setting, measure) for rows in (first, second))
-        both = own.merge(other, on=["row", *setting, "baseline", "baseline_h_rule"])
-        both = both.assign(value=both.value_x - both.value_y, mcse=both.mcse_x + both.mcse_y)
-        both = both[both.mcse < error[both.row]].sort_values("mcse").drop_duplicates("row")
-        value[both.row], error[both.row] = both.value, both.mcse
+    if f"{measure}_difference" not in pairs or "baseline" in results.factors:
+        return Estimate(value, error)
+    setting = [key for key in (*results.factors, "n", "x_rule", "x_range") if key in first]
+    keys = [*setting, "estimator", "h_rule"]
+    pairs = pairs[(pairs.pairs == pairs.replications) & pairs.n.isin(first.n)]
+    paired: dict[Key, dict[Key, tuple[float, float]]] = defaultdict(dict)
+    baselines, gaps = (
+        _tuples(pairs, ["baseline", "baseline_h_rule"]),
+        sharpest(pairs, f"{measure}_difference"),
+    )
+    for cell, baseline, gap in zip(_tuples(pairs, keys), baselines, zip(*gaps)):
+        paired[cell][baseline] = gap
+    for k, cells in enumerate(zip(_tuples(first, keys), _tuples(second, keys))):
+        own, other = (paired[cell] | {cell[-2:]: (0.0, 0.0)} for cell in cells)
+        for baseline in filter(other.__contains__, own):
+            if (spread := own[baseline][1] + other[baseline][1]) < error[k]:
+                value[k], error[k] = own[baseline][0] - other[baseline][0], spread
     return Estimate(value, error)
 
 
-def _from_baselines(
-    rows: pd.DataFrame, pairs: pd.DataFrame, setting: list[str], measure: str
-) -> pd.DataFrame:
-    """Each row's difference from itself, and from all that it was paired with in every sample."""
-    keys = [*setting, "estimator", "h_rule"]
-    own = rows[keys].assign(row=np.arange(len(rows)))
-    itself = own.assign(baseline=own.estimator, baseline_h_rule=own.h_rule, value=0.0, mcse=0.0)
-    whole = pairs[pairs.pairs == pairs.replications]
-    gaps = sharpest(whole, f"{measure}_difference")._asdict()
-    paired = own.merge(whole[[*keys, "baseline", "baseline_h_rule"]].assign(**gaps), on=keys)
-    return pd.concat([itself, paired] if len(paired) else [itself], ignore_index=True)
+def _tuples(rows: pd.DataFrame, keys: list[str]) -> Iterator[Key]:
+    return zip(*(rows[key].tolist() for key in keys))

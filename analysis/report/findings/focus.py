@@ -26,14 +26,11 @@ class Focus:
     along_h: pd.DataFrame
     """The rows of the summary at every h."""
     curves: pd.DataFrame
-    """The integrated rows of that job and n, at every h."""
+    """The integrated rows of that job and n, at every h that leaves the x where they are."""
+    has_grid: bool
+    """Whether there are such rows, over enough x to be worth a finding."""
     over_x: bool
     """Whether the study is better summed up by its integrals, as one of selectors is."""
-    varying: list[str]
-    """The keys of `place` that take other values too."""
-
-    def named_place(self, *without: str) -> dict[str, Any]:
-        return {k: v for k, v in self.place.items() if k in self.varying and k not in without}
 
 
 def focus_of(results: Results, wanted: Mapping[str, Any] | None = None) -> Focus:
@@ -57,36 +54,24 @@ def focus_of(results: Results, wanted: Mapping[str, Any] | None = None) -> Focus
 
     x = _pick(cells, "x", wanted, _most_telling_x(cells))
     place["x_rule"] = x
-    varying = [
-        key
-        for key in place
-        if (fixed_rules if key == "h_rule" else results.summary.groupby("estimator"))[key]
-        .nunique()
-        .max()
-        > 1
-        or (key in results.factors and results.summary[key].nunique() > 1)
-    ]
+    if len(curves):
+        own = curves.merge(cells[["estimator", "h_rule"]].drop_duplicates())
+        curves = curves[curves.x_range.isin(own.x_range)]
+    has_grid = len(curves) > 0 and rows.x_rule.nunique() > 3
     # A user with data asks what works over all of them, and not how theory fares at one x.
-    of_curves = cells.mse_population.isna().any() or len(results.observed) > 0
-    over_x = bool(len(curves)) and "x" not in wanted and of_curves and rows.x_rule.nunique() > 3
-    return Focus(place, cells[cells.x_rule == x], rows[rows.x_rule == x], curves, over_x, varying)
+    of_curves = cells.mse_population.isna().any() or any("data" in c for c in results.configs)
+    over_x = has_grid and "x" not in wanted and bool(of_curves)
+    return Focus(place, cells[cells.x_rule == x], rows[rows.x_rule == x], curves, has_grid, over_x)
 
 
 def best_curves(results: Results, curves: pd.DataFrame) -> pd.DataFrame:
-    """Each estimator at its fixed h of least MISE, and under every rule that chooses h."""
+    """Keep every chosen h, and of each estimator's fixed h that fail least, that of least MISE."""
+    if curves.empty:
+        return curves
     chosen = curves.h_rule.isin(results.chosen_rules)
-    mise = pd.Series(sharpest(curves, "mise").value, curves.index).fillna(np.inf)
-    best = mise[~chosen].groupby(curves.estimator).idxmin()
-    return curves[chosen | curves.index.isin(best)]
-
-
-def series_names(rows: pd.DataFrame) -> list[str]:
-    """Each row's estimator, with its h if the estimator has several rows."""
-    several = rows.estimator.duplicated(keep=False)
-    return [
-        f"{name} (h = {level_text(rule, 3)})" if repeated else name
-        for name, rule, repeated in zip(rows.estimator, rows.h_rule, several)
-    ]
+    fixed = curves.assign(mise=sharpest(curves, "mise").value)[~chosen]
+    best = fixed.sort_values(["failures", "mise"]).drop_duplicates("estimator")
+    return curves[chosen | curves.index.isin(best.index)]
 
 
 def check_focus(wanted: Mapping[str, Any], results: Results) -> None:

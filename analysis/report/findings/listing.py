@@ -1,41 +1,70 @@
-"""All the findings of a study, the most important first."""
+"""All the findings of a study, the most important first: as records, sentences and a table."""
 
-from typing import NamedTuple
+import weakref
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, NamedTuple
 
-from analysis.report.findings import agreement, comparisons
+import pandas as pd
+
+from analysis.report.findings import comparisons, intervals, sweeps, theory
 from analysis.report.findings.cautions import cautions
 from analysis.report.findings.focus import focus_of
+from analysis.report.findings.records import Finding
+from analysis.report.findings.wording import Sentence
 from analysis.results.frames import Results
 
-_KINDS = (
-    agreement.published,
-    agreement.bands,
-    agreement.rejections,
-    agreement.coverage,
-    agreement.rates,
-    comparisons.at_the_focus,
-    agreement.unbiased,
-    comparisons.over_all_x,
-    comparisons.chosen_across_the_sweep,
-    comparisons.across_the_sweep,
-    agreement.finite_sample,
-    agreement.leading_term,
-    agreement.best_bandwidth,
+_FIRST = (theory.published, intervals.rejections, intervals.coverage, intervals.shortest)
+_THEN = (
+    *(theory.rates, comparisons.at_the_focus, comparisons.over_all_x, sweeps.across_the_sweep),
+    *(comparisons.best_bandwidth, theory.finite_sample, theory.leading_term),
     comparisons.in_further_measures,
 )
+_OF_CELL = ("estimator", "n", "h", "x", "h_rule", "x_rule", "x_range")
+_OF_NUMBER = ("baseline", "baseline_h_rule", "measure", "value", "mcse")
 
 
 class Findings(NamedTuple):
+    records: list[Finding]
+    """One for each claim, and then for each caution."""
     claims: list[str]
     cautions: list[str]
 
 
+_found: dict[tuple[int, str], Findings] = {}
+"""By the summary, which copies of the same results share, and the focus."""
+
+
 def findings_of(results: Results) -> Findings:
-    focus = focus_of(results)
-    # A study that is summed up by its integrals leads with them, and not with one of its x.
-    leading = (
-        (*_KINDS[: _KINDS.index(agreement.rates)], comparisons.over_all_x) if focus.over_x else ()
-    )
-    kinds = dict.fromkeys([*leading, *_KINDS])
-    claims = [text for kind in kinds for text in kind(results, focus)]
-    return Findings(claims, list(cautions(results)))
+    """Return the findings, which are worked out once for the console, the files and Python."""
+    if (key := (id(results.summary), repr(results.focus))) not in _found:
+        focus = focus_of(results)
+        # A study that is summed up by its integrals leads with them, and not with one of its x.
+        kinds = dict.fromkeys([*_FIRST, *[comparisons.over_all_x] * focus.over_x, *_THEN])
+        claims = [finding for kind in kinds for finding in kind(results, focus)]
+        records = [*claims, *cautions(results)]
+        texts = [str(Sentence(results, finding)) for finding in records]
+        _found[key] = Findings(records, texts[: len(claims)], texts[len(claims) :])
+        weakref.finalize(results.summary, _found.pop, key)
+    return _found[key]
+
+
+def findings_table(studies: Mapping[str, Results], named: bool) -> pd.DataFrame:
+    """Return findings.csv, with a row for each number. A paper's studies are `named` in it."""
+    first = ["finding", "kind", *["study"] * named]
+    swept = {
+        key: f"swept_{key}" if key in (*first, *_OF_CELL, *_OF_NUMBER) else key
+        for results in studies.values()
+        for key in results.factors
+    }
+    rows: list[dict[str, Any]] = []
+    found = [(name, one) for name in studies for one in findings_of(studies[name]).records]
+    for index, (study, finding) in enumerate(found):
+        own = {key: swept.get(key, key) for key in (*studies[study].factors, *_OF_CELL)}
+        for cell, *number, against, _ in chain(*finding.roles.values()):
+            row = {column: cell.get(key, "") for key, column in own.items()}
+            other = against.get("estimator", ""), against.get("h_rule", "")
+            row |= dict(zip(_OF_NUMBER, (*other, *number)))
+            rows.append(row | dict(zip(first, (index, finding.kind, study))))
+    columns = [*first, *swept.values(), *_OF_CELL, *_OF_NUMBER]
+    return pd.DataFrame(rows, columns=columns, dtype=object).astype({"value": float, "mcse": float})

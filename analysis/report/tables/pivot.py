@@ -107,7 +107,7 @@ def pivot(results: Results, spec: Pivot) -> Table:
         same_source(list(frames.values()), spec.values)
     first = frames[spec.values[0]]
     panels, rows, columns = _placed(first, results.factors, spec)
-    entries = _entries(frames, [*panels, *rows, *columns], results.factors, spec)
+    entries = _entries(frames, [*panels, *rows, *columns], results, spec)
     depth = len(panels) + len(rows)
     down, across = _in_order([k[:depth] for k in entries]), _in_order([k[depth:] for k in entries])
     if len(down) * len(across) > _MOST_ENTRIES:
@@ -175,7 +175,7 @@ def _placed(frame: pd.DataFrame, factors: list[str], spec: Pivot) -> list[list[s
 
 
 def _entries(
-    frames: dict[str, pd.DataFrame], keys: list[str], factors: list[str], spec: Pivot
+    frames: dict[str, pd.DataFrame], keys: list[str], results: Results, spec: Pivot
 ) -> dict[Key, Entry]:
     """By the values of the keys, and then the measure."""
     entries: dict[Key, Entry] = {}
@@ -186,7 +186,7 @@ def _entries(
         best = np.zeros(len(frame), dtype=bool)
         if measure in spec.bold:
             printed = pd.Series([float(one.plain[0] or "nan") for one in made], frame.index)
-            best = best_rows(frame, measure, printed / scale, factors)
+            best = best_rows(results, frame, measure, printed / scale)
         for key, one, is_best in zip(frame[keys].itertuples(index=False, name=None), made, best):
             if (*key, measure) in entries:
                 raise TooManyRowsError(f"two rows have {dict(zip(keys, key))}; add a `where`")

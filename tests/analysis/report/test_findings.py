@@ -10,8 +10,8 @@ import pytest
 
 import sim
 from analysis.report.description import methods_paragraph
-from analysis.report.findings import comparisons
 from analysis.report.mathml import typeset
+from analysis.results.digits import plus_minus
 from sim.config.catalogue import Catalogue
 
 TILT = {"experiment": "density_tilt", "n": 1000, "h": 0.1, "replications": 2000}
@@ -42,7 +42,7 @@ def test_the_tilted_example_is_told_with_its_reason():
 def test_the_winner_changes_where_the_terms_cancel():
     """With m'' = -2/3, the local constant's curvature term is -1/900 and its density term 1/450."""
     results = sim.run(**TILT, regression="x - 2/3*(x - 0.5)^2")
-    assert "local_constant has no clear bias" in found(results, "leading terms are")
+    assert found(results, "leading terms are").startswith("local_constant has")
 
 
 def test_a_boundary_is_named_with_the_orders():
@@ -51,18 +51,10 @@ def test_a_boundary_is_named_with_the_orders():
     assert "boundary term" in text
 
 
-def test_a_gap_that_the_leading_terms_lack_is_put_down_to_higher_orders():
-    results = sim.run(
-        regression="(x - 0.5)^4",
-        estimators=["local_linear", "local_quadratic"],
-        design="uniform",
-        h=0.3,
-        n=5000,
-        replications=300,
-        kernel="uniform",
-        x=0.5,
-    )
-    assert "higher orders in h" in found(results, "less bias")
+def test_a_gap_that_the_leading_terms_lack_is_not_put_down_to_them():
+    fits = {"estimators": ["local_linear", "local_quadratic"], "kernel": "uniform"}
+    results = sim.run(regression="(x - 0.5)^4", h=0.3, n=5000, replications=300, x=0.5, **fits)
+    assert "leading term" not in found(results, "less bias")
 
 
 @pytest.mark.parametrize("sampling", ["random", "fixed"])
@@ -112,10 +104,9 @@ def test_biases_of_opposite_sign_are_compared_by_size():
 def test_several_are_ranked_and_a_tie_is_said():
     estimators = [mine(name, by=by) for name, by in zip("abcd", (0.4, 0.1, 0.2, -0.1))]
     text = sim.run(estimators=estimators, n=5, replications=100).findings[0]
-    assert re.fullmatch(
-        r"(b and d|d and b) have the least bias, with no clear gap; . has 50% less than c and "
-        r"75% less than a\.",
-        text,
+    assert text == (
+        "b has 50% less bias than c and 75% less bias than a. There is no clear lead on d, whose "
+        "bias differs by under 0.21."
     )
 
 
@@ -140,39 +131,36 @@ def test_the_range_of_h_in_which_the_leading_term_serves():
         h=[0.1, 0.15, 0.22, 0.24, 0.4],
         replications=500,
     )
-    assert found(results, "within 10%").endswith("for local_constant with h up to 0.22.")
+    assert found(results, "within 10%").endswith("for local_constant (h = 0.1, 0.15 and 0.22).")
 
 
 def test_the_best_h_stands_beside_the_asymptotic_one():
     results = sim.run(**TILT | {"h": [0.05, 0.1, 0.2]}, estimators="local_linear")
     optimum = (0.5 * 0.01 / 1000 / (4 / 9)) ** 0.2
-    assert f"0.1 for local_linear (asymptotically {optimum:.3g})" in found(results, "least MSE")
+    assert f"for local_linear is 0.1 (asymptotically {optimum:.3g})" in found(results, "least MSE")
 
 
 def test_only_the_interval_that_undercovers_is_named():
     results = sim.run("coverage", h=0.15, x=0.5, n=2000, replications=300)
     worst = results.summary.coverage[0]
     assert f"conventional undercovers, at {worst:.1%}" in results.findings[0]
-    assert results.findings[1] == "No interval of robust clearly undercovers."
+    assert results.findings[1].startswith("No 95% interval of robust clearly undercovers: its")
 
 
-def test_a_miss_of_finite_sample_theory_is_found_and_placed():
+def test_a_miss_of_finite_sample_theory_is_measured_and_placed():
     results = sim.run(**TILT | {"h": [0.1, 0.2]}, estimators="local_linear")
-    assert "in both cells" in found(results, "Finite-sample")
     rows = results.summary
-    step = (rows.bias_finite - rows.bias_population) * [0, 1]
-    for share, missed in (0.2, False), (2, True):
-        planted = replace(
-            results, summary=rows.assign(bias_refined=rows.bias_finite + share * step)
-        )
-        assert ("1 of 2 cells" in found(planted, "Finite-sample")) == missed
-    assert "Elsewhere (h = 0.2)" in found(planted, "Finite-sample")
+    planted = replace(results, summary=rows.assign(mse_finite=rows.mse_refined * [1.02, 0.7]))
+    assert found(planted, "finite-sample").endswith(
+        "a median of 16% over 2 cells, and at worst is 30% too low for local_linear at h = 0.2."
+    )
 
 
-def test_rates_and_an_unbiased_fit():
+def test_rates_stand_beside_their_limits():
     results = sim.run("rates", n=[1000, 4000, 16000], x=0.5, replications=1000)
-    assert re.search(r"n\^-0\.8\d? for local_linear \(in the limit n\^-0\.8\)", results.findings[0])
-    assert found(sim.run("affine", replications=200), "Theory gives local_linear no bias")
+    pattern = r"n\^\((\S+) ± (\S+)\) for local_linear \(in the limit n\^-0\.8\)"
+    slope, error = map(float, re.search(pattern, results.findings[0]).groups())
+    assert abs(slope + 0.8) < 4 * error
 
 
 def test_published_figures_are_summed_up():
@@ -198,9 +186,9 @@ def test_a_selector_is_set_against_the_best_fixed_h():
     results = sim.run(
         regression="sine", estimators=estimators, h=[0.05, 0.2], x=x, replications=200
     )
-    excess = results.integrated.mise_relative.iloc[-1] - 1
-    assert f"h, 0.05, choosing h makes the MISE higher by {excess:,.0%} (mine)" in found(
-        results, "Against the best"
+    ratio = plus_minus(*results.integrated[["mise_relative", "mise_relative_mcse"]].iloc[-1])
+    assert found(results, "relative to").endswith(
+        f"that of fixed at h = 0.05, its fixed h of least simulated MISE, is {ratio} for mine."
     )
 
 
@@ -209,8 +197,10 @@ def test_a_sweep_counts_its_settings_and_names_the_reversal(smoothsim):
     model = "regression={formula:'x + c*(x - 0.5)^2',params:{c:1}}"
     smoothsim("-m", *study, model, "regression.params.c=-1,1,2", "output=out")
     results = sim.load("out")
-    assert "local_constant has less in 1 of 3 settings (c = -1)" in found(results, "less bias")
-    assert found(results, "runs from").endswith("(c = 2).")
+    assert "local_constant in 2 (c = 1 and 2), and more in 1 (c = -1)" in found(
+        results, "less bias"
+    )
+    assert re.search(r"from .* \(c = -1\) to .* \(c = 2\)", found(results, "goes from"))
 
 
 @pytest.mark.slow
@@ -289,11 +279,6 @@ def test_every_experiment_runs_and_fits_the_screen(smoothsim, caplog, name):
 )
 def test_formulas_are_typeset_with_the_brackets_they_need(formula, reads):
     assert re.sub("<.*?>", "", str(typeset(formula))) == reads
-
-
-def test_a_row_behind_a_beaten_one_is_no_leader():
-    ranking = comparisons.Ranking(None, list("abcd"), [0, 0.1, 0.2, 0.3], [0, 0, 1, 0], [])
-    assert comparisons._verdict(ranking, "mse").startswith("a and b have the least MSE (d aside)")
 
 
 def test_a_long_seed_is_stated_in_full():

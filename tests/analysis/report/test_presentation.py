@@ -203,14 +203,14 @@ def test_the_methods_paragraph_states_the_study():
     )
     assert methods_paragraph(results) == (
         "We simulated Y = m(X) + σ(X) ε, with m(x) = x^3 and σ(x) = 0.25. The errors ε were "
-        "independent, distributed with density proportional to exp(-abs(x)) on (-inf, inf), and "
+        "independent, Laplace, and "
         "standardised to mean 0 and variance 1. X was distributed with density proportional to "
         "1 + tilt*x on [0, 1] (tilt = 1), and fixed at the quantiles (i - 1/2)/n. For n = 200 and "
         "300 we drew 4 samples (seed 7), and applied every estimator to the same samples at x = "
         "0.3 and 0.6. We computed slope (local quadratic, Gaussian kernel, derivative of order 1) "
         "with h = 0.3. We computed the local linear fit (Epanechnikov kernel, h times 0.5, robust "
-        "intervals at level 0.9 from nearest-neighbour residuals) with h set by generalised "
-        "cross-validation. Selectors left unscored the points where X was over 16 times as sparse "
+        "intervals at level 0.9 from nearest-neighbour residuals, pilot bandwidth b = h) with h "
+        "set by generalised cross-validation. Selectors left unscored the points where X was over 16 times as sparse "
         "as at the median point. Every fit existed in every replication."
     )
     failing = methods_paragraph(sim.run(n=5, replications=50))

@@ -1,0 +1,44 @@
+"""Which of the combined studies a row of results comes from, and so under what settings."""
+
+from typing import Any
+
+import pandas as pd
+
+from analysis.results.frames import Results
+
+_INHERITED = ("kernel", "estimand", "simultaneous", "null_value")
+
+
+def job_labels(results: Results) -> list[dict[str, Any]]:
+    """Return the values of the swept keys for each of the results' configurations."""
+    sizes = pd.Series([len(config["estimators"]) for config in results.configs])
+    firsts = results.estimands.iloc[sizes.cumsum() - sizes].to_dict("records")
+    return [{key: row[key] for key in results.factors} for row in firsts]
+
+
+def job_rows(results: Results) -> list[pd.DataFrame]:
+    """Return the rows of the summary for each configuration, with any that have its labels."""
+    if not results.factors:
+        return [results.summary] * len(results.configs)
+    groups = dict(iter(results.summary.groupby(results.factors)))
+    return [groups[tuple(labels.values())] for labels in job_labels(results)]
+
+
+def own_settings(config: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the settings of each estimator, with those that it takes from its study."""
+    shared = {key: config[key] for key in _INHERITED if key in config}
+    return [shared | settings for settings in config["estimators"]]
+
+
+def setting_in(results: Results, rows: pd.DataFrame, key: str) -> pd.Series:
+    """Return one setting of the estimator of each row, or None where it has none."""
+    values = [one.get(key) for config in results.configs for one in own_settings(config)]
+    on = [*results.factors, "estimator"]
+    known = dict(zip(results.estimands[on].itertuples(index=False, name=None), values))
+    found = map(known.get, rows[on].itertuples(index=False, name=None))
+    return pd.Series(list(found), rows.index, dtype=object)
+
+
+def is_band(results: Results, rows: pd.DataFrame) -> pd.Series:
+    """Return whether each row's intervals are meant to cover at several x at once."""
+    return setting_in(results, rows, "simultaneous").astype(bool) & (len(results.integrated) > 0)
