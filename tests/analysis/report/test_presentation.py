@@ -210,8 +210,8 @@ def test_the_methods_paragraph_states_the_study():
         "0.3 and 0.6. We computed slope (local quadratic, Gaussian kernel, derivative of order 1) "
         "with h = 0.3. We computed the local linear fit (Epanechnikov kernel, h times 0.5, robust "
         "intervals at level 0.9 from nearest-neighbour residuals, pilot bandwidth b = h) with h "
-        "set by generalised cross-validation. Selectors left unscored the points where X was over 16 times as sparse "
-        "as at the median point. Every fit existed in every replication."
+        "set by generalised cross-validation. Selectors left unscored the points where X was over "
+        "16 times as sparse as at the median point. Every fit existed in every replication."
     )
     failing = methods_paragraph(sim.run(n=5, replications=50))
     assert failing.endswith("was counted as a failure, and left out of that cell.")
