@@ -52,14 +52,15 @@ class Sentence:
         what, name = measure_name(leaders[0].measure), self.place.name
         text = self.place.opening(_FIELDS.get(self.note, "")) + self.place.names(leaders)
         text += " has " if len(leaders) == 1 else " have "
-        if len(beaten) == 1 and abs(leaders[0].value) <= CLEAR * leaders[0].mcse:
+        is_duel = len(beaten) == 1 and not roles["close"]
+        if is_duel and abs(leaders[0].value) <= CLEAR * leaders[0].mcse:
             text += f"less {what} than {name(beaten[0].cell)}: {_versus([leaders[0], *beaten])}."
-        elif len(beaten) == 1 or roles["close"] or self.finding.unjudged:
+        elif is_duel or roles["close"] or self.finding.unjudged:
             text += self._margins(f"less {what}", **roles)
         else:
             text += f"the least {what}: {self._margins('less', **roles)}"
         if reason := _why_less_mse(**roles) or _why_less_bias(**roles):
-            is_plain = len(leaders) == len(beaten) == 1 and not roles["close"]
+            is_plain = is_duel and len(leaders) == 1
             pair = f"For {name(leaders[0].cell)} against {name(beaten[-1].cell)}, "
             text += f" {reason[0].upper()}{reason[1:]}" if is_plain else f" {pair}{reason}"
         return text + self._overall(leaders[0], beaten[-1], *roles.get("overall", ()))
@@ -158,7 +159,9 @@ class Sentence:
         if is_true:
             return self.place.opening(f"the {test}, which is the truth, has a size of {rates}.")
         text = f"the truth is {significant(truth[0].value)}"
-        text += "".join(f", a true effect of {significant(number.value)}" for number in effect)
+        text += "".join(
+            f", which is a true effect of {significant(number.value)}" for number in effect
+        )
         what = "power" if effect else "rejection rate"
         return self.place.opening(f"{text}, and the {test} has a {what} of {rates}.")
 

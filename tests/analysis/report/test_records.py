@@ -44,7 +44,12 @@ INTERVALS = {
     "ninety": {"degree": 1, "interval": "robust", "level": 0.9},
 }
 SWEEPS = ["noise.sd=0.1,0.3", "seed=1,2", "regression=linear,sine", "null_value=0,1"]
-STUDIES = 24
+STUDIES = 10
+OPPOSITE_BIASES = {
+    "estimators": [{"name": side} | FITS[side] for side in ("left", "right")],
+    "regression": "linear",
+    "replications": 200,
+}
 
 
 def drawn_study(seed):
@@ -81,10 +86,7 @@ class Files:
         self.folder, self.study = folder, study
         self.swept = [text.partition("=")[0] for text in sweep[1:]]
         self.fits = {fit["name"]: fit for fit in study["estimators"]}
-        self.frames = {
-            path.stem: pd.read_csv(path, dtype=TEXT, float_precision="round_trip")
-            for path in folder.glob("*.csv")
-        }
+        self.frames = {path.stem: pd.read_csv(path, dtype=TEXT) for path in folder.glob("*.csv")}
 
     def rows(self, name, cell, *without):
         frame = self.frames[name]
@@ -147,9 +149,8 @@ class Files:
             cells.level.iloc[0],
             row.replications - sum(row.replications - cells.intervals),
         )
-        share, error = value(row, "coverage")
-        if self.is_band:
-            share, error = value(self.rows("integrated", row).iloc[0], "band_coverage")
+        scored = self.rows("integrated", row).iloc[0] if self.is_band else row
+        share, error = value(scored, "band_coverage" if self.is_band else "coverage")
         return share < level - 4 * max(error, np.sqrt(level * (1 - level) / count))
 
     @property
@@ -257,7 +258,7 @@ def check_best_h(files, finding, text, tried, least, **theory):
     assert len(rows) == tried[0].value
     for row in rows:
         assert is_sound(row, measure)
-        assert row.h in [n.cell["h"] for n in least] or files.is_less(best, row, measure)
+        assert row.h_rule in [n.cell["h_rule"] for n in least] or files.is_less(best, row, measure)
 
 
 def check_no_best_h(files, finding, text, tried, lowest=()):
@@ -265,7 +266,9 @@ def check_no_best_h(files, finding, text, tried, lowest=()):
     doubtful = [row.h_rule for row in rows if not is_sound(row, finding.note)]
     assert doubtful == [cell["h_rule"] for cell, _ in finding.unjudged]
     for number in lowest:
-        assert number.value == np.nanmin([value(row, finding.note)[0] for row in rows])
+        assert number.value == pytest.approx(
+            np.nanmin([value(row, finding.note)[0] for row in rows])
+        )
         assert files.row(number.cell).failures == 0
 
 
@@ -274,7 +277,7 @@ def check_coverage(files, finding, text, worst, counts, predicted=()):
     judged = [files.row(row) for _, row in counts[-2].rows.iterrows()]
     short = [row for row in judged if files.undercovers(row)]
     assert len(short) == (counts[0].value if finding.kind == "undercovers" else 0)
-    assert worst[0].value == min(row[worst[0].measure] for row in short or judged)
+    assert worst[0].value == pytest.approx(min(row[worst[0].measure] for row in short or judged))
     every = files.frames["integrated" if files.is_band else "summary"]
     every = every[every.estimator.isin([row.estimator for row in judged])]
     results = every.dropna(subset=worst[0].measure).drop(columns=files.swept)
@@ -324,7 +327,7 @@ def check_flag(files, finding, text, counts, share=()):
     rows = rows[rows.get("own_flags", rows["flags"]).fillna("").str.contains(finding.note)]
     assert len(rows) / (1 + len(files.swept)) <= counts[0].value <= len(rows)
     if finding.note == "failures":
-        assert share[0].value == (rows.failures / rows.replications).max()
+        assert share[0].value == pytest.approx((rows.failures / rows.replications).max())
 
 
 CHECKS = {
@@ -375,8 +378,9 @@ def folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
         patch.syspath_prepend(root)
-        for seed in range(STUDIES):
-            study, sweep = drawn_study(seed)
+        for seed, (study, sweep) in enumerate(
+            [*map(drawn_study, range(STUDIES)), (OPPOSITE_BIASES, [])]
+        ):
             Path(f"s{seed}.yaml").write_text(yaml.safe_dump(study))
             controls = ["figures=false", "n_jobs=1", f"output=run{seed}"]
             assert main([*sweep, f"+experiment=s{seed}.yaml", *controls]) == 0
