@@ -244,7 +244,8 @@ def test_the_pilot_bandwidth_is_stated(settings, words):
 
 def test_a_calibrated_truth_is_printed(root):
     results = sim.load(root / "tests/data/format_2_data")
-    assert re.search(rf"Truth .*\n.* {results.summary.truth[0]:.4g} ", repr(results))
+    (truth,) = results.summary.query("estimator == 'chosen' and x == 60").truth
+    assert re.search(rf"(?s)x = 60 .* Truth .*\nchosen +{truth:.4g} ", repr(results))
     jump = sim.run(regression="2*(x >= 0.5)", estimand="jump", x=0.5, replications=2)
     assert "x = 0.5, where the truth is 2 (" in repr(jump)
     assert "truth" not in repr(sim.run(replications=2))
