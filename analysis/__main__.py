@@ -1,5 +1,7 @@
-import sys
+from analysis import stopping
 
-from analysis.cli import main
+if __name__ == "__main__":
+    with stopping.loading():
+        from analysis.cli import main
 
-sys.exit(main())
+    stopping.exit_with(stopping.run_command(main, "Stopped."))

@@ -12,7 +12,14 @@ from typing import Any
 from analysis.errors import StudyError
 from analysis.report import console, presentation
 from analysis.results.files import write_files
-from analysis.results.folder import claimed, load, provenance_file, read_provenance, store
+from analysis.results.folder import (
+    claimed,
+    load,
+    other_kind,
+    provenance_file,
+    read_provenance,
+    store,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             folder = folders[0]
             read_provenance(folder)
-        with claimed(folder, lambda _: True) as provenance:
+        with claimed(folder) as provenance:
             if provenance and provenance["kind"] == "paper":
                 made = presentation.of_paper(folder)
                 print(console.of_paper(made.title, made.studies), end="\n\n")
@@ -87,7 +94,7 @@ def _combine(folders: list[Path], output: Path | None) -> Path:
     provenance = {"kind": "combination", "command": f"python -m analysis {names}", "jobs": jobs}
     if not settings:
         load(folders[0])
-    with claimed(target, lambda old: old["kind"] == "combination"):
+    with claimed(target, lambda old: other_kind(old, "combination")):
         write_files(provenance_file(target, provenance))
     return target
 

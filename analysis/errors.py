@@ -4,18 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from analysis.stopping import interruption as interruption
 from estimators.inputs import unknown
 
 
 class StudyError(ValueError):
     """Something that the user can put right: a setting, a folder or their own function."""
-
-
-def interruption(error: BaseException | None) -> KeyboardInterrupt | None:
-    """The Ctrl-C behind an error, if any. One that lands in compiled code comes out disguised."""
-    while error is not None and not isinstance(error, KeyboardInterrupt):
-        error = error.__cause__ or error.__context__
-    return error
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -80,7 +81,15 @@ def smoothsim(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def start(tmp_path, environment):
+def ctrl_c():
+    """Heed SIGINT, which a suite that runs as a background job ignores, and its children too."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture
+def start(tmp_path, environment, ctrl_c):
     """Start `python -m ...` in the test's folder. What is still running at the end is killed."""
     started = []
 

@@ -51,20 +51,26 @@ def provenance_file(folder: Path, provenance: dict[str, Any]) -> dict[Path, str]
     return {folder / PROVENANCE: text + "\n"}
 
 
+def other_kind(provenance: dict[str, Any], kind: str) -> str | None:
+    """Object to a folder that holds another kind of work."""
+    held = provenance["kind"]
+    return None if held == kind else f"another {held}, and this is a {kind}"
+
+
 @contextmanager
 def claimed(
-    folder: Path, is_mine: Callable[[dict[str, Any]], bool]
+    folder: Path, objection: Callable[[dict[str, Any]], str | None] = lambda _: None
 ) -> Iterator[dict[str, Any] | None]:
-    """Hold a folder that is empty or holds this very work. Yields its provenance, if it has any."""
+    """Hold a folder that is empty or holds this very work. Yields its provenance, if it has any.
+
+    Given that provenance, `objection` says what the folder holds that must not be replaced.
+    """
 
     def inspect() -> dict[str, Any] | None:
         names = [path.name for path in folder.iterdir()] if folder.exists() else []
         if (folder / PROVENANCE).exists():
-            if not is_mine(provenance := read_provenance(folder)):
-                raise StudyError(
-                    f"output: {folder} holds another {provenance['kind']}, with other settings "
-                    "or another version of your own functions; name a new folder"
-                )
+            if held := objection(provenance := read_provenance(folder)):
+                raise StudyError(f"output: {folder} holds {held}; name a new folder")
             return provenance
         for name in names:
             if name not in _CLUTTER and not name.endswith(PARTIAL):
@@ -143,7 +149,8 @@ def load_jobs(folder: Path, provenance: dict[str, Any], at_hand: dict[str, Resul
             if not path.exists():
                 raise StudyError(f"not started; missing {job['cells']}")
             part = at_hand.get(job["folder"]) or load(path)
-            if "run" in job and part.provenance["run"] != job["run"]:
+            is_outdated = "outdated" in job and part.provenance["time"] == job["outdated"]
+            if is_outdated or ("run" in job and part.provenance["run"] != job["run"]):
                 raise StudyError(
                     f"unfinished, with results of an earlier run only; missing {job['cells']}"
                 )

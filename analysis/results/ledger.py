@@ -54,6 +54,11 @@ class Ledger:
             if path.parent.resolve().is_relative_to(self.folder.resolve()):
                 self._set_aside(name, unless=(digest,))
                 path.unlink(missing_ok=True)
+            elif path.parent in (self.folder / "tables", self.folder / "figures"):
+                # The folder is a link to one of the user's, where an edited file stays as it is.
+                with suppress(OSError):
+                    if content_digest(path.read_bytes()) == digest:
+                        path.unlink()
         if listed:
             self.write({})
 

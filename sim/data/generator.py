@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from analysis.errors import StudyError, blaming, interruption
 from analysis.theory.model import TYPICAL_LEVELS, Domain
 from estimators.compiled import Floats
 from estimators.inputs import paired
+from sim.data.free_memory import ROW_BYTES, refuse_past_memory
 from sim.data.model_settings import read_group
 from sim.data.source import Source
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
@@ -19,6 +21,7 @@ from sim.user.functions import ReturnError, UserFunction, as_target, load_functi
 
 _ARGUMENTS = ("at", "h", "rng", "degree", "derivative", "kernel", "estimand")
 """Names that users' functions get from smoothsim, and so no column may have."""
+_MOST_TRIED_N = 10**6
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +58,40 @@ def read_generator(config: dict[str, Any]) -> GeneratorSource:
             raise StudyError("regression.formula: is missing")
     if config.get("n") is None:
         raise StudyError("n: needs a value")
-    n = int(np.ravel(config["n"])[0])
-    x, y, columns = _GeneratedStreams(function, (), config["seed"], n).draw(0)
+    sizes = np.ravel(config["n"]).tolist()
+    refuse_past_memory({f"n: a sample of {max(sizes):,}": ROW_BYTES * max(sizes)})
+    x, y, columns = _first_sample(function, config["seed"], sizes[0])
     for name in columns:
         if not isinstance(name, str) or name in _ARGUMENTS:
             raise StudyError(f"generator: {function.name} may not name a column {name!r}")
     domain = Domain(-np.inf, np.inf, np.quantile(x, TYPICAL_LEVELS))
     typical_y = np.quantile(y, TYPICAL_LEVELS)
     return GeneratorSource(settings, regression, domain, typical_y, tuple(columns), function)
+
+
+def _first_sample(
+    function: UserFunction, seed: int, n: int
+) -> tuple[Floats, Floats, dict[str, Any]]:
+    """Draw the first sample twice, and refuse a generator that does not repeat it.
+
+    A very large n is tried at a smaller size, since the study may yet be refused for its memory.
+    """
+    streams = _GeneratedStreams(function, (), seed, min(n, _MOST_TRIED_N))
+    try:
+        first = streams.draw(0)
+    except StudyError:
+        if n <= _MOST_TRIED_N:
+            raise
+        streams = _GeneratedStreams(function, (), seed, n)
+        first = streams.draw(0)
+    x, y, columns = streams.draw(0)
+    pairs = [(first[0], x), (first[1], y), *((first[2].get(k, []), v) for k, v in columns.items())]
+    if not all(pd.Series(np.ravel(a)).equals(pd.Series(np.ravel(b))) for a, b in pairs):
+        raise StudyError(
+            f"generator: {function.name} draws another sample from the same `rng`, so samples "
+            "could repeat unseen, and none could be drawn again. Take all randomness from `rng`"
+        )
+    return first
 
 
 class _GeneratedStreams(Streams):

@@ -18,6 +18,7 @@ from sim.engine.slow_fits import Problems
 from sim.engine.version import ENGINE
 from sim.study.identity import digest_of
 from sim.study.measures import Precision
+from sim.user.basis import Inputs
 
 CHECKPOINT = "checkpoint.npz"
 _SECONDS = 2.0
@@ -41,10 +42,12 @@ class State:
 class Checkpoint:
     """With no folder, it keeps nothing."""
 
-    def __init__(self, folder: Path | None, study: str, afresh: bool = False) -> None:
+    def __init__(
+        self, folder: Path | None, study: str, inputs: Inputs, afresh: bool = False
+    ) -> None:
         """`study` is the study's digest."""
         self.path, self.study = folder and folder / CHECKPOINT, study
-        self.key = digest_of([study, ENGINE])
+        self.inputs, self.key = inputs, digest_of([study, ENGINE])
         self.states: dict[int, State] = {}
         self._saved_at, self._seconds_to_save, self._changed = time.monotonic(), 0.0, False
         if self.path and afresh:
@@ -65,7 +68,7 @@ class Checkpoint:
             return None
         if state.fingerprint != fingerprint:
             _warn_once(
-                "A function of yours gives other results than before, so stored work is not reused."
+                "A function of yours, or a value that it reads, has changed. Its work is redone."
             )
             del self.states[n]
             return None
@@ -106,6 +109,7 @@ class Checkpoint:
             }
             buffer = io.BytesIO()
             header = {"key": self.key, "study": self.study, "states": index}
+            header["inputs"] = self.inputs.record()
             np.savez(buffer, index=json.dumps(header), **arrays)
             write_files({self.path: buffer.getvalue()}, durable=True)
             self._seconds_to_save = time.monotonic() - start
@@ -118,6 +122,8 @@ class Checkpoint:
                 return  # The study has grown, and its tallies are made again.
             if index["key"] != self.key:
                 _warn_once("smoothsim, numpy or numba has changed, so stored work is not reused.")
+                return
+            if not self.inputs.accept(index["inputs"]):
                 return
             for n, (chunks, problems, unmet, fingerprint) in index["states"].items():
                 names = [name for name in stored.files if name.startswith(f"{n}.")]

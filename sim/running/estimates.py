@@ -1,5 +1,6 @@
 """Every replication's estimates in long form: a Parquet data set with one file for each chunk."""
 
+import json
 import re
 from contextlib import suppress
 from functools import partial
@@ -16,24 +17,38 @@ from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk
 from sim.study.cells import Cells
 from sim.summary.frames import labels
+from sim.user.basis import Inputs
 
 _GROUP_ROWS = 500_000
+
+
+def most_kept(folder: Path) -> int:
+    """Return the most replications whose estimates a run folder keeps at any n."""
+    most, paths = 0, sorted((folder / ESTIMATES).glob("n*-*.parquet"))
+    for last in {path.name.partition("-")[0]: path for path in paths}.values():
+        with suppress(OSError, ValueError, KeyError, IndexError), pq.ParquetFile(last) as file:
+            most = max(most, file.read(["replication"])["replication"][-1].as_py() + 1)
+    return most
 
 
 class KeptEstimates:
     """The files of one n. Like the checkpoint, they hold the longest run that the folder has seen.
 
-    `key` names the study and the engine. Files written under another key are out of date.
+    `key` names the study, the engine and the state of users' functions. Files written under another
+    key, or from `inputs` that have since changed, are out of date.
     """
 
-    def __init__(self, folder: Path, cells: Cells, key: str) -> None:
+    def __init__(self, folder: Path, cells: Cells, key: str, inputs: Inputs) -> None:
         self.folder, self.cells, self.key = folder / ESTIMATES, cells, key.encode()
+        self.inputs = inputs
         self._counts: dict[int, int] = {}
         for path in self.folder.glob(file_name(cells.n, None)):
             if name := re.fullmatch(r"n\d+-(\d{9,})", path.stem):
                 with suppress(OSError, ValueError):
                     stored = pq.read_metadata(path)
-                    if (stored.metadata or {}).get(b"smoothsim") == self.key:
+                    notes = stored.metadata or {}
+                    is_ours = notes.get(b"smoothsim") == self.key
+                    if is_ours and inputs.accept(json.loads(notes[b"inputs"])):
                         self._counts[int(name[1])] = stored.num_rows // len(cells)
                         continue
                 path.unlink()
@@ -68,6 +83,7 @@ class KeptEstimates:
         """A few replications at a time, since the labels take far more room than the numbers."""
         cells, writer = self.cells, None
         first, step = chunk.index * chunk_length(cells.n), _GROUP_ROWS // len(cells) + 1
+        notes = {b"smoothsim": self.key, b"inputs": json.dumps(self.inputs.record())}
         fixed = pa.table(labels(cells) | {"h": cells.joined("h")})
         if "h" in chunk.estimates:
             fixed = fixed.drop_columns("h")
@@ -77,7 +93,7 @@ class KeptEstimates:
             table = table.add_column(0, "replication", [np.repeat(first + rows, len(cells))])
             for name, values in chunk.estimates.items():
                 table = table.append_column(name, pa.array(values[rows].ravel(), from_pandas=True))
-            schema = table.schema.with_metadata({b"smoothsim": self.key})
+            schema = table.schema.with_metadata(notes)
             writer = writer or pq.ParquetWriter(file, schema)
             writer.write_table(table)
         assert writer

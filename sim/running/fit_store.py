@@ -1,27 +1,36 @@
 """The fits of slow curves, kept in the run folder so that no later study need make them again.
 
 Each curve has a folder `fits/KEY`, where KEY is a digest of all that its fits depend on. A file
-there holds a run of replications, and is named FIRST-STOP.npz.
+there holds a run of replications, and is named FIRST-STOP.npz. It lists the files that
+users' functions had read, and serves only while those are unchanged.
 """
 
+import errno
 import json
+import logging
 import re
 import shutil
 import zipfile
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
+from analysis.errors import StudyError
 from analysis.results.files import write_files
 from sim.engine.curve_fits import CurveFits
+from sim.user.basis import Inputs
+from sim.user.inputs import Record
 
 FITS = "fits"
 MOST_BYTES = 2 * 10**9
 _WAITING_BYTES = 2**24
+Result = TypeVar("Result")
+log = logging.getLogger("smoothsim")
 
 
 class _File(NamedTuple):
@@ -30,30 +39,87 @@ class _File(NamedTuple):
     path: Path
 
 
-class FitStore:
-    """Reads from its own run folder and from others, and writes to its own alone.
+class FitLibrary:
+    """The kept fits that the studies of one command share.
 
     Parameters
     ----------
     nearby : iterable of Path
-        Folders that hold other runs or sweeps.
+        Folders that hold runs or sweeps. They are searched once, when fits are first wanted.
     """
 
-    def __init__(self, folder: Path, nearby: Iterable[Path]) -> None:
-        self.own, self.nearby = folder / FITS, list(nearby)
+    def __init__(self, nearby: Iterable[Path]) -> None:
+        self.nearby = list(nearby)
+        self.has_room = True
+        self.reused: set[str] = set()
+        """The estimators that were given stored fits."""
+        self._written: list[Path] = []
+
+    @cached_property
+    def files(self) -> dict[str, list[_File]]:
+        """The files of each curve, by its key."""
+        patterns = f"*/{FITS}/*", f"*/*/{FITS}/*"
+        found = {path for near in self.nearby for one in patterns for path in near.glob(one)}
+        files: dict[str, list[_File]] = defaultdict(list)
+        for folder in sorted(found):
+            files[folder.name] += _files(folder)
+        return files
+
+    def write(self, file: _File, fits: CurveFits, inputs: Record) -> bool:
+        """Write a file if there is room, and say whether there was."""
+        if self.has_room:
+            try:
+                write_files({file.path: partial(_write, fits, inputs)})
+                self.files[file.path.parent.name].append(file)
+            except StudyError as error:
+                self._give_up(str(error).partition(". ")[0])
+                _remove_with_empty_folders(file.path)
+            else:
+                self._written.append(file.path)
+        return self.has_room
+
+    def with_room(self, work: Callable[[], Result]) -> Result:
+        """Do some work. If the disk is full, remove the new fits and do the work again."""
+        try:
+            return work()
+        except StudyError as error:
+            is_full = getattr(error.__context__, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            if not (is_full and self._written):
+                raise
+        self._give_up("the disk is full")
+        return work()
+
+    def _give_up(self, cause: str) -> None:
+        log.warning("This run keeps no fits: %s.", cause)
+        self.has_room = False
+        while self._written:
+            _remove_with_empty_folders(self._written.pop())
+
+
+def _remove_with_empty_folders(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink(missing_ok=True)
+        path.parent.rmdir()
+        path.parent.parent.rmdir()
+
+
+class FitStore:
+    """Reads from its own run folder and from the library, and writes to its own alone."""
+
+    def __init__(self, folder: Path, library: FitLibrary) -> None:
+        self.own, self.library = folder / FITS, library
         self._shelves: dict[str, _Shelf] = {}
-        self._others: list[Path] | None = None
         self._room = MOST_BYTES - sum(path.stat().st_size for path in self.own.glob("*/*.npz"))
 
-    def read(self, key: str, first: int, stop: int) -> CurveFits | None:
-        """As many of these replications as are stored, from the first on."""
-        return self._shelf(key).read(first, stop)
+    def read(self, key: str, inputs: Inputs, first: int, stop: int) -> CurveFits | None:
+        """Return as many of these replications as are stored and current, from the first on."""
+        return self._shelf(key, inputs).read(first, stop)
 
-    def add(self, key: str, fits: CurveFits) -> None:
-        """Fits from another folder are added too, so that this one does not depend on it."""
-        shelf = self._shelf(key)
+    def add(self, key: str, inputs: Inputs, fits: CurveFits) -> None:
+        """Keep fits, those from another folder too, so that this one does not depend on it."""
+        shelf = self._shelf(key, inputs)
         new = fits.between(shelf.first_lacking(fits.first), fits.stop)
-        if new.first < new.stop and new.nbytes < self._room:
+        if new.first < new.stop and new.nbytes < self._room and self.library.has_room:
             if shelf.waiting and shelf.waiting[-1].stop != new.first:
                 self._room -= shelf.save()
             shelf.waiting.append(new)
@@ -69,8 +135,9 @@ class FitStore:
 
     def forget(self, key: str) -> None:
         """Remove a curve's fits from every folder, so that none can hand them back later."""
-        for store in self.own, *self._other_stores():
-            self._remove(store / key)
+        others = {file.path.parent for file in self.library.files.pop(key, [])}
+        for folder in {self.own / key, *others}:
+            self._remove(folder)
         self._shelves.pop(key, None)
 
     def keep_only(self, keys: set[str]) -> None:
@@ -84,26 +151,18 @@ class FitStore:
             self._room += sum(file.path.stat().st_size for file in _files(folder))
         shutil.rmtree(folder, ignore_errors=True)
 
-    def _shelf(self, key: str) -> "_Shelf":
+    def _shelf(self, key: str, inputs: Inputs) -> "_Shelf":
         if key not in self._shelves:
-            others = [store / key for store in self._other_stores()]
-            self._shelves[key] = _Shelf(self.own / key, others)
+            self._shelves[key] = _Shelf(self.own / key, self.library, inputs)
         return self._shelves[key]
-
-    def _other_stores(self) -> list[Path]:
-        if self._others is None:
-            patterns = f"*/{FITS}", f"*/*/{FITS}"
-            found = {path for near in self.nearby for one in patterns for path in near.glob(one)}
-            self._others = sorted(found - {self.own})
-        return self._others
 
 
 class _Shelf:
     """The files of one curve."""
 
-    def __init__(self, folder: Path, others: list[Path]) -> None:
+    def __init__(self, folder: Path, library: FitLibrary, inputs: Inputs) -> None:
         self.folder, self.own = folder, _files(folder)
-        self.borrowed = [file for other in others for file in _files(other)]
+        self.library, self.inputs = library, inputs
         self.waiting: list[CurveFits] = []
         self.waiting_bytes = 0
         self._open: CurveFits | None = None
@@ -129,16 +188,17 @@ class _Shelf:
         fits, numbers = CurveFits.joined(self.waiting), self.waiting_bytes
         self.waiting, self.waiting_bytes = [], 0
         file = _File(fits.first, fits.stop, self.folder / f"{fits.first}-{fits.stop}.npz")
-        write_files({file.path: partial(_write, fits)})
+        if self.inputs.doubts() or not self.library.write(file, fits, self.inputs.record()):
+            return -numbers
         self.own = sorted([*self.own, file])
         return file.path.stat().st_size - numbers
 
     def _holding(self, replication: int) -> CurveFits | None:
         if self._open and self._open.first <= replication < self._open.stop:
             return self._open
-        for files in self.own, self.borrowed:
+        for files in self.own, self.library.files[self.folder.name]:
             for file in [one for one in files if one.first <= replication < one.stop]:
-                self._open = _read(file)
+                self._open = _read(file, self.inputs)
                 if self._open:
                     return self._open
                 files.remove(file)
@@ -152,20 +212,20 @@ def _files(folder: Path) -> list[_File]:
     return sorted(_File(int(name[1]), int(name[2]), path) for name, path in names if name)
 
 
-def _write(fits: CurveFits, file: BinaryIO) -> None:
+def _write(fits: CurveFits, inputs: Record, file: BinaryIO) -> None:
     arrays: dict[str, Any] = fits.values
-    np.savez(file, index=json.dumps([fits.first, fits.stop, fits.failure]), **arrays)
+    np.savez(file, index=json.dumps([fits.first, fits.stop, fits.failure, inputs]), **arrays)
 
 
-def _read(file: _File) -> CurveFits | None:
-    """None if the file is gone or damaged, which its checksums show."""
+def _read(file: _File, inputs: Inputs) -> CurveFits | None:
+    """Return None if the file is gone, out of date or damaged, which its checksums show."""
     with (
         suppress(OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile),
         file.path.open("rb") as opened,
         np.load(opened, allow_pickle=False) as stored,
     ):
-        first, stop, failure = json.loads(str(stored["index"]))
+        first, stop, failure, record = json.loads(str(stored["index"]))
         values = {key: stored[key] for key in stored.files if key != "index"}
-        if (first, stop) == (file.first, file.stop):
+        if (first, stop) == (file.first, file.stop) and inputs.accept(record):
             return CurveFits(first, stop, values, failure and tuple(failure))
     return None

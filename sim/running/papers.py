@@ -1,16 +1,22 @@
 """Check a whole paper, run its studies, and make its figures, tables and numbers."""
 
+import os
 import re
+import shlex
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from analysis.errors import StudyError, blaming
 from analysis.report import presentation
 from analysis.report.findings.focus import check_focus
 from analysis.results.files import write_files
-from analysis.results.folder import PROVENANCE, claimed, provenance_file
+from analysis.results.folder import PROVENANCE, claimed, other_kind, provenance_file
 from analysis.results.frames import Results
 from analysis.results.ledger import Ledger, content_digest
 from analysis.results.settings_file import to_yaml
+from sim.config.catalogue import SHIPPED
 from sim.config.composition import Job
 from sim.config.paper_file import Paper
 from sim.engine.chunks import RETURNED, Engine, Order
@@ -32,23 +38,27 @@ MAX_KEPT_ESTIMATES = 200_000_000
 Plan = Study | Sweep
 
 
-def run_paper(paper: Paper, command: str) -> tuple[Path, presentation.Presentation]:
+def run_paper(paper: Paper, command: str) -> tuple[Place, presentation.Presentation]:
     name, planned, sources = paper.path.stem, _checked_plans(paper), _source_files(paper)
     folder = paper.control.output or OUTPUTS / "papers" / name
     folders = {study: f"studies/{study}/{plan.digest}" for study, plan in planned.items()}
     record = provenance("paper", command, paper=name, studies=folders)
-    with claimed(folder, lambda old: old.get("paper") == name) as old:
+    record["file"] = _whereabouts(paper.path, folder)
+    with claimed(folder, partial(_objection, folder, record, sources)) as old:
+        if old and record["file"] == _whereabouts(folder / presentation.PAPER, folder):
+            record["file"] = old.get("file")  # It is run again from the folder's own copy.
         write_files(provenance_file(folder, record))
         Ledger(folder).retire({presentation.STYLE, MANUSCRIPT} - sources.keys())
         Ledger(folder).write(sources)
         _shelve_other_versions(folder, [folder / path for path in folders.values()])
-        contents, missing = [], []
+        nearby = [*folder.glob("studies/*"), *folder.glob("earlier/*")]
+        if not paper.control.output:
+            nearby += {OUTPUTS / jobs[0].experiment for jobs in paper.jobs.values()}
+        place, contents, missing = Place(folder, nearby), [], []
         for study, plan in planned.items():
-            job = paper.jobs[study][0]
-            nearby = [*folder.glob("studies/*"), *folder.glob("earlier/*")]
-            nearby += [] if paper.control.output else [OUTPUTS / job.experiment]
+            job, own = paper.jobs[study][0], Place(folder / folders[study], place.library)
             with blaming(f"studies.{study}"):
-                results = _run(study, job, plan, Place(folder / folders[study], nearby), command)
+                results = _run(study, job, plan, own, command)
             contents.append([results.provenance["files"], results.focus])
             missing += [f"studies.{study}: {line}" for line in results.missing]
         if missing:
@@ -59,9 +69,49 @@ def run_paper(paper: Paper, command: str) -> tuple[Path, presentation.Presentati
         if not old or old.get("contents") != record["contents"] or paper.control.recompute:
             ledger = Ledger(folder)
             ledger.retire(ledger.exhibits())
-        made.complete(folder, paper.control.figures, paper.control.svg)
-        write_files(provenance_file(folder, record))
-    return folder, made
+
+        def finish() -> None:
+            made.complete(folder, paper.control.figures, paper.control.svg)
+            write_files(provenance_file(folder, record))
+
+        place.library.with_room(finish)
+    return place, made
+
+
+def _whereabouts(path: Path, folder: Path) -> str:
+    """Digest where a paper file lies, so that the digest survives a move of the whole project."""
+    path = path.resolve()
+    if path.is_relative_to(SHIPPED.resolve()):
+        return "shipped"
+    with suppress(ValueError):  # On Windows, no path leads to another drive.
+        path = Path(os.path.relpath(path, folder.resolve()))
+    return digest_of(path.as_posix())
+
+
+def _objection(
+    folder: Path, record: dict[str, Any], sources: dict[str, bytes | str], old: dict[str, Any]
+) -> str | None:
+    """Object to the folder of a paper from another file, unless that is the same in all else."""
+    if old["kind"] != "paper":
+        return other_kind(old, "paper")
+    if old.get("paper") != record["paper"]:
+        return f"another paper, {old.get('paper')}"
+    if "file" in old:
+        own_copy = _whereabouts(folder / presentation.PAPER, folder)
+        is_same_file = record["file"] in (old["file"], own_copy)
+    else:  # A folder of format 2 has only the command to go by.
+        is_same_file = len({_named_paper(one["command"]) for one in (old, record)}) == 1
+    digests = {name: content_digest(content) for name, content in sources.items()}
+    is_alike = old["studies"] == record["studies"] and (
+        digests.items() <= Ledger(folder).digests.items()
+    )
+    if is_same_file or is_alike:
+        return None
+    return f"another paper of that name, from {_named_paper(old['command'])}"
+
+
+def _named_paper(command: str) -> str:
+    return next((word for word in shlex.split(command) if re.match(r"\+*paper=", word)), command)
 
 
 def _checked_plans(paper: Paper) -> dict[str, Plan]:

@@ -11,11 +11,12 @@ from sim.engine.curve_fits import CurveFits
 from sim.engine.version import ENGINE
 from sim.running.fit_store import FitStore
 from sim.study.cells import Cells, Curve
-from sim.study.identity import digest_of, digest_of_arrays, fit_identity, functions_of
+from sim.study.identity import digest_of, digest_of_arrays, fit_identity, functions_of, inputs_of
+from sim.user.basis import Inputs
 
 CHECKED_SAMPLES = 3
-"""A user's function may depend on what no digest sees, such as a file that it reads. So its fits on
-the first samples are always made afresh, and are part of the key."""
+"""A user's function may depend on what cannot be seen, such as the state of a library. So its fits
+on the first samples are always made afresh, and are part of the key."""
 _MOST_CHUNK_VALUES = 2**23
 
 
@@ -23,6 +24,11 @@ def keeps_fits(cells: Cells) -> bool:
     """Whether there are slow curves, and a chunk of their fits is small enough to hand about."""
     slow = sum(len(curve.x) for curve in cells.curves if not curve.linear)
     return 0 < slow * chunk_length(cells.n) <= _MOST_CHUNK_VALUES
+
+
+def slow_estimators(all_cells: list[Cells]) -> set[str]:
+    """Name the estimators that have slow curves."""
+    return {c.estimator.name for cells in all_cells for c in cells.curves if not c.linear}
 
 
 class Reuse:
@@ -48,17 +54,29 @@ class Reuse:
                 keys[curve.first] = digest_of([ENGINE, samples, identity, self._check(curve)], 32)
         return keys
 
+    @cached_property
+    def _curves(self) -> dict[int, Curve]:
+        return {curve.first: curve for curve in self.engine.cells.curves}
+
     def known(self, chunk: int, length: int) -> dict[int, CurveFits]:
         first = chunk * self.length
         keys = {} if self.recompute else self.keys
-        found = {cell: self.store.read(key, first, first + length) for cell, key in keys.items()}
-        return {cell: fits for cell, fits in found.items() if fits}
+        found = {}
+        for cell, key in keys.items():
+            if fits := self.store.read(key, self._inputs(cell), first, first + length):
+                found[cell] = fits
+                self.store.library.reused.add(self._curves[cell].estimator.name)
+        return found
 
     def add(self, chunk: Chunk) -> None:
         # Curves that differ only in their name or truth share a key, and are stored once.
         cell_of = {key: cell for cell, key in self.keys.items()}
         for key, cell in cell_of.items():
-            self.store.add(key, chunk.fits[cell])
+            self.store.add(key, self._inputs(cell), chunk.fits[cell])
+
+    def _inputs(self, cell: int) -> Inputs:
+        curve = self._curves[cell]
+        return inputs_of(functions_of(self.engine.cells.source, curve.estimator, curve.rule))
 
     def _check(self, curve: Curve) -> list[object]:
         if not functions_of(self.engine.cells.source, curve.estimator, curve.rule):

@@ -4,11 +4,13 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from analysis import stopping
 from analysis.errors import StudyError
 from analysis.report import presentation
 from analysis.report.findings.focus import check_focus
@@ -19,24 +21,34 @@ from analysis.results.frames import Results
 from analysis.results.ledger import Ledger
 from analysis.results.settings_file import to_yaml
 from sim.engine.version import ENGINE
-from sim.running.fit_store import FitStore
+from sim.running.fit_store import FitLibrary, FitStore
 from sim.running.provenance import provenance
+from sim.running.replacing import objection
+from sim.running.reuse import slow_estimators
 from sim.running.simulation import Simulation
 from sim.study.control import Control
 from sim.study.identity import digest_of
 from sim.study.settings import Study
 from sim.summary.outline import outline
+from sim.user.basis import changed
 
 OUTPUTS = Path("outputs")
 log = logging.getLogger("smoothsim")
+_warn_once = cache(log.warning)
 
 
-class Place(NamedTuple):
-    """Where work is stored."""
+class Place:
+    """Where work is stored.
 
-    folder: Path
-    nearby: list[Path]
-    """Folders of other runs and sweeps, whose kept fits may serve."""
+    Parameters
+    ----------
+    nearby : list of Path, or FitLibrary
+        Folders of other runs and sweeps whose kept fits may serve, or a library of those.
+    """
+
+    def __init__(self, folder: Path, nearby: list[Path] | FitLibrary) -> None:
+        self.folder = folder
+        self.library = nearby if isinstance(nearby, FitLibrary) else FitLibrary(nearby)
 
 
 def run_digest(study: Study) -> str:
@@ -53,6 +65,7 @@ def describe_cells(study: Study) -> str:
     return f"{sum(map(len, study.cells)):,} cells ({names} at n = {sizes})"
 
 
+@stopping.insisting()
 def run_study(
     study: Study,
     control: Control,
@@ -65,38 +78,60 @@ def run_study(
     """With no place, nothing is read or written. A part of a sweep or paper is not presented."""
     if present and control.focus:
         check_focus(control.focus, outline(study))
-    folder = place and place.folder
-    if folder and (folder / ESTIMATES).exists():
-        control = replace(control, keep_estimates=True)  # Or they would part from the summary.
-    simulation = Simulation(study, control, place and FitStore(*place))
     record = provenance(
         "study", command, experiment=experiment, study=study.digest, cells=describe_cells(study)
     )
     record["focus"] = control.focus
     with threadpool_limits(1):
-        if folder is None:
-            results = simulation.results(None, record, advance)
+        if place is None:
+            results = Simulation(study, control).results(None, record, advance)
         else:
-            record |= {"run": run_digest(study), "parts": study.parts}
-            simulation.try_functions()
-            with claimed(folder, study.may_replace) as old:
-                presentation.retire_report(folder, old, control.focus)
-                results = _in_folder(simulation, folder, record, old, advance)
-                if present:
-                    presentation.of_results(results).complete(folder, control.figures, control.svg)
+            work = partial(_in_place, study, control, place, record, advance, present)
+            results = place.library.with_room(work)
     for problem in results.provenance["problems"]:
         log.warning("%s", problem)
     return results
 
 
+def is_outdated(old: dict[str, Any], study: Study) -> bool:
+    """Say whether the study's functions now reach other values or files than in a stored run."""
+    return old.get("state", study.state) != study.state or bool(changed(old.get("inputs", {})))
+
+
+def _in_place(
+    study: Study,
+    control: Control,
+    place: Place,
+    record: dict[str, Any],
+    advance: Callable[[float], None],
+    present: bool,
+) -> Results:
+    folder = place.folder
+    if (folder / ESTIMATES).exists():
+        control = replace(control, keep_estimates=True)  # Or they would part from the summary.
+    simulation = Simulation(study, control, FitStore(folder, place.library))
+    record = record | {"run": run_digest(study), "parts": study.parts}
+    if study.functions:
+        record["code"] = {function.name: function.basis.code[:16] for function in study.functions}
+    simulation.try_functions()
+    with claimed(folder, partial(objection, study, folder)) as old:
+        presentation.retire_report(folder, old, control.focus)
+        results = _in_folder(simulation, place, record, old, advance)
+        if present:
+            presentation.of_results(results).complete(folder, control.figures, control.svg)
+    for doubt in simulation.inputs.doubts():
+        _warn_once("%s, so a later run cannot reuse this work.", doubt)
+    return results
+
+
 def _in_folder(
     simulation: Simulation,
-    folder: Path,
+    place: Place,
     record: dict[str, Any],
     old: dict[str, Any] | None,
     advance: Callable[[float], None],
 ) -> Results:
-    keep = simulation.control.keep_estimates
+    folder, keep = place.folder, simulation.control.keep_estimates
     if old is None or "files" not in old:
         write_files(provenance_file(folder, record))
         Ledger(folder).write({"config.yaml": to_yaml(simulation.study.settings)})
@@ -105,12 +140,14 @@ def _in_folder(
         and not simulation.control.recompute
         and (not keep or (old.get("estimates_kept") and (folder / ESTIMATES).exists()))
         and old.get("key") == simulation.key
+        and not is_outdated(old, simulation.study)
     ):
         with suppress(StudyError):  # Results that are unfinished or damaged are made again.
             results = load(folder)
             if results.focus != record["focus"]:
                 results.provenance["focus"] = record["focus"]
                 write_files(provenance_file(folder, results.provenance))
+            place.library.reused |= slow_estimators(simulation.study.cells)
             advance(1.0)
             return results
     if old and old.get("estimates_kept"):

@@ -20,11 +20,11 @@ from sim.running.checkpoint import Checkpoint, State
 from sim.running.estimates import KeptEstimates
 from sim.running.fit_store import FitStore
 from sim.running.memory import check_memory
-from sim.running.reuse import Reuse, keeps_fits
+from sim.running.reuse import Reuse, keeps_fits, slow_estimators
 from sim.running.workers import run_chunks
 from sim.study.cells import Cells
 from sim.study.control import Control
-from sim.study.identity import digest_of, digest_of_arrays
+from sim.study.identity import digest_of, digest_of_arrays, inputs_of
 from sim.study.settings import Study
 from sim.summary import frames
 from sim.summary.flagging import falls_short, raised_flags
@@ -38,6 +38,7 @@ class Simulation:
     def __init__(self, study: Study, control: Control, store: FitStore | None = None) -> None:
         check_memory(study, control.keep_estimates)
         self.study, self.control, self.store = study, control, store
+        self.inputs = inputs_of(study.functions)
         self._runs = [_Run(study, control, cells, store) for cells in study.cells]
 
     def try_functions(self) -> None:
@@ -58,7 +59,7 @@ class Simulation:
     ) -> Results:
         """Simulate what is missing. `advance` is told of each share of the work that is done."""
         study = self.study
-        checkpoint = Checkpoint(folder, study.digest, self.control.recompute)
+        checkpoint = Checkpoint(folder, study.digest, self.inputs, self.control.recompute)
         if self.store:
             keys = {key for run in self._runs if run.reuse for key in run.reuse.keys.values()}
             self.store.keep_only(keys)
@@ -77,6 +78,8 @@ class Simulation:
         provenance["h_rules"], provenance["estimands"] = study.h_rules, study.estimand_keys
         if study.source.facts:
             provenance["data"] = study.source.facts
+        if study.functions:
+            provenance["state"], provenance["inputs"] = study.state, self.inputs.record()
         provenance["problems"] = [line for run in self._runs for line in run.problems()]
         provenance["replications_simulated"] = sum(run.drawn for run in self._runs)
         summary, differences, curves = (frames.stacked(parts) for parts in zip(*tables))
@@ -144,12 +147,12 @@ class _Run:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A user's function can change in ways that no digest of its modules sees."""
+        """Digest the state of users' functions and, for what that misses, their first chunk."""
         if not self.study.functions:
             return ""
         tally = digest_of_arrays(self.first_chunk.tally.to_arrays())
         keys = self.reuse.keys if self.reuse else {}
-        return digest_of([tally, keys, [function.state for function in self.study.functions]])
+        return digest_of([tally, keys, self.study.state])
 
     def problems(self) -> list[str]:
         return [
@@ -163,9 +166,14 @@ class _Run:
     ) -> None:
         n, total, keep = self.cells.n, self.study.replications, self.control.keep_estimates
         saved = checkpoint.resume(n, total // self.length, self.study.precision, self.fingerprint)
-        kept = KeptEstimates(folder, self.cells, checkpoint.key) if keep and folder else None
+        kept = None
+        if keep and folder:
+            key = digest_of([checkpoint.key, self.study.state])
+            kept = KeptEstimates(folder, self.cells, key, checkpoint.inputs)
         if saved and kept and not kept.has_whole(saved.chunks):
             saved = None
+        if saved and self.store:
+            self.store.library.reused |= slow_estimators([self.cells])
         self.state = saved or State(Tally(), 0, {}, self.study.precision, self.fingerprint)
         self.count = self.state.chunks * self.length
         self._check_precision()

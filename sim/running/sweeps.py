@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from analysis.results.folder import (
     PROVENANCE,
     claimed,
     load_jobs,
+    other_kind,
     provenance_file,
     read_provenance,
     store,
@@ -24,7 +26,8 @@ from analysis.results.frames import Results, combine
 from sim.config.composition import Job
 from sim.running.progress import progress
 from sim.running.provenance import provenance
-from sim.running.runs import Place, describe_cells, run_digest, run_study
+from sim.running.replacing import objection
+from sim.running.runs import Place, describe_cells, is_outdated, run_digest, run_study
 from sim.study.control import build_control
 from sim.study.identity import digest_of
 from sim.study.settings import Study, build_study
@@ -71,29 +74,48 @@ class Sweep:
         parts = [(self.jobs[k].swept, outline(one, returned)) for k, one in self.studies.items()]
         return combine(parts, {}, [])
 
-    def may_replace(self, folder: Path, old: dict[str, Any]) -> bool:
-        """A sweep may gain jobs, and they may grow, but no job that has run may go or change."""
+    def objection(self, folder: Path, old: dict[str, Any]) -> str | None:
+        """Object if a job that has run would go or change. A sweep may gain jobs, and they grow."""
         if old["kind"] != "sweep":
-            return False
+            return other_kind(old, "sweep")
         kept = {*self.folders, *self.grown(folder, old)}
-        return all(job["folder"] in kept for job in old["jobs"] if "error" not in job)
+        for job in old["jobs"]:
+            if "error" not in job and job["folder"] not in kept:
+                label = ", ".join(f"{key}={value}" for key, value in job["swept"].items())
+                if held := self._objection_to_job(folder, job):
+                    return f"another sweep: its job {label} is {held}"
+                return f"another sweep: this one lacks its job {label}"
+        return None
 
     def grown(self, folder: Path, old: dict[str, Any]) -> dict[str, str]:
         """The folders of the old jobs to which this sweep's only add, and their new names."""
-        position = {digest_of(self.jobs[k].swept): k for k in self.studies}
         renamed = {}
         for job in old["jobs"]:
-            k, path = position.get(digest_of(job["swept"])), folder / Path(job["folder"]).name
-            if (
-                k is not None
-                and job["folder"] != self.folders[k]
-                and (
-                    not (path / PROVENANCE).exists()
-                    or self.studies[k].may_replace(read_provenance(path))
-                )
-            ):
-                renamed[path.name] = self.folders[k]
+            k = self._positions.get(digest_of(job["swept"]))
+            if k is None or job["folder"] == self.folders[k]:
+                continue
+            if not self._objection_to_job(folder, job):
+                renamed[Path(job["folder"]).name] = self.folders[k]
         return renamed
+
+    def mark_outdated(self, folder: Path, entries: list[dict[str, Any]]) -> None:
+        """Note which jobs hold results from before a change in what users' functions read."""
+        for k, study in self.studies.items():
+            with suppress(StudyError):
+                if study.functions and is_outdated(
+                    old := read_provenance(folder / self.folders[k]), study
+                ):
+                    entries[k]["outdated"] = old["time"]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {digest_of(self.jobs[k].swept): k for k in self.studies}
+
+    def _objection_to_job(self, folder: Path, job: dict[str, Any]) -> str | None:
+        k, path = self._positions.get(digest_of(job["swept"])), folder / Path(job["folder"]).name
+        if k is None or not (path / PROVENANCE).exists():
+            return None
+        return objection(self.studies[k], path, read_provenance(path))
 
 
 def plan_sweep(jobs: list[Job]) -> Sweep:
@@ -124,19 +146,22 @@ def run_sweep(
 ) -> Results:
     """Run every job that can run. Those that fail are named in the results' `missing`."""
     jobs, folder = [sweep.jobs[k] for k in sweep.studies], place.folder
-    places = [Place(folder / sweep.folders[k], [folder, *place.nearby]) for k in sweep.studies]
+    place.library.nearby.append(folder)
+    places = [Place(folder / sweep.folders[k], place.library) for k in sweep.studies]
     experiment = "sweep" if "experiment" in jobs[0].swept else jobs[0].experiment
     record = provenance("sweep", command, experiment=experiment, jobs=sweep.entries())
     control = build_control(jobs[0].config)
     record["focus"] = control.focus
-    with claimed(folder, partial(sweep.may_replace, folder)) as old:
+    with claimed(folder, partial(sweep.objection, folder)) as old:
         for before, after in sweep.grown(folder, old).items() if old else ():
             if (folder / before).exists() and not (folder / after).exists():
                 (folder / before).rename(folder / after)
+        sweep.mark_outdated(folder, record["jobs"])
         presentation.retire_report(folder, old, control.focus)
         write_files(provenance_file(folder, record))
         done = {}
         if launcher:
+            _ = place.library.files  # Or every job would search the folders of all the others.
             errors = launcher(partial(_run_elsewhere, jobs, places, command), len(jobs), folder)
             for job, error in zip(jobs, errors):
                 job.error = error
@@ -146,12 +171,16 @@ def run_sweep(
                     if finished := _attempt(job, study, own, command, advance):
                         done[own.folder.name] = finished
         record["jobs"] = sweep.entries()
-        write_files(provenance_file(folder, record))
-        results = load_jobs(folder, record, done)
-        store(results, folder)
-        if present:
-            presentation.of_results(results).complete(folder, control.figures, control.svg)
-    return results
+
+        def finish() -> Results:
+            write_files(provenance_file(folder, record))
+            results = load_jobs(folder, record, done)
+            store(results, folder)
+            if present:
+                presentation.of_results(results).complete(folder, control.figures, control.svg)
+            return results
+
+        return place.library.with_room(finish)
 
 
 def _attempt(

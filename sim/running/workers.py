@@ -2,35 +2,53 @@
 
 import faulthandler
 import hashlib
+import multiprocessing
 import os
 import pickle
 import signal
 import sys
 import threading
 import time
+import uuid
+import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 import joblib
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
+from analysis import stopping
 from analysis.errors import StudyError
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.version import ENGINE
 from sim.running import memory
 from sim.running.cluster import Cluster, WorkerDiedError
+from sim.running.randomness import CheckedEngine
 from sim.study.control import Control
-from sim.user.code import pack
+from sim.user import inputs
+from sim.user.modules import pack
 
 Task = list[Order]
-Done = tuple[list[Chunk], float]
-"""A task's chunks, and the seconds that they took."""
+
+
+class Done(NamedTuple):
+    """What comes back from a task."""
+
+    chunks: list[Chunk]
+    seconds: float
+    read: inputs.Record
+    """The files that users' functions have read, if they ran in another process."""
+    written: set[str]
+    """Those of the files that they name which they have written there, such as logs."""
+
 
 _TASK_SECONDS = {"threading": 0.02, "loky": 0.1, "dask": 0.3}
 _AHEAD_BYTES = 2**24
@@ -38,7 +56,8 @@ _AHEAD_BYTES = 2**24
 _MOST_THREADS = 4
 _START_SECONDS = 2.5
 """About what it costs to start processes."""
-_received: dict[str, Engine] = {}
+_received: dict[str, tuple[CheckedEngine, int]] = {}
+"""In a worker: the engine of the last payload, by its digest, and the moment when it came."""
 
 
 @dataclass
@@ -75,11 +94,12 @@ def run_chunks(
         backend == "loky" and engine.functions and (control.n_jobs or 1) > 1
     )
     by_choice = backend == "loky" and not (control.backend or control.n_jobs)
+    checked = CheckedEngine(engine)
     seconds, done, alone = float("inf"), 0, not apart
     while alone and not enough():
         if not (task := list(islice(chunks, 1))):
             return
-        results, seconds = _run(engine, task)
+        results, seconds, *_ = _run(checked, task)
         done += 1
         yield results.pop()
         alone = workers == 1
@@ -113,8 +133,10 @@ def run_chunks(
             top_up()
             if not waiting:
                 return
-            run_tasks = run_tasks or stack.enter_context(_pool(engine, backend, workers, control))
-            for results, spent in run_tasks(_drained(waiting)):
+            run_tasks = run_tasks or stack.enter_context(_pool(checked, backend, workers, control))
+            for results, spent, read, written in run_tasks(_drained(waiting)):
+                inputs.CALLS.note(read)
+                inputs.CALLS.written |= written
                 seconds, done = spent / len(results), done + len(results)
                 yield from (chunk for chunk in results if not enough())
                 results.clear()  # joblib holds on to the list until the next garbage collection.
@@ -150,15 +172,14 @@ def _choose(engine: Engine, control: Control, chunk_bytes: int) -> tuple[str, in
 
 @contextmanager
 def _pool(
-    engine: Engine, backend: str, workers: int, control: Control
+    checked: CheckedEngine, backend: str, workers: int, control: Control
 ) -> Iterator[Callable[[Iterable[Task]], Iterable[Done]]]:
     """Yields a function that runs tasks, and gives their results in order."""
     options: dict[str, object] = {}
-    work = partial(_run, engine)
+    engine, work = checked.engine, partial(_run, checked)
     try:
         if backend != "threading":
-            reached = {k: v for function in engine.functions for k, v in function.modules.items()}
-            payload = pickle.dumps(pack(engine, reached))
+            payload = _payload(engine, is_local=backend == "loky")
             work = partial(_run_packed, _version(), payload)
             options = {
                 "inner_max_num_threads": 1,
@@ -169,12 +190,26 @@ def _pool(
             cluster = Cluster(control.scheduler)
             yield partial(cluster.map, partial(_run_packed, _version()), cluster.share(payload))
             return
+        if backend == "loky":
+            _start_tracker()
         # joblib would do the work of a single worker in this very process.
         with (
             joblib.parallel_config(backend, **options),
             joblib.Parallel(max(workers, 2), return_as="generator", batch_size=1) as parallel,
         ):
-            yield lambda tasks: parallel(joblib.delayed(work)(task) for task in tasks)
+
+            def run_tasks(tasks: Iterable[Task]) -> Iterable[Done]:
+                with stopping.starting_processes():
+                    started.append(parallel(joblib.delayed(work)(task) for task in tasks))
+                return started[-1]
+
+            started: list[Generator[Done, None, None]] = []
+            try:
+                yield run_tasks
+            finally:
+                with warnings.catch_warnings(action="ignore"):  # Of the tasks that are dropped.
+                    for results in started:
+                        results.close()
     except (TerminatedWorkerError, WorkerDiedError):
         users = {c.estimator.function: c.estimator.name for c in engine.cells.curves}
         suspects = " or ".join(
@@ -186,6 +221,12 @@ def _pool(
             f"{'crashed, or ' if suspects else ''}run out of memory.\nThe finished work is kept. "
             "To see where it dies, run with python -X faulthandler and n_jobs=1, on this machine"
         ) from None
+
+
+@cache
+def _start_tracker() -> None:
+    """Have Python start its tracker of locks now, since doing so lets Ctrl-C through again."""
+    multiprocessing.get_context("spawn").Lock()
 
 
 def follow_parent(parent: int) -> None:
@@ -200,9 +241,24 @@ def follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _run(engine: Engine, task: Task) -> Done:
+def _run(engine: CheckedEngine, task: Task) -> Done:
     start = time.perf_counter()
-    return [engine.run(order) for order in task], time.perf_counter() - start
+    return Done([engine.run(order) for order in task], time.perf_counter() - start, {}, set())
+
+
+def _payload(engine: Engine, is_local: bool) -> bytes:
+    """Pickle an engine with what its functions need, for workers here or on other machines."""
+    bases = [function.basis for function in engine.functions]
+    reached = {name: module for basis in bases for name, module in basis.modules.items()}
+    parcel = pack(engine, reached, {name for basis in bases for name in basis.imports})
+    # Workers outlive a run. They must keep neither its caches, nor its folder and environment.
+    run = uuid.uuid4() if bases else None
+    variables = {key: os.environ.get(key) for basis in bases for key in basis.variables or ()}
+    if not is_local:
+        reason = "reads the environment of a cluster"
+        doubts = [inputs.DOUBT + b.caller.name for b in bases if b.variables is not None]
+        inputs.CALLS.note(dict.fromkeys(doubts, reason))
+    return pickle.dumps((parcel, (Path.cwd(), variables) if is_local and bases else None, run))
 
 
 def _version() -> str:
@@ -215,15 +271,32 @@ def _run_packed(version: str, payload: bytes, task: Task) -> Done:
             f"a worker has another Python, smoothsim, numpy or numba: {_version()}, not {version}"
         )
     key = hashlib.sha256(payload).hexdigest()
-    if (engine := _received.get(key)) is None:
+    if (received := _received.get(key)) is None:
         _received.clear()
-        try:
-            engine = _received[key] = pickle.loads(payload).open()
-        except ImportError as error:
-            raise StudyError(
-                f"a worker cannot load your function: {error}. Install that where the workers "
-                "run, or put it in the working folder"
-            ) from None
+        moment = inputs.now()
+        received = _received[key] = CheckedEngine(_unpacked(payload)), moment
         threadpool_limits(1)
         faulthandler.disable()  # The parent reports a crash, in two lines.
-    return _run(engine, task)
+    checked, moment = received
+    done = _run(checked, task)
+    read = inputs.CALLS.since(moment)
+    named = {path for function in checked.engine.functions for path in function.basis.named}
+    return done._replace(read=read, written=named & inputs.CALLS.written)
+
+
+def _unpacked(payload: bytes) -> Engine:
+    parcel, surroundings, _ = pickle.loads(payload)
+    if surroundings:
+        folder, variables = surroundings
+        os.chdir(folder)
+        for key in variables.keys() & os.environ.keys():
+            del os.environ[key]
+        os.environ.update({key: value for key, value in variables.items() if value is not None})
+    known = frozenset(module.path for module in parcel.modules.values())
+    try:
+        with inputs.watching(inputs.Caller("a module of yours", known)):
+            return parcel.open()
+    except ImportError as error:
+        raise StudyError(
+            f"a worker cannot load your function: {error}. Install that where the workers run"
+        ) from None

@@ -11,6 +11,7 @@ from estimators.compiled import Floats
 from sim.data.source import Source
 from sim.study.cells import Curve
 from sim.study.estimators import Estimator
+from sim.user.basis import Inputs
 from sim.user.functions import UserFunction, storable
 
 
@@ -29,7 +30,11 @@ def functions_of(*parts: Any) -> list[UserFunction]:
 
 
 def code_of(*parts: Any) -> list[str]:
-    return [function.digest for function in functions_of(*parts)]
+    return [function.basis.code for function in functions_of(*parts)]
+
+
+def inputs_of(functions: Iterable[UserFunction]) -> Inputs:
+    return Inputs(function.basis for function in functions)
 
 
 def settings_without(estimator: Estimator, keys: Iterable[str]) -> dict[str, Any]:
@@ -38,13 +43,13 @@ def settings_without(estimator: Estimator, keys: Iterable[str]) -> dict[str, Any
 
 def fit_identity(source: Source, curve: Curve) -> list[Any] | None:
     """All that a curve's fit on a given sample depends on, and all that the samples do but the seed
-    and n. None if a function is involved whose code cannot be vouched for.
+    and n. None if a function is involved whose state has no digest.
 
     The estimator's name is no part of it, and its truth is only if h is chosen by the truth.
     """
     estimator, rule, smoother = curve.estimator, curve.rule, curve.estimator.smoother
     functions = functions_of(source, estimator, rule)
-    if any(function.identity is None for function in functions):
+    if any(function.basis.state is None for function in functions):
         return None
     arrays = {"x": curve.x, "h": np.nan_to_num(curve.h)}
     if rule.needs_truth:
@@ -56,5 +61,5 @@ def fit_identity(source: Source, curve: Curve) -> list[Any] | None:
         [estimator.options, curve.h_scale, estimator.interval],
         rule.description if rule.chosen else rule.per_point,
         digest_of_arrays(arrays),
-        [function.identity for function in functions],
+        [[function.name, function.takes, function.basis.state] for function in functions],
     ]

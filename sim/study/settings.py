@@ -7,6 +7,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from analysis import stopping
 from analysis.errors import StudyError, blaming, mapping
 from analysis.results.measures import Measure
 from estimators.bandwidths.tuning import TRIM
@@ -73,8 +74,13 @@ class Study:
         identity["n"] = [cells.n for cells in self.cells]
         identity["x"] = self.cells[0].x_rules
         identity["h"] = [[rule.identity for rule in estimator.h] for estimator in self.estimators]
-        identity["code"] = [function.digest for function in self.functions]
+        identity["code"] = [function.basis.code for function in self.functions]
         return digest_of(identity)
+
+    @cached_property
+    def state(self) -> str:
+        """Digests the values that its functions reach. With others, it is computed again."""
+        return digest_of([function.basis.state for function in self.functions])
 
     @cached_property
     def parts(self) -> list[str]:
@@ -107,16 +113,12 @@ class Study:
         """What each estimator aims at, by its name."""
         return {estimator.name: estimator.estimand.key for estimator in self.estimators}
 
-    def may_replace(self, old: dict[str, Any]) -> bool:
-        """Whether it is the study of this provenance, or only adds to that."""
-        only_adds = "parts" in old and set(old["parts"]) < set(self.parts)
-        return only_adds or old.get("study") == self.digest
-
     @property
     def _losses(self) -> list[Loss]:
         return [measure for measure in self.measures.values() if isinstance(measure, Loss)]
 
 
+@stopping.insisting()
 @threadpool_limits.wrap(1)
 def build_study(config: dict[str, Any]) -> Study:
     """Check everything that can be checked before the replications start."""

@@ -1,7 +1,6 @@
 """A user's own function: finding it, checking how it may be called, and calling it."""
 
 import copy
-import hashlib
 import inspect
 import json
 import pkgutil
@@ -9,15 +8,19 @@ import re
 import sys
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from analysis import stopping
 from analysis.errors import blaming, mapping
 from estimators.compiled import Floats
-from sim.user.code import Module, content_of, reached_modules
+from sim.user.basis import Basis, find_basis
+from sim.user.inputs import Caller, Log, running, watching
+from sim.user.reach import Reach
 
 Offers = Mapping[str, Callable[[], Any]]
 """Arguments that a function gets only if it names them. Each is made when it is wanted."""
@@ -37,19 +40,8 @@ class UserFunction:
     """As module.function."""
     takes: tuple[str, ...]
     """The offered arguments that it names."""
-    modules: dict[str, Module]
-    """The one that defines it, and the user's others that it or its params reach."""
-    state: str | None
-    """A digest of its code as it is loaded, and of the values that it has captured."""
-    identity: list[Any] | None = None
-    """All that is known to decide what it returns. None if it has no source file, or holds
-    something that cannot be digested, as then nothing vouches for its earlier results."""
-
-    @property
-    def digest(self) -> str:
-        """Of its modules. Their order, and where they lie, do not matter."""
-        sources = sorted(module.source for module in self.modules.values())
-        return hashlib.sha256(b"\0".join(sources)).hexdigest()
+    basis: Basis
+    """All that is known to decide what it returns."""
 
     def __call__(self, *arguments: Any, offers: Offers = _NO_OFFERS) -> Any:
         """Call it on copies of any arrays, which it is free to spoil."""
@@ -58,13 +50,27 @@ class UserFunction:
 
     def on_own_copies(self, *arguments: Any, offers: Offers = _NO_OFFERS) -> Any:
         """Call it on arguments that nothing else will read."""
+        previous, running.caller = running.caller, self.basis.caller
         try:
             if not (self.params or self.takes):
                 return self.function(*arguments)
-            params = {name: _own_copy(value) for name, value in self.params.items()}
+            params = self.params | {name: make() for name, make in self._copiers.items()}
             return self.function(*arguments, **params, **{k: offers[k]() for k in self.takes})
         except SystemExit as stop:
             raise RuntimeError(f"it called sys.exit({stop.code!r})") from stop
+        finally:
+            running.caller = previous
+            if stopping.requests:  # It may have caught the interrupt, and returned a makeshift.
+                raise stopping.requests[0]
+
+    @cached_property
+    def _copiers(self) -> dict[str, Callable[[], Any]]:
+        copiers = {name: _copier(value) for name, value in self.params.items()}
+        return {name: copier for name, copier in copiers.items() if copier}
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Leave the copiers behind, as they know objects by their places in this process."""
+        return UserFunction, (self.function, self.params, self.name, self.takes, self.basis)
 
     def wrong(self, returned: str, expected: str) -> ReturnError:
         return ReturnError(f"{self.name} returned {returned}, not {expected}")
@@ -91,15 +97,23 @@ class UserFunction:
         return f"{self.name} raised {type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
-def _own_copy(param: Any) -> Any:
-    """What one call does to a param must not reach the next. A large array is locked instead."""
-    if not isinstance(param, np.ndarray | list | dict):
-        return param
+def _copier(param: Any) -> Callable[[], Any] | None:
+    """Return what gives each call its own copy of a param, or None if it needs or can have none.
+
+    A large array is locked instead. A random generator is never copied, or each call would draw
+    the same numbers, and nor is a distribution of scipy's, which takes longer than most calls.
+    """
     if isinstance(param, np.ndarray) and param.nbytes > _LARGEST_COPY:
-        locked = param.view()
-        locked.flags.writeable = False
-        return locked
-    return copy.deepcopy(param)
+        return partial(np.broadcast_to, param, param.shape, subok=True)
+    if type(param).__module__.startswith("scipy.stats"):
+        return None
+    shared = {id(generator): generator for generator in Reach(param).generators}
+    try:
+        if copy.deepcopy(param, shared.copy()) is param:
+            return None
+    except Exception:  # It holds something like a lock or an open file.
+        return None
+    return lambda: copy.deepcopy(param, shared.copy())
 
 
 def short_name(target: Any) -> str:
@@ -129,8 +143,9 @@ def load_function(
         if isinstance(value, str) and re.fullmatch(r"<\w+ [0-9a-f]{16,}>", value):
             raise ValueError(f"{key}.params.{name}: YAML could not hold it, so pass it from Python")
     with blaming(f"{key}._target_"):
-        function = target if callable(target) else _resolve(str(target))
-        name = _full_name(target)
+        name, loading = _full_name(target), Log()
+        with watching(Caller(name, frozenset(), loading)):
+            function = target if callable(target) else _resolve(str(target))
         try:
             signature = inspect.signature(function)
             named = (
@@ -143,15 +158,9 @@ def load_function(
             raise ValueError(
                 f"{name} cannot be called as f({', '.join(arguments)}, **params){extras}: {error}"
             ) from None
-    content = content_of(function)
     through = [] if callable(target) else [name.replace(":", ".").rpartition(".")[0]]
-    home = inspect.getmodule(getattr(function, "func", function))
-    of_params = content_of(params)
-    modules = reached_modules(home, [*through, *content.modules, *of_params.modules])
-    loaded = UserFunction(function, params, name, takes, modules, content.digest)
-    if home is None or home.__name__ not in modules or not (content.is_sure and of_params.is_sure):
-        return loaded
-    return replace(loaded, identity=[name, takes, loaded.digest, content.digest, of_params.digest])
+    basis = find_basis(name, function, params, through, loading.since(0))
+    return UserFunction(function, params, name, takes, basis)
 
 
 def storable(value: Any) -> Any:
@@ -194,4 +203,4 @@ def _described(value: Any) -> Any:
     try:
         return json.loads(json.dumps(value.item() if isinstance(value, np.generic) else value))
     except (TypeError, ValueError):
-        return f"<{type(value).__name__} {content_of(value).digest or uuid.uuid4().hex}>"
+        return f"<{type(value).__name__} {Reach(value).held or uuid.uuid4().hex}>"

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sim
@@ -240,14 +241,13 @@ def test_a_module_whose_name_is_worked_out_is_part_of_the_key(run):
     assert_as_fresh(run, run()[0])
 
 
-def test_a_function_with_no_source_file_is_never_reused(tmp_path):
+def test_a_function_with_no_source_file_is_reused_too(tmp_path):
     space = {"__name__": "a_session", "note": tmp_path / "calls"}
     exec("def fit(x, y, at, h):\n    note.open('a').write('.')\n    return at", space)
     options = {"replications": 50, "n_jobs": 1, "figures": False, "output": tmp_path / "out"}
     sim.run(estimators=[space["fit"]], **options)
     sim.run(estimators=[space["fit"], "local_linear"], **options)
-    assert len(space["note"].read_text()) >= 100
-    assert not list(tmp_path.glob("out/fits/*"))
+    assert len(space["note"].read_text()) == 50 + 2 * CHECKS
 
 
 def test_a_count_of_calls_does_not_pass_for_a_change(run):
@@ -260,11 +260,12 @@ def test_a_count_of_calls_does_not_pass_for_a_change(run):
     assert before + CHECKS == module.CALLS
 
 
-def test_recompute_leaves_no_older_fit_to_come_back(run):
-    """A file that the function reads has changed, where the first samples cannot show it."""
-    edit("counted.py", "rare + float(", "rare + (x[1] > 0.97) * float(")
+def test_recompute_leaves_no_older_fit_to_come_back(run, monkeypatch):
+    """The state of a library has changed, where the first samples cannot show it."""
+    edit("counted.py", "rare + float(", "rare + (x[1] > 0.97) * np.hidden + float(")
+    monkeypatch.setattr(np, "hidden", 0, raising=False)
     run(replications=600)
-    edit("table.txt", "0", "1")
+    monkeypatch.setattr(np, "hidden", 1)
     run(measures="mae", recompute=True)
     settings = {"measures": "max_error", "replications": 600}
     assert_as_fresh(run, run(**settings)[0], **settings)

@@ -163,6 +163,7 @@ def test_a_signal_stops_cleanly(start, wait_for, tmp_path, number, backend):
     message = process.communicate(timeout=30)[1]
     assert process.returncode == 128 + number
     assert "To go on: python -m sim +experiment=density_tilt" in message
+    assert len(message.splitlines()) == 1, message
     assert not any(w.status() != psutil.STATUS_ZOMBIE for w in psutil.wait_procs(workers, 5)[1])
 
 

@@ -117,7 +117,7 @@ def test_a_cluster_of_one_thread_does_the_work_or_says_why_not(
     python(*command, "estimators=[{_target_:where.fit}]", "output=run")
     assert sim.load(tmp_path / "run").summary.bias[0] == worker.pid
 
-    library = tmp_path.with_name(f"{tmp_path.name}_library")
+    library = tmp_path / "site-packages"
     library.mkdir()
     (library / "only_here.py").write_text("def fit(x, y, at, h): return at")
     write("late_user.py", "def fit(x, y, at, h):\n    import only_here\n    return at")

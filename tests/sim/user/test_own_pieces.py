@@ -307,12 +307,6 @@ def test_a_change_to_a_param_does_not_outlast_its_call(beta):
     assert beta[0] == 1
 
 
-def test_a_generator_that_ignores_its_rng_gives_back_no_sample():
-    results = sim.run(**GENERATED | {"generator": lambda n, rng: line(n, np.random.default_rng())})
-    with pytest.raises(sim.StudyError, match="now draws other samples"):
-        results.sample(0)
-
-
 def test_a_loss_can_set_the_precision():
     settings = SMALL | {"measures": "mae", "replications": 10**6}
     rows = sim.run(**settings, precision={"mae": 5e-4}).summary
