@@ -47,8 +47,8 @@ def test_an_estimator_that_kills_its_worker_is_named(python, deadly, tmp_path, r
     assert len(message.splitlines()) == 2
     assert "estimators.mine" in message
     if replication > 256:
-        python("-m", "sim", *study, "replications=7900")
-        assert sim.load(tmp_path / "run").provenance["replications_simulated"] < 7900
+        python("-m", "sim", *study, "replications=7990")
+        assert sim.load(tmp_path / "run").provenance["replications_simulated"] < 7990
 
 
 @pytest.mark.parametrize(("granted", "most"), [("1", 1), ("3", 3), ("64", 8), ("", 8)])
