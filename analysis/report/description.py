@@ -63,6 +63,8 @@ def methods_paragraph(results: Results) -> str:
                 if settings["name"] == name:
                     fits[k] = _estimator(settings, own, results.format)
                     bandwidths[k] = _bandwidths(own.h_rule.unique().tolist(), results.h_rules)
+        if len(given := set(bandwidths) - {""}) == 1:
+            bandwidths = [*given] * len(configs)  # The fit says already which studies have it.
         by_bandwidths.setdefault(whose(results, bandwidths), []).append(whose(results, fits))
     sentences += [f"We computed {listed(names)} with {h}." for h, names in by_bandwidths.items()]
     if truth := setting(results, "truth"):
@@ -95,6 +97,8 @@ def methods_paragraph(results: Results) -> str:
         if summary.failures.any()
         else "Every fit existed in every replication."
     )
+    if (summary.intervals < summary.replications - summary.failures).any():
+        sentences.append("An interval that did not exist was left out of its coverage and length.")
     return " ".join(sentences)
 
 

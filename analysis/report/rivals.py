@@ -31,7 +31,7 @@ def contests(results: Results, rows: pd.DataFrame, setting: Sequence[str] = ()) 
     else:
         keys, summary = curve_keys(results), results.summary
         positions = summary.groupby(keys).indices
-        cells = [positions[key] for key in rows[keys].itertuples(index=False, name=None)]
+        cells = [positions.get(key, []) for key in rows[keys].itertuples(index=False, name=None)]
         x = [(ends, summary.x.to_numpy()[k].tobytes()) for ends, k in zip(rows.x_range, cells)]
         truths = [summary.truth.to_numpy()[k] for k in cells]
     places = zip(x, *(rows[key].astype(str) for key in setting))
