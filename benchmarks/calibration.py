@@ -50,6 +50,7 @@ MODELS = {
         jump([0], [0]) | {"regression": "0.3*where(x < 0, exp(5*x), log(1 + 8*abs(x)))"},
         JUMP,
     ),
+    "linear, jump": (jump([0, 1], [0.04, 1]), JUMP),
     "linear, at 0.5": (value("linear"), {"x": 0.5}),
     "sine, at 0.25": (value("sine"), {"x": 0.25}),
     "runge, at 0.5": (value("runge"), {"x": 0.5}),
