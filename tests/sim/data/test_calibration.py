@@ -245,7 +245,7 @@ def test_derivatives_exist_at_knots_and_not_at_a_break():
 @pytest.mark.slow
 def test_one_line_gives_a_study_of_data_like_engels(smoothsim, reference):
     printed = smoothsim(*ENGEL, "replications=300", "output=out").out
-    assert "local_linear has" in printed
+    assert "less MISE than local_constant" in " ".join(printed.split())
     assert Path("out/figures/data.png").exists()
     results, engel = sim.load("out"), reference("engel")
     rows = results.summary
