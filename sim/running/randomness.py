@@ -22,10 +22,11 @@ class CheckedEngine:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._is_settled = not engine.functions
+        self._harmless: set[int] = set()
+        """Generators that moved to no effect, as one does that is seeded at each call."""
 
     def run(self, order: Order) -> Chunk:
-        if self._is_settled:
+        if not self.engine.functions:
             return self.engine.run(order)
         before = self._states()
         chunk = self.engine.run(order)
@@ -37,13 +38,15 @@ class CheckedEngine:
                     "from a random generator of its own or a global one. Such draws repeat from "
                     "worker to worker. Draw from the argument `rng`, or pass that on as the seed"
                 )
-            # A function that seeds the generator at each call is not run twice for ever.
-            self._is_settled = after.keys() == before.keys()
+            self._harmless |= {key for key, state in before.items() if after.get(key) != state}
         return chunk
 
     def _states(self) -> dict[int, bytes]:
-        held = [one for function in self.engine.functions for one in _generators(function)]
-        return {id(one): _state(one) for one in (*SHARED_GENERATORS, *held)}
+        functions, (numpys, pythons) = self.engine.functions, SHARED_GENERATORS
+        watched = [numpys, *(one for function in functions for one in _generators(function))]
+        if any(function.basis.uses_random for function in functions):
+            watched.append(pythons)  # Dask draws from it too, which would cost needless checks.
+        return {id(one): _state(one) for one in watched if id(one) not in self._harmless}
 
     def _suspects(self, moved: set[int]) -> str:
         functions = self.engine.functions

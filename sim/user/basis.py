@@ -38,6 +38,8 @@ class Basis:
     """The names of what it imports as it runs."""
     generators: list[Any]
     """The random generators that it holds."""
+    uses_random: bool
+    """Whether it refers to Python's module `random`."""
     caller: Caller
     moment: int
 
@@ -77,6 +79,7 @@ def find_basis(
         modules=modules,
         imports=reach.imports,
         generators=reach.generators,
+        uses_random="random" in reach.modules | reach.imports,
         caller=Caller(name, known),
         moment=moment,
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import sys
 import threading
 from functools import partial
@@ -307,6 +308,7 @@ def jitter(x, y, at, h):
         {"generator": lambda n, rng: (rng.random(n), np.random.default_rng().random(n))},
         {"generator": lambda n, rng: {"x": (x := rng.random(n)), "y": x, "z": OWN_RNG.random(n)}},
         {"estimators": [jitter]},
+        {"estimators": [lambda x, y, at, h: at + random.random()]},
         {"estimators": [lambda x, y, at, h: at + np.random.normal()]},  # noqa: NPY002
         {"estimators": [lambda x, y, at, h: at + (OWN_RNG.normal() if x[0] > 0.99 else 0)]},
         {
