@@ -46,7 +46,8 @@ def corrected_aic(errors: Errors) -> float:
 def k_fold(tuning: Tuning) -> Criterion:
     """The mean of (Y_i - the fit at X_i without the fold of observation i)^2."""
     fold = assign_folds(len(tuning.x), tuning.folds, tuning.partition, tuning.rng())
-    fits = FoldFits(tuning.centred, tuning.scored, fold, tuning.kernel, tuning.degree)
+    scored = tuning.scored_without(fold) if tuning.partition == "random" else tuning.scored
+    fits = FoldFits(tuning.centred, scored, fold, tuning.kernel, tuning.degree)
     return fits.mean_squares
 
 

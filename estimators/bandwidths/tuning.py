@@ -113,6 +113,17 @@ class Tuning:
         """The rows whose fits are judged."""
         return self._is_scored.repeat(self._distinct[1]).nonzero()[0]
 
+    def scored_without(self, fold: Integers) -> Integers:
+        """Return the scored rows that are not left isolated when their own fold is held out.
+
+        Such a row's fit would extrapolate, and its wild errors would set h. Isolation is judged as
+        for `scored`, by the distance to the p + 2 nearest distinct x that remain.
+        """
+        values, rows = self._distinct
+        distance = _reach_without_fold(values, rows, fold, self.degree + 2)[self.scored]
+        median = np.partition(distance, len(distance) // 2)[len(distance) // 2]
+        return self.scored[self.trim * distance <= median * (1 + 1e-9)]
+
     def search_range(self, held_out: bool, for_all: bool) -> tuple[float, float]:
         """From the h at which windows hold the points that a fit needs, up to the range of x.
 
@@ -189,3 +200,27 @@ def _radii(values: Floats, needed: int) -> Floats:
         for i in range(len(lowest)):
             least[i] = min(least[i], scale * max(own[i] - lowest[i], highest[i] - own[i]))
     return radii
+
+
+@compiled
+def _reach_without_fold(values: Floats, rows: Integers, fold: Integers, needed: int) -> Floats:
+    """Return each row's distance to the `needed` nearest distinct x that outlast its fold.
+
+    There are `rows` rows at each of the distinct `values`. If too few are left, all are taken.
+    """
+    starts = np.cumsum(rows) - rows
+    only_fold = fold[starts]  # The fold that holds all the rows at a value, or else -1.
+    for k in range(len(values)):
+        for i in range(starts[k], starts[k] + rows[k]):
+            only_fold[k] = only_fold[k] if fold[i] == only_fold[k] else -1
+    reach = np.zeros(len(fold))
+    for k in range(len(values)):
+        for i in range(starts[k], starts[k] + rows[k]):
+            left, right, found = k, k + 1, 0
+            while found < needed and (left >= 0 or right < len(values)):
+                below = values[k] - values[left] if left >= 0 else np.inf
+                above = values[right] - values[k] if right < len(values) else np.inf
+                found += only_fold[left if below <= above else right] != fold[i]
+                left, right = (left - 1, right) if below <= above else (left, right + 1)
+                reach[i] = min(below, above)
+    return reach
