@@ -15,7 +15,7 @@ from analysis.results import monte_carlo, refined
 from analysis.results.monte_carlo import Estimate
 from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Moments, Tally
-from estimators.compiled import Floats
+from estimators.compiled import Booleans, Floats
 from estimators.intervals import Interval
 from estimators.kernels import EDGE
 
@@ -59,6 +59,8 @@ class Layout:
     redrawn: bool
     population_bias: Floats
     """For each cell, or 0 where it is not known."""
+    erratic: Booleans
+    """The cells whose variance given X cannot be averaged over a share of the replications."""
 
     def size(self, scope: Scope) -> int:
         sized = {Scope.CELLS: self.truth, Scope.INTERVALS: self.interval_cells}
@@ -173,7 +175,12 @@ class Refined(Measure):
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
         found, rounding = self._mean_and_rounding(name, tally, layout)
         plain = MEASURES[self.plain].estimate(self.plain, tally, layout)
-        return refined.settled(found, plain, rounding, layout.redrawn)
+        return refined.settled(found, plain, rounding, layout.redrawn, self._erratic(layout))
+
+    def _erratic(self, layout: Layout) -> Booleans:
+        if self.scope is Scope.CELLS:
+            return layout.erratic
+        return (layout.erratic.reshape(layout.weights.shape) & (layout.weights > 0)).any(axis=1)
 
     def _mean_and_rounding(
         self, name: str, tally: Tally, layout: Layout
@@ -183,6 +190,9 @@ class Refined(Measure):
 
 
 class RefinedBias(Refined):
+    def _erratic(self, layout: Layout) -> Booleans:
+        return np.zeros_like(layout.erratic)  # It needs no variance, and takes every replication.
+
     def _mean_and_rounding(
         self, name: str, tally: Tally, layout: Layout
     ) -> tuple[Estimate, Floats]:

@@ -17,7 +17,10 @@ import numpy as np
 from analysis.results import monte_carlo
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
-from estimators.compiled import Floats, in_place
+from estimators.compiled import Booleans, Floats, Integers, in_place
+
+_MOST_STEP = 1 / 8
+"""Up to this step, refined values were over 4 errors off no more often than plain ones."""
 
 
 class Controlled(NamedTuple):
@@ -73,14 +76,27 @@ def mean(tally: Tally, name: str, size: int) -> Estimate:
     return monte_carlo.controlled_mean(tally.comoments(name, size), failed)
 
 
-def settled(refined: Estimate, plain: Estimate, rounding: Floats, redrawn: bool) -> Estimate:
-    """The refined estimate, with rounding in its error, or the plain one if that is better.
+def is_erratic(variance_step: Floats, degree: Integers) -> Booleans:
+    """Return where q has so long a tail that a share of the replications may miss it.
 
-    Where X is not redrawn, the refined estimate is exact.
+    The mean of that share would then be too low, and its error too small to show it. So this is
+    judged before any sample is seen, by the relative step from the population variance to the
+    finite-sample one. A local constant fit never extrapolates, and its q is bounded.
+    """
+    return (degree > 0) & ~(np.abs(variance_step) <= _MOST_STEP)
+
+
+def settled(
+    refined: Estimate, plain: Estimate, rounding: Floats, redrawn: bool, erratic: Booleans
+) -> Estimate:
+    """Return the refined estimate, with rounding in its error.
+
+    The plain one stands in where the refined one is `erratic`, or has the larger error. Where X is
+    not redrawn, the refined estimate is exact.
     """
     exists = ~np.isnan(refined.value)
     if not redrawn:
         return Estimate(refined.value, np.where(exists, 0.0, np.nan))
     error = np.hypot(refined.mcse, rounding)
-    worse = exists & ~(error <= plain.mcse) & ~np.isnan(plain.mcse)
+    worse = exists & (erratic | ~(error <= plain.mcse)) & ~np.isnan(plain.mcse)
     return Estimate(np.where(worse, plain.value, refined.value), np.where(worse, plain.mcse, error))

@@ -168,7 +168,13 @@ class Engine:
     @cached_property
     def layout(self) -> Layout:
         bias = self._of_populations("estimate") - self._truth
-        return replace(self.cells.layout, population_bias=np.where(np.isfinite(bias), bias, 0))
+        with np.errstate(all="ignore"):
+            step = self._of_populations("finite_variance") / self._of_populations("variance")
+        erratic = refined.is_erratic(
+            step / self.cells.n, self.cells.each("estimator.smoother.degree")
+        )
+        bias = np.where(np.isfinite(bias), bias, 0)
+        return replace(self.cells.layout, population_bias=bias, erratic=erratic)
 
     @cached_property
     def _control_variance(self) -> Floats:

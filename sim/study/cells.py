@@ -91,14 +91,33 @@ class Cells:
         weights = np.array([curve.weights for curve in self.curves])
         redrawn = self.source.model is None or self.source.model.redrawn
         detailed = np.flatnonzero(self.each("detailed"))
-        # A cell with no baseline stands beside itself.
-        position, beside = np.full(len(self), -1), np.arange(len(self))
+        position = np.full(len(self), -1)
         position[detailed] = np.arange(len(detailed))
-        beside[self.pairs[::-1, 0]] = self.pairs[::-1, 1]
-        baselines = position[beside[detailed]]
-        return Layout(
-            self.joined("truth"), weights, detailed, baselines, redrawn, np.zeros(len(self))
-        )
+        baselines = np.concatenate([self._yardsticks(c, position) for c in self.curves])[detailed]
+        unknown = {"population_bias": np.zeros(len(self)), "erratic": np.zeros(len(self), bool)}
+        return Layout(self.joined("truth"), weights, detailed, baselines, redrawn, **unknown)
+
+    def _yardsticks(self, curve: Curve, position: Integers) -> Integers:
+        """Return the `position` of the one cell against which each of a curve's is measured, or -1.
+
+        That is the baseline's cell at the same h, or at its only h.
+        """
+        found = np.full(len(curve.x), -1)
+        for rivals in self._by_estimator.values() if curve.detailed else ():
+            if any(self._same_estimand(curve, other).any() for other in rivals.values()):
+                only = next(iter(rivals.values())) if len(rivals) == 1 else None
+                if other := rivals.get(curve.rule.text, only):
+                    found = np.where(self._same_estimand(curve, other), position[other.cells], -1)
+                break
+        return found
+
+    @cached_property
+    def _by_estimator(self) -> dict[str, dict[str, Curve]]:
+        """Each estimator's curves by their rule for h, with the baseline first."""
+        by_name: dict[str, dict[str, Curve]] = {self.baseline: {}}
+        for curve in self.curves:
+            by_name.setdefault(curve.estimator.name, {})[curve.rule.text] = curve
+        return by_name
 
     def having(self, measure: Measure) -> Booleans:
         """The cells that can have a measure of cells."""
@@ -119,10 +138,7 @@ class Cells:
         An h that is chosen, or is an estimator's only one, meets every h of the other. Where the
         baseline has another estimand, the first estimator with this one stands in.
         """
-        by_name: dict[str, dict[str, Curve]] = {self.baseline: {}}
-        for curve in self.curves:
-            by_name.setdefault(curve.estimator.name, {})[curve.rule.text] = curve
-        pairs = []
+        by_name, pairs = self._by_estimator, []
         for curve in self.curves:
             own, rule = by_name[curve.estimator.name], curve.rule
             for rivals in by_name.values():

@@ -102,6 +102,9 @@ def differences(
         for kind in ("leading", "population", "finite"):
             values = summary[f"{measure}_{kind}"]
             columns[f"{measure}_difference_{kind}"] = values[own] - values[other]
+    with np.errstate(all="ignore"):
+        step = summary["variance_finite"] / summary["variance_population"] - 1
+    erratic = refined.is_erratic(step, cells.each("estimator.smoother.degree"))
     for measure, plain in ("bias", in_bias), ("mse", in_mse):
         found = refined.mean(tally, REFINED_DIFFERENCES[measure], len(own))
         # Two fits that agree but for rounding must not seem to differ.
@@ -109,7 +112,8 @@ def differences(
         rounding = 1e-13 * (
             size + np.abs(summary["truth"][own]) * (1 if measure == "bias" else np.sqrt(size))
         )
-        settled = refined.settled(found, plain, rounding, cells.layout.redrawn)
+        either = (erratic[own] | erratic[other]) & (measure == "mse")
+        settled = refined.settled(found, plain, rounding, cells.layout.redrawn, either)
         columns |= settled.columns(f"{measure}_difference_refined")
     columns["flags"] = np.array(flags.words({k: v[own] | v[other] for k, v in raised.items()}), str)
     return columns

@@ -45,6 +45,16 @@ def test_the_bars_cover_the_long_run_value(study):
             assert covered.between(least, most).all(), (name, covered.tolist())
 
 
+@pytest.mark.slow
+def test_a_long_tail_of_the_variance_is_not_missed():
+    """A sound error is passed four times in under 1% of seeds, skewed as these means are."""
+    study = {"estimators": "local_cubic", "n": 300, "h": 0.09, "x": 0, "n_jobs": 1}
+    target = sim.run(**study, seed=0, replications=1_000_000).summary.mse[0]
+    runs = [sim.run(**study, seed=seed).summary.iloc[0] for seed in range(1, 151)]
+    too_low = sum(row.mse_refined + 4 * row.mse_refined_mcse < target for row in runs)
+    assert too_low <= stats.binom.ppf(0.999, len(runs), 0.01)
+
+
 def test_the_tilted_example_gains_what_it_should():
     rows = sim.run("density_tilt", n=1000, h=0.1).summary
     assert np.all(rows.mse_mcse / rows.mse_refined_mcse > [5, 30])

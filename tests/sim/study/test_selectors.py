@@ -78,3 +78,26 @@ def test_a_users_estimator_gets_the_chosen_h_times_its_scale():
     settings = {"_target_": echo, "h": lambda x, y: 0.2, "h_scale": 3}
     (cell,) = sim.run(estimators=[settings], replications=3).summary.itertuples()
     assert (cell.h, cell.truth + cell.bias) == pytest.approx((0.6, 0.6))
+
+
+@pytest.mark.slow
+def test_points_that_their_fold_leaves_isolated_do_not_set_the_h_of_kfold():
+    fixed = {"degree": 1, "h": [0.22, 0.25, 0.28, 0.32]}
+    study = {
+        "design": {"density": "exp(-abs(x))", "support": [-np.inf, np.inf]},
+        "regression": "cos(2.5*x)",
+        "noise": {"sd": 0.25},
+        "estimators": [fixed, {"name": "kfold", "degree": 1, "h": "kfold"}],
+        **{"kernel": "biweight", "n": 300, "x": {"quantiles": [0.1, 0.9], "count": 21}},
+    }
+    runs = [sim.run(**study, replications=300, seed=seed, n_jobs=1) for seed in range(5)]
+    assert np.median([run.integrated.mise_relative.iloc[-1] for run in runs]) < 1.5
+
+
+def test_a_relative_length_needs_the_baseline_at_its_own_h():
+    fits = [
+        {"name": name, "degree": 1, "interval": "robust", "h": h}
+        for name, h in (("base", [0.1, 0.2]), ("b", [0.1, 0.3]), ("c", [0.3, "cv"]))
+    ]
+    rows = sim.run(estimators=fits, measures=["relative_length"], n=100, replications=5).summary
+    assert_allclose(rows.relative_length, [1, 1, 1, np.nan, np.nan, np.nan])
