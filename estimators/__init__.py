@@ -4,7 +4,7 @@ from estimators import numba_import  # noqa: F401
 from estimators.bandwidths.selection import select_bandwidth
 from estimators.bandwidths.tuning import Bandwidth
 from estimators.fit import LocalFit, local_polynomial
-from estimators.intervals import Interval
+from estimators.inference.intervals import Interval
 from estimators.jump import LocalJump, local_jump
 from estimators.kernels import KERNELS
 

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from estimators import inputs
 from estimators.bandwidths.neighbours import check_neighbours, neighbour_bandwidths, neighbour_count
 from estimators.compiled import Booleans, Floats
-from estimators.core.direct import dot
-from estimators.core.routes import fit_points
-from estimators.core.worst_case import smoothness_at
-from estimators.data import Data
-from estimators.intervals import INTERVALS, Interval, SampleRequest, check_interval
+from estimators.fast.direct import dot
+from estimators.fast.routes import fit_points
+from estimators.inference.intervals import INTERVALS, Interval, SampleRequest, check_interval
+from estimators.inference.worst_case import smoothness_at
 from estimators.kernels import JUMP, SIDES, Kernel, Sides, derivative_scale
+from estimators.sample import Data
 
 
 def local_polynomial(

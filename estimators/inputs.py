@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators.compiled import Floats, Integers
-from estimators.core.sandwich import RESIDUALS
-from estimators.data import NO_CLUSTERS, NO_WEIGHTS, Data, levelled
+from estimators.fast.sandwich import RESIDUALS
 from estimators.kernels import KERNELS, Kernel
+from estimators.sample import NO_CLUSTERS, NO_WEIGHTS, Data, levelled
 
 MAX_DEGREE = 8
 

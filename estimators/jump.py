@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from estimators import inputs
 from estimators.compiled import Booleans
-from estimators.core.routes import fit_points
-from estimators.data import Data
+from estimators.fast.routes import fit_points
 from estimators.fit import LocalFit
 from estimators.kernels import JUMP, Kernel, bounds
+from estimators.sample import Data
 
 
 def local_jump(

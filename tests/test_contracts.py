@@ -15,7 +15,7 @@ from analysis.results.columns import is_taken
 from analysis.results.measures import MEASURES, Scope
 from estimators import local_jump, local_polynomial, select_bandwidth
 from estimators.bandwidths.selectors import SELECTORS
-from estimators.intervals import INTERVALS
+from estimators.inference.intervals import INTERVALS
 from sim.config.catalogue import Catalogue
 from sim.config.composition import Composer
 from sim.data.sources import SOURCES, build_source

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sim
 from analysis.results.tally import Tally
 from estimators import KERNELS, local_polynomial, select_bandwidth
-from estimators.core.direct import NO_SKIPS, direct_fits
+from estimators.fast.direct import NO_SKIPS, direct_fits
 
 # Each further kernel or degree would take seconds to compile.
 FITS = st.sampled_from([("uniform", 0), ("epanechnikov", 1), ("gaussian", 1), ("triangular", 2)])

@@ -18,8 +18,8 @@ from analysis.results import columns, flags
 from analysis.results.measures import MEASURES
 from analysis.theory.model import DEGREES
 from estimators.bandwidths.tuning import PARTITIONS
-from estimators.core.sandwich import RESIDUALS
-from estimators.intervals import INTERVALS
+from estimators.fast.sandwich import RESIDUALS
+from estimators.inference.intervals import INTERVALS
 from sim import cli
 from sim.config.catalogue import Catalogue
 from sim.data import model_settings

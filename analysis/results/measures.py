@@ -16,7 +16,7 @@ from analysis.results.monte_carlo import Estimate
 from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Moments, Tally
 from estimators.compiled import Booleans, Floats
-from estimators.intervals import Interval
+from estimators.inference.intervals import Interval
 from estimators.kernels import EDGE
 
 ERRORS, ISE = "all errors", "integrated squared errors"

@@ -10,7 +10,7 @@ from analysis.theory.model import Model, Smoother
 from analysis.theory.population import Population, Total, population_fit, total
 from estimators.compiled import Booleans, Floats
 from estimators.constants import distinct_pairs, kernel_constants
-from estimators.core.sandwich import NEIGHBOURS
+from estimators.fast.sandwich import NEIGHBOURS
 from estimators.kernels import EDGE, bounds, derivative_scale
 
 _GAUSSIAN_TAIL = 4.753

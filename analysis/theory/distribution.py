@@ -8,7 +8,7 @@ from numpy.polynomial import chebyshev, legendre
 
 from analysis.theory.quadrature import NO_LANDMARKS, closing_in, even_probes, resolve, series_on
 from estimators.compiled import Floats, helper, in_place, inlined
-from estimators.core.direct import first_at_least
+from estimators.fast.direct import first_at_least
 
 
 class Function(Protocol):

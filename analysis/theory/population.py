@@ -17,7 +17,7 @@ from analysis.theory.finite import NodeFits, expansion, window_sums
 from analysis.theory.model import Model, Smoother
 from analysis.theory.quadrature import even_probes, resolve
 from estimators.compiled import Booleans, Floats, Integers, interpreted
-from estimators.core.direct import orthonormal_basis
+from estimators.fast.direct import orthonormal_basis
 from estimators.kernels import GAUSSIAN_END, LOWER, UPPER, Kernel, derivative_scale, signs_of
 
 _GAUSSIAN_CUTS = np.array([-GAUSSIAN_END, -9, -6, -3, 0, 3, 6, 9, GAUSSIAN_END])

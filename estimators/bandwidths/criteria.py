@@ -12,8 +12,8 @@ import numpy as np
 from estimators.bandwidths.search import Criterion, OfErrors
 from estimators.bandwidths.tuning import Tuning
 from estimators.compiled import Integers
-from estimators.core.fold_fits import FoldFits
-from estimators.core.own_fits import Errors
+from estimators.fast.fold_fits import FoldFits
+from estimators.fast.in_sample import Errors
 
 
 def of_errors(formula: Callable[[Errors], float]) -> Callable[[Tuning], Criterion]:

@@ -8,7 +8,7 @@ from estimators.bandwidths.pointwise import rows_within, sample_sd
 from estimators.bandwidths.tuning import Tuning
 from estimators.compiled import Floats, compiled
 from estimators.constants import kernel_constants
-from estimators.core.direct import dot, first_at_least, orthonormal_basis, project
+from estimators.fast.direct import dot, first_at_least, orthonormal_basis, project
 from estimators.kernels import Kernel
 
 

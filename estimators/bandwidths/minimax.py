@@ -12,9 +12,9 @@ from estimators.bandwidths import imbens
 from estimators.bandwidths.pointwise import robust_sd, rows_within
 from estimators.bandwidths.tuning import Tuning, distinct_values
 from estimators.compiled import Floats, compiled
-from estimators.core.direct import window_roots
-from estimators.core.sandwich import fit_window
-from estimators.core.worst_case import quartic, second_derivative, smoothness_at, worst_bias
+from estimators.fast.direct import window_roots
+from estimators.fast.sandwich import fit_window
+from estimators.inference.worst_case import quartic, second_derivative, smoothness_at, worst_bias
 from estimators.kernels import BELOW, FROM, KERNELS, Shape, window_of
 
 _TRIANGULAR = KERNELS["triangular"].shape

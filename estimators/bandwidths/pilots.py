@@ -20,8 +20,8 @@ from estimators.bandwidths.pointwise import robust_sd
 from estimators.bandwidths.tuning import Tuning, distinct_values
 from estimators.compiled import Floats, Integers, compiled
 from estimators.constants import interior_constants
-from estimators.core.direct import first_at_least
-from estimators.core.sandwich import RESIDUALS, Sample, prepared, scores
+from estimators.fast.direct import first_at_least
+from estimators.fast.sandwich import RESIDUALS, Sample, prepared, scores
 from estimators.kernels import BELOW, FROM, Kernel, Shape, window_of
 
 _JUST_OVER = 1 + 2.0**-26

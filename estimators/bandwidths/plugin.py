@@ -14,13 +14,13 @@ import numpy as np
 from estimators.bandwidths.tuning import Bandwidth, Tuning
 from estimators.compiled import Floats, compiled
 from estimators.constants import balanced_bandwidth, bias_order, interior_constants
-from estimators.core.columns import solve_windows
-from estimators.core.direct import dot, orthonormal_basis, project
-from estimators.core.routes import sliding_fit
-from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import is_trusted
-from estimators.data import Data
+from estimators.fast.columns import solve_windows
+from estimators.fast.direct import dot, orthonormal_basis, project
+from estimators.fast.routes import sliding_fit
+from estimators.fast.sliding_sums import SlidingSums
+from estimators.fast.solver import is_trusted
 from estimators.kernels import KERNELS
+from estimators.sample import Data
 
 _GAUSSIAN = KERNELS["gaussian"]
 _ROUNDING = 1e-9

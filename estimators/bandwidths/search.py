@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from estimators.bandwidths.steps import Span, next_trials
 from estimators.bandwidths.tuning import Bandwidth, NoBandwidthError, Tuning
 from estimators.code_generation import offer_to_compiled_code
 from estimators.compiled import Floats, Index, compiled, helper, keep_freed_memory
-from estimators.core.own_fits import Errors, OwnFits, errors_at, workspace
+from estimators.fast.in_sample import Errors, OwnFits, errors_at, workspace
+from estimators.fast.search_steps import Span, next_trials
 
 
 class OfErrors(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.core.own_fits import OwnFits, own_fits
-from estimators.data import Data
+from estimators.fast.in_sample import OwnFits, own_fits
 from estimators.kernels import EDGE, Kernel
+from estimators.sample import Data
 
 TRIM = 1 / 16
 """By default, a point is not scored where x is over 16 times as sparse as at a typical one.

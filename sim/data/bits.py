@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimators.compiled import Floats, Index, in_place
-from estimators.core.quads import aligned
+from estimators.fast.quads import aligned
 
 LANES = 64
 _BITS_OF_ONE = np.float64(1).view(np.uint64)

@@ -10,7 +10,7 @@ import numpy as np
 
 from analysis.theory.dependence import Dependence
 from estimators.compiled import Floats
-from estimators.core.quads import aligned
+from estimators.fast.quads import aligned
 from sim.data.bits import Stream, new_stream
 from sim.data.draws import ContinuousDraws, DiscreteDraws, Draws, fill_uniform
 from sim.data.noises import Errors, Noise

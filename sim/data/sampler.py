@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev, polynomial
 
 from analysis.theory.distribution import Distribution, Pieces, invert
 from estimators.compiled import Floats, Index, helper, in_place, inlined
-from estimators.core.quads import (
+from estimators.fast.quads import (
     Quad,
     Row,
     aligned,

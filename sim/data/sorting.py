@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from estimators.compiled import Integers
-from estimators.data import NO_WEIGHTS, Data
 from estimators.inputs import cluster_numbers
+from estimators.sample import NO_WEIGHTS, Data
 from sim.data.source import CLUSTER
 from sim.data.streams import Batch
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from analysis.theory.model import Smoother
 from estimators.compiled import Floats
-from estimators.core.plain_sums import plain_fits
-from estimators.core.routes import fit_points, suits_plain_sums
-from estimators.data import Data
-from estimators.intervals import in_units_of_y
+from estimators.fast.routes import fit_points, suits_plain_sums
+from estimators.fast.row_sums import plain_fits
+from estimators.inference.intervals import in_units_of_y
 from estimators.kernels import window_table
+from estimators.sample import Data
 
 
 def estimates(data: Data, smoother: Smoother, x: Floats, h: Floats) -> Floats:

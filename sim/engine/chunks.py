@@ -18,17 +18,17 @@ from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Tally
 from analysis.theory.population import Population, total
 from estimators.compiled import Floats, Integers, keep_freed_memory
-from estimators.data import common_level
-from estimators.intervals import Interval
+from estimators.inference.intervals import Interval
+from estimators.sample import common_level
 from sim.data.sorting import SortedBatch
 from sim.data.source import Rounding
 from sim.data.streams import Batch, Streams, chunk_length
 from sim.engine.conditional import rows_with_variance
 from sim.engine.curve_fits import CurveFits
-from sim.engine.fixed_fits import Estimates
 from sim.engine.fixed_intervals import FixedIntervals
-from sim.engine.linear_fits import LinearFits
-from sim.engine.slow_fits import Problems, SlowFits
+from sim.engine.general import Problems, SlowFits
+from sim.engine.planned import LinearFits
+from sim.engine.planned_fits import Estimates
 from sim.engine.user_fits import FURTHER, OF_INTERVAL
 from sim.study.cells import Cells, Curve
 from sim.user.functions import UserFunction

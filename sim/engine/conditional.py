@@ -16,15 +16,15 @@ import numpy as np
 
 from analysis.theory.model import Model
 from estimators.compiled import Booleans, Floats, Integers, Size, in_place, size
-from estimators.core.quads import row_of, scratch_numbers
-from estimators.core.solver import S, T, stray_mass
-from estimators.core.variances import (
+from estimators.fast.quads import row_of, scratch_numbers
+from estimators.fast.solver import S, T, stray_mass
+from estimators.fast.variances import (
     SquaredKernelSums,
     direct_variances,
     fit_and_rho,
     quadratic_form,
 )
-from sim.engine.fixed_fits import FixedFits, Readout
+from sim.engine.planned_fits import FixedFits, Readout
 
 ALL_OF_FIRST, ONE_IN = 256, 16
 """q takes a second pass over the sample, and varies little. So it is worked out in the first

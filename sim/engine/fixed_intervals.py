@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimators.compiled import Floats
-from estimators.core.variances import PlannedSandwich
-from estimators.data import Data
-from estimators.intervals import IntervalRequest, in_units_of_y, two_sided
+from estimators.fast.variances import PlannedSandwich
+from estimators.inference.intervals import IntervalRequest, in_units_of_y, two_sided
+from estimators.sample import Data
 from sim.engine.user_fits import columns_of
 from sim.study.cells import Curve
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from estimators.compiled import Floats
-from estimators.intervals import Interval, normal_interval
+from estimators.inference.intervals import Interval, normal_interval
 from sim.study.measures import MAX_MEASURES
 from sim.user.functions import Offers, UserFunction
 

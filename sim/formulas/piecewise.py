@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from estimators.compiled import Floats, Integers, Size, compiled, size
-from estimators.core.locator import BLOCK, Locator, locate, locator
+from estimators.fast.locator import BLOCK, Locator, locate, locator
 
 
 @dataclass(frozen=True, eq=False)

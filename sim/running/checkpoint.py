@@ -14,7 +14,7 @@ import numpy as np
 
 from analysis.results.files import write_files
 from analysis.results.tally import Tally
-from sim.engine.slow_fits import Problems
+from sim.engine.general import Problems
 from sim.engine.version import ENGINE
 from sim.study.identity import digest_of
 from sim.study.measures import Precision

@@ -14,7 +14,7 @@ from analysis.results.tally import Tally
 from estimators.compiled import Booleans
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
-from sim.engine.slow_fits import culprit
+from sim.engine.general import culprit
 from sim.engine.version import ENGINE
 from sim.running.checkpoint import Checkpoint, State
 from sim.running.estimates import KeptEstimates

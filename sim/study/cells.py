@@ -12,9 +12,9 @@ from analysis.results.measures import Layout, Measure, Refined, Scope
 from analysis.results.targets import same_target
 from analysis.theory.model import Domain
 from estimators.compiled import Booleans, Floats, Integers
-from estimators.data import Data
-from estimators.intervals import Interval
+from estimators.inference.intervals import Interval
 from estimators.kernels import EDGE
+from estimators.sample import Data
 from sim.data.source import Source
 from sim.formulas.parser import Formula
 from sim.study.axes import Entry

@@ -7,7 +7,8 @@ from analysis.errors import StudyError, blaming, check_name, mapping
 from analysis.theory.model import DEGREES, Smoother
 from estimators.bandwidths.tuning import PARTITIONS
 from estimators.constants import equivalent_scale
-from estimators.core.sandwich import RESIDUALS
+from estimators.fast.sandwich import RESIDUALS
+from estimators.inference.intervals import INTERVALS
 from estimators.inputs import (
     MAX_DEGREE,
     kernel_named,
@@ -17,7 +18,6 @@ from estimators.inputs import (
     smoothness_bound,
     unknown,
 )
-from estimators.intervals import INTERVALS
 from estimators.kernels import Kernel
 from sim.data.source import CLUSTER, Source
 from sim.formulas.grids import entries

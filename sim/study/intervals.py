@@ -8,9 +8,15 @@ import numpy as np
 from analysis.errors import blaming
 from analysis.theory.model import Smoother
 from estimators.compiled import Floats
-from estimators.data import Data
+from estimators.inference.intervals import (
+    INTERVALS,
+    Interval,
+    IntervalMethod,
+    SampleRequest,
+    check_interval,
+)
 from estimators.inputs import one_of
-from estimators.intervals import INTERVALS, Interval, IntervalMethod, SampleRequest, check_interval
+from estimators.sample import Data
 from sim.formulas.parser import Formula, parse
 from sim.study.bandwidths.rule import Options
 

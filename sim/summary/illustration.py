@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from estimators.compiled import Floats, Integers
-from estimators.data import common_level
+from estimators.sample import common_level
 from sim.data.source import Source
 from sim.data.streams import Batch, Sample
-from sim.engine.fixed_fits import Estimates, Part, by_kernel
+from sim.engine.planned_fits import Estimates, Part, by_kernel
 from sim.study.cells import Curve
 from sim.study.settings import Study
 

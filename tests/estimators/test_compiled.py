@@ -9,12 +9,12 @@ from numba.extending import is_jitted
 from numpy.testing import assert_allclose
 
 from estimators.compiled import interpreted
-from estimators.core.direct import orthonormal_basis
+from estimators.fast.direct import orthonormal_basis
 
 pytestmark = pytest.mark.slow
 
 SCRIPT = (
-    "import numpy; from estimators.core.direct import dot; print(dot(numpy.ones(3), numpy.ones(3)))"
+    "import numpy; from estimators.fast.direct import dot; print(dot(numpy.ones(3), numpy.ones(3)))"
 )
 
 
@@ -67,7 +67,7 @@ def test_the_interpreter_and_the_compiler_give_the_same_basis():
 def test_code_that_was_saved_for_other_types_is_not_loaded(run, tmp_path):
     """As happens if two processes pick the same file for different versions of a function."""
     run(tmp_path / "right")
-    single = "import numpy; from estimators.core.direct import dot; o = numpy.ones(3, 'f4'); "
+    single = "import numpy; from estimators.fast.direct import dot; o = numpy.ones(3, 'f4'); "
     run(tmp_path / "both", f"{single}dot(o, o); ")
     (path,), (wrong,) = (list((tmp_path / name).rglob("*.1.nbc")) for name in ("right", "both"))
     path.write_bytes(wrong.read_bytes())

@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial
-from estimators.core.columns import solve_windows
-from estimators.core.direct import NO_SKIPS, direct_fits
-from estimators.core.segment_sums import segment_moments
-from estimators.core.sliding_sums import SlidingSums
-from estimators.core.solver import is_trusted
-from estimators.data import NO_WEIGHTS, Data
+from estimators.fast.columns import solve_windows
+from estimators.fast.direct import NO_SKIPS, direct_fits
+from estimators.fast.segment_sums import segment_moments
+from estimators.fast.sliding_sums import SlidingSums
+from estimators.fast.solver import is_trusted
+from estimators.sample import NO_WEIGHTS, Data
 
 X, Y = np.arange(5.0), np.array([1.0, 3, 2, 5, 4])
 
@@ -20,7 +20,7 @@ def every_route(request, monkeypatch):
     def route(n, points, can_slide):
         return "segments" if request.param == "sliding" and not can_slide else request.param
 
-    monkeypatch.setattr("estimators.core.routes._route", route)
+    monkeypatch.setattr("estimators.fast.routes._route", route)
 
 
 def derivatives(fit):

@@ -7,7 +7,7 @@ from scipy import optimize, stats
 
 from estimators import KERNELS, local_jump, local_polynomial, select_bandwidth
 from estimators.bandwidths import imbens, minimax
-from estimators.core.bands import critical_value
+from estimators.inference.bands import critical_value
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,6 @@ from estimators.bandwidths.neighbours import (
 )
 from estimators.bandwidths.search import minimise
 from estimators.bandwidths.selectors import SELECTORS, check_serves
-from estimators.bandwidths.steps import Span
 from estimators.bandwidths.tuning import (
     Bandwidth,
     NoBandwidthError,
@@ -24,6 +23,7 @@ from estimators.bandwidths.tuning import (
     range_of_h,
 )
 from estimators.compiled import Floats
+from estimators.fast.search_steps import Span
 from sim.data.source import Source
 from sim.data.streams import Purpose
 from sim.formulas.grids import entries

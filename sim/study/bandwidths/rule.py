@@ -8,7 +8,7 @@ import numpy as np
 from analysis.theory.model import Domain, Model, Smoother
 from estimators.bandwidths.tuning import Tuning
 from estimators.compiled import Booleans, Floats
-from estimators.data import Data
+from estimators.sample import Data
 from sim.data.sorting import SortedBatch
 from sim.data.streams import Purpose
 from sim.study.integration import Weight

@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from estimators import KERNELS, intervals, local_polynomial
-from estimators.core import variances
-from estimators.core.sandwich import RESIDUALS, sandwich
-from estimators.data import NO_WEIGHTS, Data
+from estimators.fast import variances
+from estimators.fast.sandwich import RESIDUALS, sandwich
+from estimators.sample import NO_WEIGHTS, Data
 
 FITS = [("uniform", 0), ("epanechnikov", 2), ("triangular", 1), ("gaussian", 2), ("cosine", 1)]
 

@@ -25,16 +25,16 @@ from estimators.compiled import (
     inlined,
     size,
 )
-from estimators.core.direct import influence, orthonormal_basis, window_roots
-from estimators.core.locator import Locator, locate, locator
-from estimators.core.neighbour_residuals import NEIGHBOURS
-from estimators.core.neighbour_sums import Neighbourhoods, change_at_ends, neighbourhoods
-from estimators.core.quads import Row, quad, row_of, scratch_numbers, scratch_row
-from estimators.core.sandwich import HC1, NN, RESIDUALS, sandwich
-from estimators.core.segment_sums import PlannedSums
-from estimators.core.solver import EXTENT, S, T, is_trusted, solve, stray_mass
-from estimators.data import NO_CLUSTERS, NO_WEIGHTS, Data
+from estimators.fast.direct import influence, orthonormal_basis, window_roots
+from estimators.fast.locator import Locator, locate, locator
+from estimators.fast.neighbour_residuals import NEIGHBOURS
+from estimators.fast.neighbour_sums import Neighbourhoods, change_at_ends, neighbourhoods
+from estimators.fast.quads import Row, quad, row_of, scratch_numbers, scratch_row
+from estimators.fast.sandwich import HC1, NN, RESIDUALS, sandwich
+from estimators.fast.segment_sums import PlannedSums
+from estimators.fast.solver import EXTENT, S, T, is_trusted, solve, stray_mass
 from estimators.kernels import AT, LOWER, UPPER, H, Kernel, Shape
+from estimators.sample import NO_CLUSTERS, NO_WEIGHTS, Data
 
 _LEAST_SHARE = 1e-6
 """A variance is taken from sums only if it is over this share of the terms that went into it."""

@@ -3,13 +3,13 @@
 import numpy as np
 
 from estimators.compiled import Booleans, Floats
-from estimators.core.columns import trusted_fits
-from estimators.core.direct import direct_fit
-from estimators.core.plain_sums import plain_fits
-from estimators.core.segment_sums import segment_moments
-from estimators.core.sliding_sums import SlidingSums
-from estimators.data import Data
+from estimators.fast.columns import trusted_fits
+from estimators.fast.direct import direct_fit
+from estimators.fast.row_sums import plain_fits
+from estimators.fast.segment_sums import segment_moments
+from estimators.fast.sliding_sums import SlidingSums
 from estimators.kernels import LOWER, UPPER, Kernel
+from estimators.sample import Data
 
 WINDOWS_AT_ONCE = 20_000
 """Windows planned at once, which bounds the memory of a plan."""

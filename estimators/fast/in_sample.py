@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.compiled import Booleans, Floats, Integers, allocating, reduction
-from estimators.core.columns import CONDITION, CORNER, empty_columns, solve_columns
-from estimators.core.direct import direct_fits, first_at_least
-from estimators.core.sliding_sums import (
+from estimators.fast.columns import CONDITION, CORNER, empty_columns, solve_columns
+from estimators.fast.direct import direct_fits, first_at_least
+from estimators.fast.sliding_sums import (
     Distinct,
     Scheme,
     SlidingSums,
     gather,
     table_for,
 )
-from estimators.core.solver import is_trusted
-from estimators.data import Data
+from estimators.fast.solver import is_trusted
 from estimators.kernels import AT, LOWER, UPPER, H, Kernel, bounds
+from estimators.sample import Data
 
 _MOST_KNOWN = 128
 _TRIED, _SQUARE, _DELETED, _TRACE, _COUNT = range(5)

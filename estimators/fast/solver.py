@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from estimators.compiled import Floats, inlined
-from estimators.core.quads import (
+from estimators.fast.quads import (
     Quad,
     Row,
     add_to_pair,

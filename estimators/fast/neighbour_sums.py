@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.compiled import Booleans, Floats, Integers, in_place, inlined
-from estimators.core.neighbour_residuals import (
+from estimators.fast.neighbour_residuals import (
     NEIGHBOURS,
     RUN,
     neighbour_residuals,

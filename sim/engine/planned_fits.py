@@ -15,11 +15,11 @@ import numpy as np
 
 from analysis.theory.population import Population
 from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, in_place, size
-from estimators.core.direct import direct_fits
-from estimators.core.quads import row_of, scratch_numbers, scratch_row
-from estimators.core.segment_plan import SegmentPlan, plan_segments
-from estimators.core.segment_sums import Workspace, sum_sample, window_moments, workspace
-from estimators.core.solver import MASS, S, T, copy_row, is_trusted, solve, stray_mass
+from estimators.fast.direct import direct_fits
+from estimators.fast.quads import row_of, scratch_numbers, scratch_row
+from estimators.fast.segment_plan import SegmentPlan, plan_segments
+from estimators.fast.segment_sums import Workspace, sum_sample, window_moments, workspace
+from estimators.fast.solver import MASS, S, T, copy_row, is_trusted, solve, stray_mass
 from estimators.kernels import AT, LOWER, UPPER, H, Kernel, Shape, derivative_scale
 from sim.data.streams import Batch
 from sim.study.cells import Curve

@@ -10,11 +10,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from estimators.compiled import Floats, Indices, Size, helper, in_place, inlined, size
-from estimators.core.columns import in_columns
-from estimators.core.locator import BLOCK, locate
-from estimators.core.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
-from estimators.core.segment_plan import SegmentPlan, plan_segments
-from estimators.core.solver import (
+from estimators.fast.columns import in_columns
+from estimators.fast.locator import BLOCK, locate
+from estimators.fast.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
+from estimators.fast.segment_plan import SegmentPlan, plan_segments
+from estimators.fast.solver import (
     MASS,
     add_point,
     add_shifted,

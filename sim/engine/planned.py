@@ -10,7 +10,7 @@ from estimators.compiled import Floats, Integers
 from estimators.kernels import LOWER, UPPER
 from sim.data.streams import Batch
 from sim.engine.conditional import ConditionalVariances
-from sim.engine.fixed_fits import Estimates, Part, by_kernel
+from sim.engine.planned_fits import Estimates, Part, by_kernel
 from sim.study.cells import Cells
 
 

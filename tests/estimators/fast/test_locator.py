@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from estimators.core.locator import locate, locator
+from estimators.fast.locator import locate, locator
 
 compiled_locate = numba.njit(lambda among, x, found: locate(among, x, found))
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from estimators.compiled import Floats, Integers, compiled, inlined, reduction
-from estimators.data import Data
 from estimators.kernels import AT, EDGE, LOWER, UPPER, H, Kernel, Shape
+from estimators.sample import Data
 
 _MAX_AMPLIFICATION = 1e9
 """A fit that magnifies the rounding of Y more than this is not determined in double precision."""

@@ -11,10 +11,10 @@ import math
 import numpy as np
 
 from estimators.compiled import Floats, Size, allocating, inlined
-from estimators.core.columns import write_four
-from estimators.core.locator import BLOCK
-from estimators.core.quads import quad, row_of, scratch_row
-from estimators.core.solver import STRAY_SHARE, add_point, add_shifted, clear
+from estimators.fast.columns import write_four
+from estimators.fast.locator import BLOCK
+from estimators.fast.quads import quad, row_of, scratch_row
+from estimators.fast.solver import STRAY_SHARE, add_point, add_shifted, clear
 
 Rows = tuple[Floats, Floats, Floats]
 """Each distinct x, in order, with its weight and its weighted sum of y."""

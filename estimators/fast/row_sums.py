@@ -6,11 +6,11 @@ That costs the sum of the windows' sizes, but nothing to plan, so it suits few o
 import numpy as np
 
 from estimators.compiled import Booleans, Floats, Size, reduction, size
-from estimators.core.direct import direct_fit, window_roots
-from estimators.core.quads import quad, scratch_numbers, scratch_row
-from estimators.core.solver import T, is_trusted, solve
-from estimators.data import Data
+from estimators.fast.direct import direct_fit, window_roots
+from estimators.fast.quads import quad, scratch_numbers, scratch_row
+from estimators.fast.solver import T, is_trusted, solve
 from estimators.kernels import AT, LOWER, UPPER, H, Kernel, Shape
+from estimators.sample import Data
 
 
 def plain_fits(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:

@@ -16,9 +16,9 @@ from functools import lru_cache
 import numpy as np
 
 from estimators.compiled import Floats, Integers, compiled
-from estimators.core.sandwich import CLUSTERED, as_window, prepared, scores
-from estimators.data import Data
+from estimators.fast.sandwich import CLUSTERED, as_window, prepared, scores
 from estimators.kernels import Shape
+from estimators.sample import Data
 
 MAX_POINTS = 1000
 _DRAWS = 2**13

@@ -10,9 +10,9 @@ import numpy as np
 from numba.typed import List
 
 from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.core.columns import CONDITION, empty_columns, solve_columns
-from estimators.core.direct import direct_fit, dot
-from estimators.core.sliding_sums import (
+from estimators.fast.columns import CONDITION, empty_columns, solve_columns
+from estimators.fast.direct import direct_fit, dot
+from estimators.fast.sliding_sums import (
     Distinct,
     Scheme,
     SlidingSums,
@@ -20,9 +20,9 @@ from estimators.core.sliding_sums import (
     gather,
     table_for,
 )
-from estimators.core.solver import is_trusted
-from estimators.data import Data
+from estimators.fast.solver import is_trusted
 from estimators.kernels import Kernel
+from estimators.sample import Data
 
 Folds = Any
 """For each fold: its distinct rows, its scored x, and their positions among all the scored."""

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.compiled import Floats, compiled, inlined
-from estimators.core.direct import first_at_least, influence, orthonormal_basis, project
-from estimators.core.sandwich import as_window, fit_window
+from estimators.fast.direct import first_at_least, influence, orthonormal_basis, project
+from estimators.fast.sandwich import as_window, fit_window
 from estimators.kernels import AT, H, Shape
 
 

@@ -13,14 +13,14 @@ import numpy as np
 
 from estimators.code_generation import offer_to_compiled_code
 from estimators.compiled import Floats, Index, Indices, Size, allocating, compiled, inlined, size
-from estimators.core.columns import EXTENTS, empty_columns, write_four
-from estimators.core.direct import add_multiple
-from estimators.core.gaussian_sums import Rows, gaussian_moments
-from estimators.core.locator import Locator, locate, locator
-from estimators.core.quads import Quad, Row, aligned, four_at, quad, row_of, scratch_row, transpose
-from estimators.core.solver import add_point, add_term, clear, copy_row
-from estimators.data import Data
+from estimators.fast.columns import EXTENTS, empty_columns, write_four
+from estimators.fast.direct import add_multiple
+from estimators.fast.gaussian_sums import Rows, gaussian_moments
+from estimators.fast.locator import Locator, locate, locator
+from estimators.fast.quads import Quad, Row, aligned, four_at, quad, row_of, scratch_row, transpose
+from estimators.fast.solver import add_point, add_term, clear, copy_row
 from estimators.kernels import Kernel, Shape, bounds
+from estimators.sample import Data
 
 
 class Distinct(NamedTuple):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.compiled import Floats, Integers, compiled, inlined
-from estimators.core.direct import (
+from estimators.fast.direct import (
     dot,
     first_at_least,
     influence,
@@ -22,13 +22,13 @@ from estimators.core.direct import (
     project,
     window_roots,
 )
-from estimators.core.neighbour_residuals import (
+from estimators.fast.neighbour_residuals import (
     NEIGHBOURS,
     neighbour_residuals,
     whole_sample_residuals,
 )
-from estimators.data import Data
 from estimators.kernels import AT, LOWER, UPPER, H, Shape, Window
+from estimators.sample import Data
 
 RESIDUALS = ("hc0", "hc1", "hc2", "hc3", "nn", "cluster")
 HC0, HC1, HC2, HC3, NN, CLUSTERED = range(6)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from estimators.compiled import Floats, Indices, Integers
-from estimators.core.locator import Locator, locator
+from estimators.fast.locator import Locator, locator
 from estimators.kernels import AT, H, Kernel
 
 

@@ -8,13 +8,13 @@ from typing import Protocol
 import numpy as np
 
 from estimators.compiled import Floats
-from estimators.core import bands
-from estimators.core.routes import WINDOWS_AT_ONCE
-from estimators.core.sandwich import RESIDUALS, sandwich
-from estimators.core.variances import PlannedSandwich
-from estimators.core.worst_case import half_lengths, smoothness_at, worst_biases
-from estimators.data import Data
+from estimators.fast.routes import WINDOWS_AT_ONCE
+from estimators.fast.sandwich import RESIDUALS, sandwich
+from estimators.fast.variances import PlannedSandwich
+from estimators.inference import bands
+from estimators.inference.worst_case import half_lengths, smoothness_at, worst_biases
 from estimators.kernels import JUMP, H, Kernel, Sides, derivative_scale, signs_of, window_table
+from estimators.sample import Data
 
 _WORTH_PLANNING = 1_000_000
 """Rows times windows."""

@@ -8,8 +8,8 @@ a Gaussian window includes its stray mass, and so is never zero.
 import numpy as np
 
 from estimators.compiled import Floats, Integers, Size, allocating, compiled, inlined, size
-from estimators.core.quads import Row, four_at, scratch_row
-from estimators.core.solver import EXTENT, MASS, S, T, fit_each_degree, is_trusted
+from estimators.fast.quads import Row, four_at, scratch_row
+from estimators.fast.solver import EXTENT, MASS, S, T, fit_each_degree, is_trusted
 
 MASSES, EXTENTS = -2, -1
 """Rows of the moments."""

@@ -1,0 +1,1 @@
+"""Weighted least squares, written plainly. It defines every fit."""

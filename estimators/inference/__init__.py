@@ -1,0 +1,1 @@
+"""Variances, intervals, bands and worst biases."""
