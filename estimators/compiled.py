@@ -1,78 +1,72 @@
-"""How functions are compiled, and where the machine code is kept.
+"""How functions are compiled by numba, and where the machine code is kept.
 
-What Python calls is `compiled`, or `in_place` if it makes no array. What only compiled code calls
-is a `helper`: `inlined` if its loops are to unroll, or `allocating` if it makes arrays.
+What Python calls is `compiled`. What only compiled code calls is a `helper`, or is `inlined`.
 """
 
 import hashlib
-import pickle
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
-from numba.core.caching import FunctionCache
-from numba.extending import is_jitted
-from numpy.typing import NDArray
+from numba.extending import intrinsic, is_jitted, register_jitable
 from platformdirs import user_cache_path
 
-from estimators.code_generation import FAST_MATH, LinkingFirst, offer_to_compiled_code
+from estimators.types import Booleans, Floats, Index, Indices, Integers  # noqa: F401 TEMPORARY
 
-Floats = NDArray[Any]
-Index = int | np.integer[Any]
-Integers = NDArray[np.int64]
-Indices = NDArray[np.uint32]
-"""Unsigned, so that compiled code need not allow for counting from the end."""
-Booleans = NDArray[np.bool_]
 Size = tuple[int, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {
-    "error_model": "numpy",
-    "fastmath": FAST_MATH,
-    "nogil": True,
-    "no_cfunc_wrapper": True,
-    "pipeline_class": LinkingFirst,
-}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
+"""NaN marks a failed fit, so the fast-math flags that assume its absence stay off."""
+
+_PACKAGE = Path(__file__).parent
+_ALWAYS_READ = _PACKAGE / "fast", _PACKAGE / "kernels.py", Path(__file__)
+"""Any compiled function may take constants from these."""
+
+_PROSE = re.compile(r'^ *"""(?s:.*?)"""|("(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\')|#.*', re.M)
+"""A docstring, a string (which is kept, as it may hold a #) or a comment."""
+
 _HELPERS: set[int] = set()
 """The identities of the plain functions that compiled code can call."""
 
 
 def source_digest(*paths: Path) -> str:
-    """A digest of Python files, and of all those within folders."""
+    """Return a digest of Python files, and of all those in folders. Comments do not count."""
     return hashlib.sha256("".join(map(_digest, paths)).encode()).hexdigest()[:16]
 
 
 @cache
 def _digest(path: Path) -> str:
     files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    code = "\n".join(_PROSE.sub(r"\1", file.read_text("utf-8")) for file in files)
+    lines = filter(None, map(str.rstrip, code.splitlines()))
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
 def compiled(function: F, **options: Any) -> F:
     """Compile on first use, cache the result on disk, and run without the GIL.
 
     numba does not notice when a callee in another file changes. So the cache folder is named after
-    this package, and after the files of the compiled functions that the function's module imports.
+    the code of the compiled functions that the function's module imports.
     """
     files = _callee_files(function.__globals__, set())
-    dispatcher = numba.njit(**_OPTIONS | options)(function)
+    dispatcher = numba.njit(nogil=True, **OPTIONS | options)(function)
     previous = numba.config.CACHE_DIR
     root = Path(previous or user_cache_path("smoothsim"))
-    folder = root / source_digest(Path(__file__).parent, *sorted(files))
+    folder = root / source_digest(*_ALWAYS_READ, *sorted(files))
     numba.config.CACHE_DIR = str(folder)
-    try:
-        # With no folder to write to, numba raises, or picks one whose code could go stale.
-        with suppress(RuntimeError):
-            stored = _ForgivingCache(function)
-            if Path(stored.cache_path).is_relative_to(folder):
-                dispatcher._cache = stored
-    finally:
-        numba.config.CACHE_DIR = previous
+    # The function runs uncached if there is no folder to write to, or numba's cache has changed.
+    with suppress(Exception):
+        from estimators.code_cache import ForgivingCache
+
+        stored = ForgivingCache(function)
+        if Path(stored.cache_path).is_relative_to(folder):  # In any other, code could go stale.
+            dispatcher._cache = stored
+    numba.config.CACHE_DIR = previous
     return dispatcher
 
 
@@ -87,74 +81,35 @@ def _callee_files(names: dict[str, Any], found: set[Path]) -> set[Path]:
     return found
 
 
-class _ForgivingCache(FunctionCache):
-    """A cache whose damaged files, or full disk, cost only a compilation."""
-
-    has_missed = False
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            found = super().load_overload(sig, target_context)
-            # Two processes that save different versions of a function may pick the same file.
-            return found if found and found.signature.args == tuple(sig) else None
-        except Exception:
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        _ForgivingCache.has_missed = True
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            super().save_overload(sig, data)
-
-
-def has_compiled() -> bool:
-    """Whether this process has had to compile anything, and so is likely to compile more."""
-    return _ForgivingCache.has_missed
-
-
 def reduction(function: F) -> F:
     """Compile a function whose sums may be reordered, so that they use vector instructions."""
-    return compiled(function, fastmath=FAST_MATH | {"reassoc"})
+    return compiled(function, fastmath=OPTIONS["fastmath"] | {"reassoc"})
 
 
-def in_place(function: F) -> F:
-    """Compile a function that makes no array, and so need not count references to any."""
-    return compiled(function, _nrt=False)
-
-
-def helper(function: F, always_inline: bool = False, makes_arrays: bool = False) -> F:
-    """Compile a function as part of each caller, and not by itself. To Python it stays plain."""
-    offer_to_compiled_code(function, lambda *_: function, always_inline, makes_arrays)
+def helper(function: F, **options: Any) -> F:
+    """Let compiled code call a function. To Python it stays plain."""
     _HELPERS.add(id(function))
-    return function
+    return register_jitable(**OPTIONS | options)(function)
 
 
 def inlined(function: F) -> F:
-    """A helper that is always written out, so that loops with constant bounds unroll."""
-    return helper(function, always_inline=True)
+    """Make a helper that is written out in each caller, where the caller's constants apply."""
+    return helper(function, forceinline=True)
 
 
-def allocating(function: F) -> F:
-    """A helper that makes or returns arrays, and so must count references to them."""
-    return helper(function, makes_arrays=True)
+@intrinsic
+def unroll_in_caller(_: Any) -> Any:
+    """Leave this helper's loops as they are until it is inlined, when their counts are known.
 
-
-def interpreted(function: F) -> F:
-    """A compiled function as Python runs it, for work that takes less time than compiling does."""
-    plain: Any = getattr(function, "py_func", function)
-    called = {name: plain.__globals__.get(name) for name in plain.__code__.co_names}
-    own = {name: interpreted(callee) for name, callee in called.items() if is_jitted(callee)}
-    return FunctionType(plain.__code__, plain.__globals__ | own)  # type: ignore[return-value]
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Make glibc keep freed memory, so that the next step need not fault it in again.
-
-    Once it has freed one large block, it keeps up to twice that much.
+    Otherwise they are optimised for any count, and no longer unroll. That costs a third of the
+    speed of the sums.
     """
-    np.empty(30 * 2**20, np.uint8)
+
+    def generate(_: Any, builder: Any, *__: Any) -> None:
+        builder.function.attributes.add("minsize")
+        builder.function.attributes.add("optsize")
+
+    return numba.void(), generate
 
 
 def size(count: int) -> Size:

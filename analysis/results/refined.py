@@ -17,7 +17,7 @@ import numpy as np
 from analysis.results import monte_carlo
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
-from estimators.compiled import Booleans, Floats, Integers, in_place
+from estimators.compiled import Booleans, Floats, Integers, compiled
 
 _MOST_STEP = 1 / 8
 """Up to this step, refined values were over 4 errors off no more often than plain ones."""
@@ -40,7 +40,7 @@ class Controlled(NamedTuple):
         return Controlled(*(np.einsum("rck,ck->rc", a.reshape(shape), weights) for a in self))
 
 
-@in_place
+@compiled
 def _subtract(values: Floats, pairs: Floats, out: Floats) -> None:
     for r in range(len(values)):
         row = values[r]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, in_place, inlined, reduction
+from estimators.compiled import Floats, compiled, inlined, reduction
 
 GROUPS = 32
 """Replications are dealt round into this many groups, for the jackknife of integrated measures."""
@@ -205,7 +205,7 @@ def _combine_curve(
     groups.M2[g, c] += M2 + before * new * spread
 
 
-@in_place
+@compiled
 def _add_moments(state: Floats, values: Floats) -> None:
     for r in range(len(values)):
         row = values[r]
@@ -216,7 +216,7 @@ def _add_moments(state: Floats, values: Floats) -> None:
             _combine_moments(state, c, 1.0 * exists, value, 0.0, 0.0, 0.0, square)
 
 
-@in_place
+@compiled
 def _add_comoments(state: Floats, a: Floats, b: Floats) -> int:
     count = 0
     for r in range(len(a)):
@@ -229,7 +229,7 @@ def _add_comoments(state: Floats, a: Floats, b: Floats) -> int:
     return count
 
 
-@in_place
+@compiled
 def _add_differences(
     state: Floats, errors: Floats, pairs: Floats, differences: Floats, of_squares: Floats
 ) -> None:
@@ -257,14 +257,14 @@ def _add_curves(groups: CurveGroups, errors: Floats, weights: Floats, first: int
     return integrals
 
 
-@in_place
+@compiled
 def _merge_moments(total: Floats, p: Floats) -> None:
     for c in range(p.shape[1]):
         number, mean, peak = p[_NUMBER, c], p[_MEAN, c], p[_PEAK, c]
         _combine_moments(total, c, number, mean, p[_M2, c], p[_M3, c], p[_M4, c], peak)
 
 
-@in_place
+@compiled
 def _merge_comoments(total: Floats, p: Floats) -> None:
     for c in range(p.shape[1]):
         number, a, b = p[_NUMBER, c], p[_MEAN_A, c], p[_MEAN_B, c]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from analysis.theory.quadrature import NO_LANDMARKS, closing_in, even_probes, resolve, series_on
-from estimators.compiled import Floats, helper, in_place, inlined
+from estimators.compiled import Floats, compiled, helper, inlined
 from estimators.fast.direct import first_at_least
 
 
@@ -249,7 +249,7 @@ def _chebyshev(series: Floats, t: float) -> float:
     return series[0] - last + t * later
 
 
-@in_place
+@compiled
 def _to_cdfs(pieces: Pieces, values: Floats) -> None:
     edges = pieces.edges
     for i, x in enumerate(values):
@@ -258,7 +258,7 @@ def _to_cdfs(pieces: Pieces, values: Floats) -> None:
         values[i] = min(max(pieces.below[k] + _chebyshev(pieces.mass[k], t), 0.0), 1.0)
 
 
-@in_place
+@compiled
 def _to_quantiles(pieces: Pieces, values: Floats) -> None:
     for i, u in enumerate(values):
         values[i] = invert(pieces, u)

@@ -16,14 +16,12 @@ from analysis.theory.distribution import Distribution
 from analysis.theory.finite import NodeFits, expansion, window_sums
 from analysis.theory.model import Model, Smoother
 from analysis.theory.quadrature import even_probes, resolve
-from estimators.compiled import Booleans, Floats, Integers, interpreted
+from estimators.compiled import Booleans, Floats, Integers
 from estimators.fast.direct import orthonormal_basis
 from estimators.kernels import GAUSSIAN_END, LOWER, UPPER, Kernel, derivative_scale, signs_of
 
 _GAUSSIAN_CUTS = np.array([-GAUSSIAN_END, -9, -6, -3, 0, 3, 6, 9, GAUSSIAN_END])
 _PIECES_AT_ONCE, _VALUES_AT_ONCE = 1000, 20_000
-_MOST_INTERPRETED = 4000
-"""So few values of the basis take Python a few milliseconds, where compiling takes a second."""
 
 
 @dataclass(frozen=True)
@@ -266,11 +264,9 @@ def _bases(
     nodes: _Nodes, root: Floats, at: Floats, h: Floats, degree: int
 ) -> tuple[Floats, Floats]:
     """Each window's Q, side by side, and its C, which is NaN if the fit is not identified."""
-    is_small = len(root) * (degree + 1) <= _MOST_INTERPRETED
-    basis = interpreted(orthonormal_basis) if is_small else orthonormal_basis
     Q, C = np.zeros((degree + 1, len(root))), np.full((len(at), degree + 1, degree + 1), np.nan)
     for w, own in enumerate(itertools.starmap(slice, itertools.pairwise(nodes.starts.tolist()))):
-        values, coefficients = basis(nodes.x[own], root[own], at[w], h[w], degree)
+        values, coefficients = orthonormal_basis(nodes.x[own], root[own], at[w], h[w], degree)
         if len(values) > degree:
             Q[:, own], C[w] = values, coefficients
     return Q, C

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.extending import overload
 
 from estimators.bandwidths.tuning import Bandwidth, NoBandwidthError, Tuning
-from estimators.code_generation import offer_to_compiled_code
-from estimators.compiled import Floats, Index, compiled, helper, keep_freed_memory
+from estimators.compiled import Floats, Index, compiled, helper
 from estimators.fast.in_sample import Errors, OwnFits, errors_at, workspace
 from estimators.fast.search_steps import Span, next_trials
 
@@ -58,7 +58,6 @@ def minimise(name: str, criterion: Criterion, among: Floats | Span, rounding: fl
 
     Scores at or under `rounding` count as perfect, and the widest h that has one is taken.
     """
-    keep_freed_memory()
     plan = (
         (among.grid(), among.origin, among.finest_step)
         if isinstance(among, Span)
@@ -112,7 +111,7 @@ def _score_errors(fits: OwnFits, formula: Any, trials: Floats) -> Floats:
     return scores
 
 
-offer_to_compiled_code(_score, lambda *_: _score_errors, makes_arrays=True)
+overload(_score, strict=False)(lambda *_: _score_errors)
 
 
 @cache

@@ -7,7 +7,16 @@ a Gaussian window includes its stray mass, and so is never zero.
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, Size, allocating, compiled, inlined, size
+from estimators.compiled import (
+    Floats,
+    Integers,
+    Size,
+    compiled,
+    helper,
+    inlined,
+    size,
+    unroll_in_caller,
+)
 from estimators.fast.quads import Row, four_at, scratch_row
 from estimators.fast.solver import EXTENT, MASS, S, T, fit_each_degree, is_trusted
 
@@ -18,7 +27,7 @@ CONDITION, CORNER = -2, -1
 _SPARE = 3
 
 
-@allocating
+@helper
 def empty_columns(windows: int, degree: int) -> Floats:
     moments = np.empty((3 * degree + 4, windows + _SPARE))
     for j in range(len(moments)):
@@ -40,6 +49,7 @@ def in_columns(rows: Floats) -> Floats:
 @inlined
 def write_four(columns: Floats, w: int, values: Row, count: int) -> None:
     """Write the first `count` rows, in columns w to w + 3."""
+    unroll_in_caller()
     for j in range(count):
         four_at(columns, j * columns.shape[1] + w)[0] = values[j]
 
@@ -47,6 +57,7 @@ def write_four(columns: Floats, w: int, values: Row, count: int) -> None:
 @inlined
 def solve_columns(moments: Floats, terms: int, fits: Floats) -> None:
     """Write each window's coefficients, condition and corner in its column of `fits`."""
+    unroll_in_caller()
     own, b, condition, J = scratch_row(), scratch_row(), scratch_row(), 2 * terms - 1
     for w in range(0, moments.shape[1] - _SPARE, 4):
         for j in range(J + terms + 2):

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from estimators.compiled import Floats, Size, allocating, inlined
+from estimators.compiled import Floats, Size, helper, inlined, unroll_in_caller
 from estimators.fast.columns import write_four
 from estimators.fast.locator import BLOCK
 from estimators.fast.quads import quad, row_of, scratch_row
@@ -26,7 +26,7 @@ _FAR, _SHARE_PAST_FAR = 3.0, 1e-11
 _INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(_TERMS)])
 
 
-@allocating
+@helper
 def gaussian_moments(
     rows: Rows,
     at: Floats,
@@ -114,6 +114,7 @@ def _write_windows(
     bell: Floats,
 ) -> None:
     """Sum the series for windows at t = -a, four at a time."""
+    unroll_in_caller()
     in_t, in_u, size = scratch_row(), scratch_row(), (J + 1) // 2
     for start in range(0, count, 4):
         power, step = row_of(bell)[start // 4], row_of(t)[start // 4]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Integers, allocating, reduction
+from estimators.compiled import Booleans, Floats, Integers, helper, reduction
 from estimators.fast.columns import CONDITION, CORNER, empty_columns, solve_columns
 from estimators.fast.direct import direct_fits, first_at_least
 from estimators.fast.sliding_sums import (
@@ -60,7 +60,7 @@ def own_fits(data: Data, scored: Integers, kernel: Kernel, degree: int) -> OwnFi
     return OwnFits(*rows, sums.distinct, sums.scheme, known)
 
 
-@allocating
+@helper
 def workspace(fits: OwnFits) -> tuple[Floats, Floats, Floats]:
     """Room for the moments, the table of sums and the fits."""
     size = len(fits.scheme.coefficient_count)
@@ -68,7 +68,7 @@ def workspace(fits: OwnFits) -> tuple[Floats, Floats, Floats]:
     return moments, table_for(fits.distinct, fits.scheme), np.empty((size + 2, moments.shape[1]))
 
 
-@allocating
+@helper
 def errors_at(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> Errors:
     """Return the errors at h. They are stored in `fits.known`, whose last row is reused."""
     k = 0
@@ -81,7 +81,7 @@ def errors_at(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> E
     return Errors(row[_SQUARE], row[_DELETED], row[_TRACE], row[_COUNT])
 
 
-@allocating
+@helper
 def _fit(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> Errors:
     (at, y, weights), (moments, table, solved) = fits.of_scored, work
     gather(fits.distinct, fits.scheme, at, h, 0, moments, table)
@@ -115,7 +115,7 @@ def _trusted_sums(
     return squares, deleted, trace, count
 
 
-@allocating
+@helper
 def _direct_sums(
     fits: OwnFits, solved: Floats, doubtful: Booleans, h: float
 ) -> tuple[float, float, float]:

@@ -7,14 +7,14 @@ import math
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, in_place, inlined
+from estimators.compiled import Floats, Integers, compiled, inlined
 
 NEIGHBOURS = 3
 RUN = NEIGHBOURS + 1
 _USUAL_FACTOR = 1 / math.sqrt(NEIGHBOURS * RUN)
 
 
-@in_place
+@compiled
 def whole_sample_residuals(
     x: Floats, y: Floats, edge: float, out: Floats, runs: Integers, padded: Floats
 ) -> bool:
@@ -54,7 +54,7 @@ def residual_in_run(y: Floats, i: np.uint64, start: np.uint64) -> float:
     return (RUN * y[i] - total) * _USUAL_FACTOR
 
 
-@in_place
+@compiled
 def neighbour_residuals(
     x: Floats, y: Floats, start: int, stop: int, edge: float, out: Floats
 ) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Integers, in_place, inlined
+from estimators.compiled import Booleans, Floats, Integers, compiled, inlined
 from estimators.fast.neighbour_residuals import (
     NEIGHBOURS,
     RUN,
@@ -39,7 +39,7 @@ def neighbourhoods(x: Floats, y: Floats, edge: float) -> Neighbourhoods:
     return found
 
 
-@in_place
+@compiled
 def _fill(x: Floats, y: Floats, edge: float, found: Neighbourhoods, padded: Floats) -> None:
     for r in range(len(x)):
         squares = found.squares[r]

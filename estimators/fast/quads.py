@@ -33,7 +33,7 @@ from numba.extending import (
     type_callable,
 )
 
-from estimators.compiled import Floats, allocating
+from estimators.compiled import Floats, helper
 
 Quad = Any
 Row = Any
@@ -61,7 +61,7 @@ register_model(_QuadType)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _VE
 register_model(_RowType)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _VECTOR.as_pointer()))
 
 
-@allocating
+@helper
 def aligned(count: int) -> Floats:
     """Uninitialised doubles that start on a cache line. A vector that straddles two is slow."""
     memory = np.empty(count + 8)
@@ -147,6 +147,16 @@ def any_nan(_: Any, p: Any) -> Any:
         return builder.icmp_unsigned("!=", lanes, lanes.type(0))
 
     return types.boolean(_QUAD), generate
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """Count the zeros below the lowest set bit of a word, which must have one."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.uint64(types.uint64), generate
 
 
 @intrinsic

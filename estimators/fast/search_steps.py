@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, Index, allocating, compiled, helper
+from estimators.compiled import Floats, Index, compiled, helper
 
 _FIRST_STEP, _FINEST_STEP = 1.75, 1.02
 _CAUTION = 4.0
@@ -61,7 +61,7 @@ def next_trials(
     return trials[:count], parabolas + 1 if step >= _TOLERANCE else _MOST_PARABOLAS
 
 
-@allocating
+@helper
 def _halve_gaps(
     h: Floats, scores: Floats, best: int, origin: float, finest: float, trials: Floats
 ) -> int:

@@ -7,12 +7,20 @@ of the kernel's coefficients, with M = J + Q - 1.
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from estimators.compiled import Floats, Indices, Size, helper, in_place, inlined, size
+from estimators.compiled import (
+    Floats,
+    Indices,
+    Size,
+    compiled,
+    helper,
+    inlined,
+    size,
+    unroll_in_caller,
+)
 from estimators.fast.columns import in_columns
 from estimators.fast.locator import BLOCK, locate
-from estimators.fast.quads import Quad, Row, empty_quads, quad, row_of, scratch_row
+from estimators.fast.quads import Quad, Row, empty_quads, quad, row_of, scratch_row, trailing_zeros
 from estimators.fast.segment_plan import SegmentPlan, plan_segments
 from estimators.fast.solver import (
     MASS,
@@ -71,7 +79,7 @@ class PlannedSums:
         return moments
 
 
-@in_place
+@compiled
 def _gather_rows(
     plan: SegmentPlan,
     x: Floats,
@@ -96,6 +104,7 @@ def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspa
 
     If few points seem to lie within any window, the rest are dropped first, which changes no sum.
     """
+    unroll_in_caller()
     segments, found, near = row_of(work.segments), work.found, work.near
     lower, upper, seen, reached = plan.locator.edges[0], plan.locator.edges[-2], min(len(x), 32), 0
     for i in range(seen):
@@ -137,7 +146,7 @@ def workspace(plan: SegmentPlan, degree: int) -> Workspace:
     return Workspace(segments, empty_quads(plan.row_count, M), *block)
 
 
-@in_place
+@compiled
 def _gather(
     plan: SegmentPlan,
     x: Floats,
@@ -176,6 +185,7 @@ def scatter(
     plan: SegmentPlan, segments: Row, M: int, segment: int, x: float, channels: Quad
 ) -> None:
     """Add one observation to its segment."""
+    unroll_in_caller()
     t = (x - plan.centres[segment]) * plan.inverse_radii[segment]
     add_point(segments + np.int64(segment) * M, M, t, channels)
 
@@ -183,6 +193,7 @@ def scatter(
 @inlined
 def fill_table(plan: SegmentPlan, segments: Row, table: Row, M: int) -> None:
     """Turn the segments' sums into those of nodes and partial leaves, and empty the segments."""
+    unroll_in_caller()
     running = scratch_row()
     for m in range(len(plan.merges)):
         clear(table + plan.merges[m, 1] * M, M)
@@ -205,6 +216,7 @@ def fill_table(plan: SegmentPlan, segments: Row, table: Row, M: int) -> None:
 @inlined
 def window_moments(plan: SegmentPlan, table: Row, w: int, J: int, Q: int, moments: Row) -> None:
     """Assemble window w from its terms."""
+    unroll_in_caller()
     clear(moments, J)
     moments[J] = quad(0.0, 0.0, 0.0, plan.extents[w])
     for term in range(np.uint64(plan.starts[w]), np.uint64(plan.starts[w + 1])):
@@ -214,6 +226,7 @@ def window_moments(plan: SegmentPlan, table: Row, w: int, J: int, Q: int, moment
 
 @inlined
 def _run(running: Row, segment: Row, record: Row, M: int) -> None:
+    unroll_in_caller()
     for k in range(M):
         running[k] += segment[k]
         record[k] = running[k]

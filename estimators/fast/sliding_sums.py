@@ -10,9 +10,20 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
-from estimators.code_generation import offer_to_compiled_code
-from estimators.compiled import Floats, Index, Indices, Size, allocating, compiled, inlined, size
+from estimators.compiled import (
+    OPTIONS,
+    Floats,
+    Index,
+    Indices,
+    Size,
+    compiled,
+    helper,
+    inlined,
+    size,
+    unroll_in_caller,
+)
 from estimators.fast.columns import EXTENTS, empty_columns, write_four
 from estimators.fast.direct import add_multiple
 from estimators.fast.gaussian_sums import Rows, gaussian_moments
@@ -101,7 +112,7 @@ def distinct_rows(x: Floats, y: Floats, weights: Floats, has_edges: bool) -> Dis
     return Distinct((values[:count], mass[:count], total[:count]), locator(just_above, 4))
 
 
-@allocating
+@helper
 def gather(
     distinct: Distinct,
     scheme: Scheme,
@@ -120,7 +131,7 @@ def gather(
             extents[w] = extent
 
 
-@allocating
+@helper
 def table_for(distinct: Distinct, scheme: Scheme) -> Floats:
     pairs = (len(scheme.moment_count) + len(scheme.term_count)) // 2
     return aligned(4 * pairs * (len(distinct.rows[0]) + 2) if len(scheme.halves) else 0)
@@ -140,12 +151,10 @@ def _sum(
     gaussian_moments(distinct.rows, at, h, scheme.reach, width, scheme.penalty, count, moments)
 
 
+@overload(_sum, jit_options=OPTIONS, strict=False)
 def _way_to_sum(_: Any, scheme: Any, *others: Any) -> Any:
     """By the type of the scheme, so that only the one way is compiled."""
     return _slide if len(scheme[scheme.fields.index("halves")]) else _sum
-
-
-offer_to_compiled_code(_sum, _way_to_sum, makes_arrays=True)
 
 
 def _slide(
@@ -206,6 +215,7 @@ def _power_sums(
     sums: Row, pairs: int, ends: Indices, w: int, group: tuple[Any, ...], of_one: Row, of_y: Row
 ) -> None:
     """Look up those of four windows from w on, given the group's first row, split and last row."""
+    unroll_in_caller()
     (first, split, last), own = group, scratch_row()
     for lane in range(4):
         # Rounding can put the bounds of two all but equal points out of order.
@@ -242,6 +252,7 @@ def _run(
     pairs: int,
 ) -> None:
     """Write the running power sums after each row. A quad holds two powers of both channels."""
+    unroll_in_caller()
     (x, mass, total), running = rows, scratch_row()
     clear(running, pairs)
     for i in range(start, stop, step):
@@ -254,6 +265,7 @@ def _run(
 @inlined
 def _expand(shape: Shape, sign: float, a: Quad, series: Row, Q: int) -> None:
     """The kernel at u = a + t as a series in t, on the side of zero that `sign` names."""
+    unroll_in_caller()
     for i in range(Q):
         series[i] = shape.series[i] * (sign if i % 2 else 1.0)
     for done in range(Q - 1):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from estimators.compiled import Floats, inlined
+from estimators.compiled import Floats, inlined, unroll_in_caller
 from estimators.fast.quads import (
     Quad,
     Row,
@@ -48,12 +48,14 @@ def stray_mass(kernel: Kernel, total: float) -> float:
 
 @inlined
 def clear(row: Row, count: int) -> None:
+    unroll_in_caller()
     for k in range(count):
         row[k] = 0.0
 
 
 @inlined
 def copy_row(target: Row, source: Row, count: int) -> None:
+    unroll_in_caller()
     for k in range(count):
         target[k] = source[k]
 
@@ -64,6 +66,7 @@ def add_point(powers: Row, count: int, t: float, channels: Quad) -> None:
 
     t^k is taken as t^(6 i) t^j with j under 6, so that a long row needs few distinct factors.
     """
+    unroll_in_caller()
     odd, coarse, fine = channels * t, 1.0, 1.0
     for k in range(0, count - 1, 2):
         add_to_pair(powers + k, channels, odd, coarse, fine)
@@ -77,6 +80,7 @@ def add_point(powers: Row, count: int, t: float, channels: Quad) -> None:
 @inlined
 def add_shifted(target: Row, powers: Row, count: int, a: float, b: float) -> None:
     """Add power sums in t to power sums in a + b t, by the binomial theorem. Spoils `powers`."""
+    unroll_in_caller()
     factor = 1.0
     for k in range(1, count):
         factor *= b
@@ -90,6 +94,7 @@ def add_shifted(target: Row, powers: Row, count: int, a: float, b: float) -> Non
 
 @inlined
 def _partial_sum(powers: Row, series: Floats, start: int, stop: int) -> Quad:
+    unroll_in_caller()
     total = powers[start] * series[start]
     for i in range(start + 1, stop):
         total += powers[i] * series[i]
@@ -102,6 +107,7 @@ def add_term(moments: Row, J: int, powers: Row, series: Floats, Q: int, a: float
 
     On that stretch u = a + b t, and K(u) is `series`, a polynomial in t with Q coefficients.
     """
+    unroll_in_caller()
     # A long sum runs as two halves, so that neither waits for the other.
     weighted, half = scratch_row(), (Q + 1) // 2 if Q > 8 else Q
     for k in range(J):
@@ -115,6 +121,7 @@ def add_term(moments: Row, J: int, powers: Row, series: Floats, Q: int, a: float
 @inlined
 def solve(moments: Row, size: int, stray: float, b: Row, condition: Floats) -> float:
     """`fit_each_degree` for one window, with one response in each lane of b."""
+    unroll_in_caller()
     of_one, last = scratch_numbers(), moments[2 * size - 1]
     for j in range(2 * size - 1):
         of_one[j] = moments[j][S]
@@ -137,6 +144,7 @@ def fit_each_degree(
     `of_one` holds the S_j and `of_y` the T_j. Coefficient v of fit_p goes to b[p * size + v], and
     its condition to condition[p]. Returns (S^-1)_00 for the highest degree.
     """
+    unroll_in_caller()
     c = scratch_like(mass)  # c[p * size + i] is the coefficient of u^i in q_p.
     inverse_norm, error_scale = scratch_like(mass), scratch_like(mass)
     trace = corner = 0.0
@@ -167,6 +175,7 @@ def fit_each_degree(
 @inlined
 def _orthogonalise(of_one: Any, c: Any, inverse_norm: Any, p: int, size: int) -> None:
     """Write the coefficients of q_p, given those of the lower degrees."""
+    unroll_in_caller()
     for i in range(p):
         c[p * size + i] = 0.0
     c[p * size + p] = 1.0
@@ -179,6 +188,7 @@ def _orthogonalise(of_one: Any, c: Any, inverse_norm: Any, p: int, size: int) ->
 @inlined
 def _against_power(of_one: Any, c: Any, k: int, size: int, power: int) -> Any:
     """<u^power, q_k>."""
+    unroll_in_caller()
     total = of_one[power + k]
     for i in range(k):
         total += c[k * size + i] * of_one[power + i]

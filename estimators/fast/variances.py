@@ -21,9 +21,9 @@ from estimators.compiled import (
     Integers,
     Size,
     compiled,
-    in_place,
     inlined,
     size,
+    unroll_in_caller,
 )
 from estimators.fast.direct import influence, orthonormal_basis, window_roots
 from estimators.fast.locator import Locator, locate, locator
@@ -71,6 +71,7 @@ def fit_and_rho(moments: Row, size: int, p: Any, v: Any, stray: float, rho: Floa
 
     Returns whether the moments can be trusted, and the fit's coefficients, in lane T.
     """
+    unroll_in_caller()
     both, b, condition = scratch_row(), scratch_row(), scratch_numbers()
     # S rho = e_v, so rho is the fit to a response whose moments are e_v.
     for j in range(2 * size - 1):
@@ -85,6 +86,7 @@ def fit_and_rho(moments: Row, size: int, p: Any, v: Any, stray: float, rho: Floa
 @inlined
 def quadratic_form(first: Floats, second: Floats, size: int, moments: Row, lane: int) -> float:
     """sum over i and j of first_i second_j U_{i+j}."""
+    unroll_in_caller()
     total = 0.0
     for i in range(size):
         for j in range(size):
@@ -199,7 +201,7 @@ def _rows_below(bounds: Locator, x: Floats) -> Integers:
     return below
 
 
-@in_place
+@compiled
 def _from_sums(
     x: Floats,
     y: Floats,
@@ -262,6 +264,7 @@ def _from_sums(
 @inlined
 def _of_own_residuals(rho: Floats, b: Row, size: int, U: Row) -> float:
     """sum K^2 rho^2 (Y - fit)^2, multiplied out."""
+    unroll_in_caller()
     total = quadratic_form(rho, rho, size, U, T)
     for k in range(size):
         total -= 2 * b[k][T] * quadratic_form(rho, rho, size, U + k, T + 1)

@@ -6,7 +6,7 @@ Each lane gives exactly what numpy's SFC64 gives from the same state, at several
 import numpy as np
 from numpy.typing import NDArray
 
-from estimators.compiled import Floats, Index, in_place
+from estimators.compiled import Floats, Index, compiled
 from estimators.fast.quads import aligned
 
 LANES = 64
@@ -24,7 +24,7 @@ def new_stream(seed: np.random.SeedSequence) -> Stream:
     return stream
 
 
-@in_place
+@compiled
 def next_uniforms(stream: Stream, count: int, bits: Index, step: Stream, t: Floats) -> None:
     """Uniform numbers (step + t) / 2**bits, with t in [0, 1) to 52 bits, lane after lane.
 

@@ -1,10 +1,8 @@
 """Draw the samples of a known model."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,11 +10,10 @@ from analysis.theory.dependence import Dependence
 from estimators.compiled import Floats
 from estimators.fast.quads import aligned
 from sim.data.bits import Stream, new_stream
-from sim.data.draws import ContinuousDraws, DiscreteDraws, Draws, fill_uniform
-from sim.data.noises import Errors, Noise
+from sim.data.draws import DiscreteDraws, Draws, fill_uniform
+from sim.data.noises import Noise
 from sim.data.source import CLUSTER
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
-from sim.data.thinning import LEAST_N, MOST_SHARE, ThinnedDraws, rows_within, steps_within
 from sim.formulas.parser import Formula
 from sim.formulas.piecewise import Piecewise
 
@@ -61,7 +58,6 @@ class ModelStreams(Streams):
     def __init__(self, recipe: Recipe, names_clusters: bool, seed: int, n: int) -> None:
         super().__init__(seed, n)
         self.recipe, self.names_clusters = recipe, names_clusters
-        self._steps: dict[tuple[float, float], range | None] = {}
 
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
         recipe, varying = self.recipe, 1 + len(self.recipe.functions)
@@ -75,60 +71,19 @@ class ModelStreams(Streams):
         for start in range(0, count, rows):
             x, signal, _, noise = own = buffers[:, : count - start]
             if recipe.sampling == "random":
-                self._draw_design(recipe, stream(Purpose.DESIGN), own[:varying])
+                self._draw_design(stream(Purpose.DESIGN), own[:varying])
             elif recipe.dependence.size > recipe.dependence.rows_per_x:
                 self._shuffle_design(stream(Purpose.DESIGN), own[:varying])
             recipe.fill_noise(stream, own)
             first = chunk * chunk_length(self.n) + start
             yield Batch(first, x, signal, noise, [columns] * len(x) if columns else ())
 
-    def batches_within(
-        self, chunk: int, count: int, rows: int, reach: tuple[float, float]
-    ) -> Iterator[Batch]:
-        if (steps := self._steps_within(reach)) is None:
-            yield from self.batches(chunk, count, rows)
-            return
-        stream = self._streams_of(chunk)
-        design: Any = self.recipe.design
-        noise: Any = self.recipe.noise
-        for start in range(0, count, rows):
-            kept = rows_within(stream(Purpose.DESIGN), min(rows, count - start), self.n, steps)
-            thin_design, innovations = (
-                ThinnedDraws(draws.distribution, draws.table, self.n, kept)
-                for draws in (design, noise.innovations)
-            )
-            thin_noise = replace(noise, innovations=innovations)
-            recipe = replace(self.recipe, design=thin_design, noise=thin_noise)
-            x, signal, _, errors = own = aligned(4 * kept.size).reshape(4, *kept.shape)
-            self._draw_design(recipe, stream(Purpose.DESIGN), own[: 1 + len(recipe.functions)])
-            recipe.fill_noise(stream, own)
-            yield Batch(chunk * chunk_length(self.n) + start, x, signal, errors)
-
-    def size_within(self, reach: tuple[float, float]) -> int:
-        return self.n if self._steps_within(reach) is None else math.ceil(self.n * MOST_SHARE)
-
-    def _steps_within(self, reach: tuple[float, float]) -> range | None:
-        """Return the quantile table's steps within reach, or None if thinning will not serve."""
-        if reach not in self._steps:
-            recipe, noise = self.recipe, self.recipe.noise
-            can_thin = (
-                self.n >= LEAST_N
-                and recipe.sampling == "random"
-                and recipe.dependence == Dependence()
-                and isinstance(recipe.design, ContinuousDraws)
-                and isinstance(noise, Errors)
-                and isinstance(noise.innovations, ContinuousDraws)
-            )
-            design: Any = recipe.design.distribution
-            self._steps[reach] = steps_within(design, *reach) if can_thin else None
-        return self._steps[reach]
-
     def _streams_of(self, chunk: int) -> Callable[[Purpose], Stream]:
         return cache(lambda purpose: new_stream(self.seed_of(purpose, chunk)))
 
-    def _draw_design(self, recipe: Recipe, stream: Stream, out: Floats) -> None:
+    def _draw_design(self, stream: Stream, out: Floats) -> None:
         """Fill in X, and then each of the recipe's functions at it."""
-        repeats = recipe.dependence.rows_per_x
+        recipe, repeats = self.recipe, self.recipe.dependence.rows_per_x
         drawn = out if repeats == 1 else np.empty((*out.shape[:2], self.n // repeats))
         if isinstance(recipe.design, DiscreteDraws):
             positions = recipe.design.positions(stream, drawn[0].shape)

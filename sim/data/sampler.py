@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from analysis.theory.distribution import Distribution, Pieces, invert
-from estimators.compiled import Floats, Index, helper, in_place, inlined
+from estimators.compiled import Floats, Index, compiled, helper, inlined
 from estimators.fast.quads import (
     Quad,
     Row,
@@ -22,10 +22,10 @@ from estimators.fast.quads import (
     row_of,
     transpose,
 )
-from sim.data.bits import LANES, Stream, next_uniforms
+from sim.data.bits import Stream, next_uniforms
 
-STEP_BITS, _FINE, _TERMS = 9, 64, 8
-_COARSE = 2**STEP_BITS
+_STEP_BITS, _FINE, _TERMS = 9, 64, 8
+_COARSE = 2**_STEP_BITS
 _BLOCK = 1024
 _U_ERROR = 1e-12
 
@@ -68,28 +68,23 @@ def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Fl
 
 def draw(table: Table, stream: Stream, out: Floats, shift: float, scale: float) -> None:
     """Fill each row of `out` with scale * quantile(u) + shift, for the stream's next u."""
-    _draw(table, stream, out, shift, scale, *scratch_for(_BLOCK))
+    step, t = aligned(2 * _BLOCK).reshape(2, -1)
+    _draw(table, stream, out, shift, scale, step.view(np.uint64), t)
 
 
-def scratch_for(count: int) -> tuple[Stream, Floats]:
-    """Room for so many uniform numbers, as `next_uniforms` gives them."""
-    step, t = aligned(2 * (count + -count % LANES)).reshape(2, -1)
-    return step.view(np.uint64), t
-
-
-@in_place
+@compiled
 def _draw(
     table: Table, stream: Stream, out: Floats, shift: float, scale: float, step: Stream, t: Floats
 ) -> None:
     for r in range(len(out)):
         for start in range(0, out.shape[1], _BLOCK):
             values = out[r][start : start + _BLOCK]
-            next_uniforms(stream, len(values), np.int64(STEP_BITS), step, t)
-            invert_block(table, step, t, shift, scale, values)
+            next_uniforms(stream, len(values), np.int64(_STEP_BITS), step, t)
+            _invert_block(table, step, t, shift, scale, values)
 
 
 @inlined
-def invert_block(
+def _invert_block(
     table: Table, step: Stream, t: Floats, shift: float, scale: float, values: Floats
 ) -> None:
     """Four at a time: each folds its polynomial to a cubic in t^2, and those run together."""

@@ -57,16 +57,6 @@ class Streams(ABC):
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
         """The chunk's first `count` replications, `rows` at a time. Batches may share memory."""
 
-    def batches_within(
-        self, chunk: int, count: int, rows: int, reach: tuple[float, float]
-    ) -> Iterator[Batch]:
-        """As `batches`, but observations with X outside the reach may be left out, or repeat."""
-        return self.batches(chunk, count, rows)
-
-    def size_within(self, reach: tuple[float, float]) -> int:
-        """About how many observations each sample has in `batches_within`."""
-        return self.n
-
     def replication(self, index: int) -> Batch:
         """One replication, counted from 0."""
         chunk, row = divmod(index, chunk_length(self.n))

@@ -17,7 +17,7 @@ from analysis.results.measures import ERRORS, ISE, Draws, Layout, Measure, Scope
 from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Tally
 from analysis.theory.population import Population, total
-from estimators.compiled import Floats, Integers, keep_freed_memory
+from estimators.compiled import Floats, Integers
 from estimators.inference.intervals import Interval
 from estimators.sample import common_level
 from sim.data.sorting import SortedBatch
@@ -84,15 +84,13 @@ class Engine:
         return Engine, tuple(getattr(self, field.name) for field in fields(self))
 
     def run(self, order: Order) -> Chunk:
-        keep_freed_memory()
         index, count, known = order
         first, tally, estimates = index * chunk_length(self.cells.n), Tally(), {}
         slow = SlowFits(self.detailed, self._streams, known, self.keep_fits)
         most = max(min(_BATCH_NUMBERS // len(self.cells), count), 1)
-        reach = (-np.inf, np.inf) if self.detailed else self._linear.reach
-        per_batch = max(min(_BATCH_NUMBERS // self._streams.size_within(reach), most), 1)
+        per_batch = max(min(_BATCH_NUMBERS // self.cells.n, most), 1)
         per_block = count if most == count else most // per_batch * per_batch
-        batches = self._streams.batches_within(index, count, per_batch, reach)
+        batches = self._streams.batches(index, count, per_batch)
         buffers = np.full((3, per_block, self._linear.width), np.nan)
         scratch = self._linear.workspace()
         for start in range(0, count, per_block):
@@ -119,23 +117,6 @@ class Engine:
         errors, _, returned = self._fit_block([batch], replication, scratch, out, slow)
         further = [key for key in returned if key.startswith(FURTHER)]
         return self._long_form(errors, returned, *further)
-
-    def rehearse_fits(self) -> None:
-        """Get the fixed fits compiled, by fitting no samples."""
-        nothing, out = np.empty((0, self.cells.n)), np.empty((3, 0, self._linear.width))
-        batch, rows = Batch(0, nothing, nothing, nothing), np.empty(0, np.int64)
-        self._linear.fill(batch, self._linear.workspace(), Estimates(*out), rows, *out[:2])
-
-    def rehearse_the_rest(self) -> None:
-        """Get the steps before and after the fits compiled, as another process can do meanwhile."""
-        self._streams.replication(0)
-        if self.populations:
-            self._linear.rehearse_variances()
-        errors = np.zeros((2, len(self.cells)))
-        draws, tally = Controlled(errors, errors), Tally()
-        given = GivenX(draws, draws, draws) if self.populations else None
-        self._add(tally, 0, errors, given, {})
-        tally.copy().merge(tally, self.layout.weights)
 
     @cached_property
     def detailed(self) -> list[Curve]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.theory.model import Model
-from estimators.compiled import Booleans, Floats, Integers, Size, in_place, size
+from estimators.compiled import Booleans, Floats, Integers, Size, compiled, size
 from estimators.fast.quads import row_of, scratch_numbers
 from estimators.fast.solver import S, T, stray_mass
 from estimators.fast.variances import (
@@ -88,7 +88,7 @@ class ConditionalVariances:
         return SquaredKernelSums(fits.kernel, fits.degree, fits.windows, fits.span, fits.n)
 
 
-@in_place
+@compiled
 def _from_sums(
     of_K: Floats,
     of_K2: Floats,

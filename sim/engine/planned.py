@@ -7,7 +7,6 @@ import numpy as np
 
 from analysis.theory.population import Population
 from estimators.compiled import Floats, Integers
-from estimators.kernels import LOWER, UPPER
 from sim.data.streams import Batch
 from sim.engine.conditional import ConditionalVariances
 from sim.engine.planned_fits import Estimates, Part, by_kernel
@@ -53,13 +52,6 @@ class LinearFits:
                 exists = ~np.isnan(out.noise_free[rows])
                 self._variances[k].fill(batch.x[rows], moments, exists, q, d)
 
-    def rehearse_variances(self) -> None:
-        """Work out the variances from moments of zero, in a sample in which no fit exists."""
-        x, (q, d) = np.zeros((1, self.cells.n)), np.zeros((2, 1, self.width))
-        for fits, variances in zip(self._fits, self._variances):
-            moments = np.zeros((1, len(fits.windows), 2 * fits.degree + 2, 4))
-            variances.fill(x, moments, np.zeros(q.shape, bool), q, d)
-
     def by_cell(self, values: Floats) -> Floats:
         """With the two sides of each jump added up."""
         if not len(self._jumps):
@@ -67,12 +59,6 @@ class LinearFits:
         added = values[:, : len(self.cells)].copy()
         added[:, self._jumps] += values[:, len(self.cells) :]
         return added
-
-    @cached_property
-    def reach(self) -> tuple[float, float]:
-        """No window holds an X outside these bounds."""
-        windows = np.concatenate([fits.windows for fits in self._fits])
-        return windows[:, LOWER].min(), windows[:, UPPER].max()
 
     @cached_property
     def _variances(self) -> list[ConditionalVariances]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.theory.population import Population
-from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, in_place, size
+from estimators.compiled import Booleans, Floats, Indices, Integers, Size, compiled, size
 from estimators.fast.direct import direct_fits
 from estimators.fast.quads import row_of, scratch_numbers, scratch_row
 from estimators.fast.segment_plan import SegmentPlan, plan_segments
@@ -130,7 +130,7 @@ def by_kernel(
     return [FixedFits(group, n, span, level) for group in groups.values()]
 
 
-@in_place
+@compiled
 def _fit(
     plan: SegmentPlan,
     starts: Indices,
