@@ -15,8 +15,6 @@ import numba
 from numba.extending import intrinsic, is_jitted, register_jitable
 from platformdirs import user_cache_path
 
-from estimators.types import Booleans, Floats, Index, Indices, Integers  # noqa: F401 TEMPORARY
-
 Size = tuple[int, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from estimators.compiled import Floats, Integers
 from estimators.kernels import GAUSSIAN_END, Kernel
+from estimators.types import Floats, Integers
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,31 @@
 """Local polynomial regression."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators import inputs
+from estimators import estimands, inputs
 from estimators.bandwidths.neighbours import check_neighbours, neighbour_bandwidths, neighbour_count
-from estimators.compiled import Booleans, Floats
-from estimators.fast.direct import dot
-from estimators.fast.routes import fit_points
-from estimators.inference.intervals import INTERVALS, Interval, SampleRequest, check_interval
+from estimators.estimands import Estimand, Smoother, Term, TermFits
+from estimators.fast import dot
+from estimators.fits.routes import coefficients
+from estimators.inference.fits import Fits
+from estimators.inference.intervals import INTERVALS, Interval, interval_method
+from estimators.inference.variances import VARIANCES
 from estimators.inference.worst_case import smoothness_at
-from estimators.kernels import JUMP, SIDES, Kernel, Sides, derivative_scale
-from estimators.sample import Data
+from estimators.kernels import SIDES, Kernel, derivative_scale
+from estimators.sample import Sample, Y
+from estimators.types import Booleans, Floats
+
+CLUSTERS_NEEDED = (
+    "Those must come from at least two clusters, and from more clusters than the fit has "
+    "coefficients if each lies at one x, since the fit then passes through every cluster's mean"
+)
 
 
 def local_polynomial(
@@ -63,21 +74,24 @@ def local_polynomial(
     (array([3.2, nan]), array([ 1., nan]), array([ True, False]))
     """
     inputs.paired(at=at, h=h)
-    data, points = inputs.sample(x, y, weights, cluster), inputs.vector("at", at)
+    sample, points = inputs.sample(x, y, weights, cluster), inputs.vector("at", at).copy()
     degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
     chosen = inputs.kernel_for(kernel, x, at, h)
-    direction = SIDES[inputs.one_of("side", side, SIDES)]
+    term = Term(SIDES[inputs.one_of("side", side, SIDES)])
     if (h is None) == (neighbours is None):
         raise ValueError("h and neighbours: give one of the two")
     if h is not None:
         widths = inputs.for_each("h", h, len(points))[: np.size(h)]
-    elif direction:
+    elif term.side:
         raise ValueError("neighbours and side: a one-sided fit needs an h")
     else:
-        data, k = data.sorted(), neighbour_count(check_neighbours(neighbours), len(data.x))
-        widths = neighbour_bandwidths(data.x, points, k)
-    b = fit_points(data, points, widths, chosen, degree, direction)
-    return LocalFit(points.copy(), np.resize(widths, len(points)), b, chosen, data, (direction,))
+        sample, k = sample.sorted(), neighbour_count(check_neighbours(neighbours), len(sample))
+        widths = neighbour_bandwidths(sample.x.reshape(-1), points, k)
+    fits = TermFits(chosen, degree, term, points[:, None], widths[None, :, None])
+    (b,) = coefficients(sample.stacked(), fits)
+    b[:, 0] += sample.offset
+    widths, estimand = np.resize(widths, len(points)), partial(estimands.value, side=term.side)
+    return LocalFit(points, widths, b, chosen, sample, estimand, points, widths[None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +107,20 @@ class LocalFit:
     """
 
     at: Floats
-    h: Floats
+    h: Any
     coefficients: Floats
     kernel: Kernel = field(repr=False)
-    _data: Data = field(repr=False)
-    _sides: Sides = field(repr=False)
+    _sample: Sample = field(repr=False)
+    _estimand: Callable[[int], Estimand] = field(repr=False)
+    """Gives what is estimated, from the order of a derivative."""
+    _at: Floats = field(repr=False)
+    _h: Floats = field(repr=False)
+    """The points as they were fitted, and their h, of shape (terms or 1, points)."""
     _checksum: float = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         # The data may be the caller's own arrays, as a copy would take longer than a large fit.
-        object.__setattr__(self, "_checksum", dot(self._data.x, self._data.y))
+        object.__setattr__(self, "_checksum", self._checksum_now())
 
     @property
     def degree(self) -> int:
@@ -120,12 +138,19 @@ class LocalFit:
         return ~np.isnan(self.coefficients[:, 0])
 
     def derivative(self, order: int = 1) -> Floats:
-        """The estimate v! b_v / h^v of the derivative of order v, at most the degree."""
+        """Return the estimate v! b_v / h^v of the derivative of order v, at most the degree."""
         order = self._order(order)
-        return self.coefficients[:, order] * derivative_scale(order, self.h)
+        return self.coefficients[:, order] * derivative_scale(order, self._h.mean(axis=0))
+
+    def corrected(self, derivative: int = 0, b: Any = None) -> Floats:
+        """Return the estimate less its bias, as a pilot fit one degree higher at `b` estimates it.
+
+        The default b is h, which gives the fit one degree higher.
+        """
+        return self._fits(derivative, b).estimate(corrected=True)[0]
 
     def standard_error(self, derivative: int = 0, residuals: str | None = None) -> Floats:
-        """The sandwich standard error of the estimate. See `interval` for `residuals`."""
+        """Return the sandwich standard error of the estimate. See `interval` for `residuals`."""
         return self.interval("conventional", derivative=derivative, residuals=residuals).se
 
     def interval(
@@ -134,11 +159,12 @@ class LocalFit:
         level: float = 0.95,
         derivative: int = 0,
         residuals: str | None = None,
-        b: ArrayLike | None = None,
+        b: Any = None,
         smoothness: float | str | None = None,
         simultaneous: bool = False,
+        corrected: bool = False,
     ) -> Interval:
-        """Confidence intervals at the fit's points.
+        """Return confidence intervals at the fit's points.
 
         Where the fit exists and its interval does not, that is NaN, and a warning says why.
 
@@ -152,59 +178,81 @@ class LocalFit:
             The nominal coverage, between 0 and 1.
         derivative : int
             The order of the derivative.
-        residuals : {"nn", "hc0", "hc1", "hc2", "hc3", "cluster"}, optional
+        residuals : {"nn", "hc0", "hc1", "hc2", "hc3", "cluster", "cluster_by_side"}, optional
             Differences from the three nearest neighbours, or the local fit's own residuals, singly
             or added up within each cluster. The default is "cluster" if the fit has clusters, "hc2"
             if it has unequal weights, as neighbours may then differ in variance, and else "nn".
-        b : float or array_like, optional
+            "cluster_by_side" adds a jump's two variances, as if no cluster spanned the cutoff.
+        b : float, array_like or mapping, optional
             The bandwidth of the pilot fit that estimates the bias. The default is h, which makes
             the robust interval that of the fit one degree higher.
         smoothness : float or "rule_of_thumb"
             For a bias-aware interval: a bound on ``|m''|``, or that of a global quartic.
         simultaneous : bool
             Widen the intervals to a band, which covers at all the points at once.
+        corrected : bool
+            Centre a conventional interval on the `corrected` estimate, with the same width.
         """
-        kind, order = inputs.one_of("kind", kind, INTERVALS), self._order(derivative)
-        if not np.array_equal(dot(self._data.x, self._data.y), self._checksum, equal_nan=True):
-            raise ValueError("x and y: have changed since the fit was made. Give it copies of them")
-        method, data = INTERVALS[kind], self._data.sorted()
+        kind, fits = inputs.one_of("kind", kind, INTERVALS), self._fits(derivative, b)
         if not 0 < level < 1:
             raise ValueError(f"level: must lie between 0 and 1, such as 0.95, not {level!r}")
-        check_interval(kind, self.degree, order, smoothness, len(self.at) if simultaneous else 0)
-        for name, value in ("b", b), ("smoothness", smoothness):
-            if value is not None and name not in method.options:
-                raise ValueError(f"{name}: a {kind} interval takes none")
-        pilot = None if b is None else inputs.for_each("b", b, len(self.at))
         bound = None if smoothness is None else inputs.smoothness_bound(smoothness)
-        if (
-            bound
-            and np.isnan(smoothness_at(data.x, data.y, self.at, bound, self._sides == JUMP)).any()
-        ):
+        switches = {"simultaneous": bool(simultaneous), "corrected": bool(corrected)}
+        method = interval_method(kind, level=level, b=b, smoothness=bound, **switches)
+        method.check(fits.smoother, len(self.at))
+        (x,), (y,) = fits.samples.x[:, :, 0], fits.samples.columns[Y]
+        at_cutoffs = fits.smoother.estimand.has_cutoff
+        if bound and np.isnan(smoothness_at(x, y, self._at, bound, at_cutoffs)).any():
             raise ValueError("smoothness: the rule of thumb needs five distinct x for each quartic")
-        residuals = inputs.residuals_for(data, residuals)
-        fits = data.samples(), self.kernel, self.at, self.h[None], self.degree, order, self._sides
-        options = residuals, level, None if pilot is None else pilot[None], bound, simultaneous
-        rows = method(SampleRequest(*fits, *options))
+        residuals = inputs.residuals_for(self._sample, residuals)
+        rows = method(fits, VARIANCES[residuals], np.random.default_rng)
         interval = Interval(**{k: v[0] for k, v in vars(rows).items() if v is not None})
         if (missing := self.identified & np.isnan(interval.se)).any():
-            degree = self.degree + method.extra_degree
-            self._lacks_interval(missing, degree, residuals, self.h if pilot is None else pilot)
+            self._lacks_interval(fits, missing, self.degree + method.extra_degree, residuals)
         return interval
 
-    def _lacks_interval(self, missing: Booleans, degree: int, residuals: str, b: ArrayLike) -> None:
-        cause = self._why_no_interval(missing, degree, residuals)
-        warnings.warn(cause if b is self.h else f"{cause}. That holds for b too", stacklevel=3)
+    def _fits(self, derivative: int, b: Any) -> Fits:
+        estimand = self._estimand(self._order(derivative))
+        if not np.array_equal(self._checksum_now(), self._checksum, equal_nan=True):
+            raise ValueError("x and y: have changed since the fit was made. Give it copies of them")
+        if b is not None:
+            b = inputs.for_each_term("b", b, estimand, len(self.at))[:, None, :, None]
+        return Fits(
+            samples=self._sample.sorted().stacked(is_sorted=True),
+            smoother=Smoother(self.kernel, self.degree, estimand),
+            at=self._at[:, None],
+            h=self._h[:, None, :, None],
+            b=b,
+        )
 
-    def _why_no_interval(self, missing: Booleans, degree: int, residuals: str) -> str:
-        """Name what the windows lack, and the least h that gives it to all of them."""
-        values, rows = np.unique(self._data.x, return_counts=True)
+    def _checksum_now(self) -> float:
+        return dot(self._sample.x.reshape(-1), self._sample.columns[Y])
+
+    def _lacks_interval(self, fits: Fits, missing: Booleans, degree: int, residuals: str) -> None:
+        """Warn of what the windows lack for a fit of this degree."""
+        higher = "" if degree == self.degree else " (above the estimate's own)"
+        remedy = (
+            CLUSTERS_NEEDED
+            if VARIANCES[residuals].clustered
+            else self._remedy(missing, degree, residuals)
+        )
+        warnings.warn(
+            f"no interval at {missing.sum()} of {len(missing)} points, such as "
+            f"{self.at[missing][0]:g}: it needs a fit of degree {degree}{higher}, so {degree + 1} "
+            f"distinct x in the window, and enough rows for {residuals} residuals. {remedy}"
+            + ("" if fits.b is None else ". That holds for b too"),
+            stacklevel=3,
+        )
+
+    def _remedy(self, missing: Booleans, degree: int, residuals: str) -> str:
+        """Name the least h that gives every window what its interval needs."""
+        values, rows = np.unique(self._sample.x, return_counts=True)
         # The fit needs degree + 1 distinct x, and a residual needs a row to spare.
-        spare = degree + 2 if residuals != "nn" else 2
-        radii = []
+        spare, radii = degree + 2 if residuals != "nn" else 2, []
         for point in self.at[missing]:
             middle = np.searchsorted(values, point)
             near = np.arange(max(middle - degree - 3, 0), min(middle + degree + 3, len(values)))
-            if side := self._sides[0]:
+            if side := self._estimand(0).terms[0].side:
                 near = near[side * (values[near] - point) > 0]
             near = near[np.argsort(np.abs(values[near] - point))]
             count = np.arange(1, len(near) + 1)
@@ -213,19 +261,10 @@ class LocalFit:
                 enough &= (count > degree + 1) | (np.minimum.accumulate(rows[near]) > 1)
             radii.append(np.abs(values[near[enough]] - point).min(initial=np.inf))
         if self.kernel.gaussian or max(radii) < self.h[missing].min():
-            remedy = "Too few of them carry real weight, so h must be larger"
-        elif np.isinf(max(radii)):
-            remedy = "The data hold too few at any h"
-        else:
-            remedy = f"An h over {max(radii):.6g} serves"
-        if residuals == "cluster":
-            remedy = "Those must come from at least two clusters"
-        higher = "" if degree == self.degree else " (above the estimate's own)"
-        return (
-            f"no interval at {missing.sum()} of {len(missing)} points, such as "
-            f"{self.at[missing][0]:g}: it needs a fit of degree {degree}{higher}, so {degree + 1} "
-            f"distinct x in the window, and enough rows for {residuals} residuals. {remedy}"
-        )
+            return "Too few of them carry real weight, so h must be larger"
+        if np.isinf(max(radii)):
+            return "The data hold too few at any h"
+        return f"An h over {max(radii):.6g} serves"
 
     def _order(self, order: int) -> int:
         name = f"derivative of a fit of degree {self.degree}"

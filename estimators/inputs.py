@@ -1,7 +1,7 @@
 """Checks on what callers pass in: lenient about the form, strict about the meaning."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from numbers import Real
@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.compiled import Floats, Integers
-from estimators.fast.sandwich import RESIDUALS
+from estimators.estimands import Estimand
+from estimators.inference.variances import VARIANCES
 from estimators.kernels import KERNELS, Kernel
-from estimators.sample import NO_CLUSTERS, NO_WEIGHTS, Data, levelled
+from estimators.sample import CLUSTER, WEIGHTS, Sample, Y, common_offset
+from estimators.types import Floats, Integers
 
 MAX_DEGREE = 8
 
 
 def one_of(name: str, value: Any, valid: Collection[str]) -> str:
-    """`value` in lower case, if it is one of the valid words."""
+    """Return `value` in lower case, if it is one of the valid words."""
     word = str(value).strip().lower()
     if word not in valid:
         raise ValueError(f"{name}: {unknown(value, valid)}")
@@ -27,14 +28,14 @@ def one_of(name: str, value: Any, valid: Collection[str]) -> str:
 
 
 def unknown(value: Any, valid: Collection[str]) -> str:
-    """Words that say a name is not known, with the nearest valid one."""
+    """Say that a name is not known, and suggest the nearest valid one."""
     close = difflib.get_close_matches(str(value), list(valid), n=1)
     hint = f" (did you mean {close[0]}?)" if close else ""
     return f"{str(value)[:60]!r} is not known{hint}. Choose from {', '.join(valid) or 'nothing'}"
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    """`value` as an int, if it is a whole number in the range. 1e4 is one, and True is not."""
+    """Return `value` as an int, if it is a whole number in the range. 1e4 is, and True is not."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number: Any = value
         if least <= number <= most and number == int(number):
@@ -49,7 +50,7 @@ def share(name: str, value: Any) -> float:
 
 
 def smoothness_bound(value: Any) -> float | str:
-    """A bound on |m''|, or the word for estimating one."""
+    """Return a bound on |m''|, or the word for estimating one."""
     if isinstance(value, str) and value.strip().lower() == "rule_of_thumb":
         return "rule_of_thumb"
     if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < np.inf:
@@ -57,13 +58,15 @@ def smoothness_bound(value: Any) -> float | str:
     raise ValueError(f"smoothness: must be a number from 0 up, or rule_of_thumb, not {value!r}")
 
 
-def residuals_for(data: Data, residuals: str | None) -> str:
-    """Neighbours may differ in variance if the weights are unequal, so nn is then no default."""
+def residuals_for(sample: Sample, residuals: str | None) -> str:
+    """Name the variance. With unequal weights neighbours may differ in it, so nn is no default."""
     if residuals is None:
-        return "cluster" if len(data.clusters) else "hc2" if len(data.weights) else "nn"
-    word = one_of("residuals", residuals, RESIDUALS)
-    if word == "cluster" and not len(data.clusters):
-        raise ValueError("residuals: cluster needs a fit that was given `cluster`")
+        return (
+            "cluster" if CLUSTER in sample.columns else "hc2" if WEIGHTS in sample.columns else "nn"
+        )
+    word = one_of("residuals", residuals, VARIANCES)
+    if VARIANCES[word].clustered and CLUSTER not in sample.columns:
+        raise ValueError(f"residuals: {word} needs a fit that was given `cluster`")
     return word
 
 
@@ -72,7 +75,7 @@ def kernel_named(kernel: Any, name: str = "kernel") -> Kernel:
 
 
 def kernel_for(kernel: Any, *positions: Any) -> Kernel:
-    """The kernel, with edges as sharp as the least precise of the positions, such as float32."""
+    """Return the kernel, with edges as sharp as the least precise position, such as a float32."""
     named, types = kernel_named(kernel), (np.asarray(values).dtype for values in positions)
     edge = max((float(np.finfo(kind).eps) for kind in types if kind.kind == "f"), default=0.0)
     return replace(named, edge=edge) if edge > named.edge else named
@@ -91,7 +94,7 @@ def paired(**columns: Any) -> None:
 
 
 def vector(name: str, values: ArrayLike) -> Floats:
-    """`values` as a contiguous vector of finite doubles."""
+    """Return `values` as a contiguous vector of finite doubles."""
     array = np.asanyarray(values)
     if array.dtype.kind in "cmM" or np.ma.is_masked(array):
         raise ValueError(f"{name}: must hold plain real numbers, not complex, dated or masked ones")
@@ -109,6 +112,27 @@ def vector(name: str, values: ArrayLike) -> Floats:
     return array
 
 
+def cutoffs(x: ArrayLike, at: ArrayLike) -> Floats:
+    """Return cutoffs in the precision of x, so that a row at a cutoff lies on its right.
+
+    Examples
+    --------
+    >>> cutoffs(np.float32([0.08]), 0.08) == np.float32(0.08), cutoffs([0.07], np.float32(0.07))
+    (array([ True]), array([0.07]))
+    """
+    points, (of_x, of_at) = vector("at", at), (np.asarray(values).dtype for values in (x, at))
+    if of_at.kind == "f" and of_at.itemsize < 8:  # Take the decimal that it stands for.
+        points = np.ravel(at).astype(str).astype(float)
+    return points.astype(of_x).astype(float) if of_x.kind == "f" else points
+
+
+def empty_side(x: Floats, cutoff: float) -> str:
+    """If a cutoff has no rows on one side, so that no h could give a fit there, say so."""
+    if x.min() < cutoff <= x.max():
+        return ""
+    return f"the cutoff has no rows on one side, as x runs from {x.min():g} to {x.max():g}"
+
+
 def positive(name: str, values: ArrayLike) -> Floats:
     array = vector(name, values)
     if not array.size or array.min() <= 0:
@@ -117,7 +141,7 @@ def positive(name: str, values: ArrayLike) -> Floats:
 
 
 def for_each(name: str, values: ArrayLike, points: int) -> Floats:
-    """A positive number for each point, from one or from as many."""
+    """Return a positive number for each point, from one or from as many."""
     if (isinstance(values, str) and values.isidentifier()) or hasattr(values, "candidates"):
         raise ValueError(f"{name}: must be a number, such as select_bandwidth(x, y, 'cv').h")
     array = positive(name, values)
@@ -126,8 +150,31 @@ def for_each(name: str, values: ArrayLike, points: int) -> Floats:
     return np.resize(array, points)
 
 
+def in_order_of_terms(name: str, values: Any, estimand: Estimand) -> list[Any]:
+    """Return a mapping such as {"left": 0.1, "right": 0.2} as a list, and anything else in one."""
+    if not isinstance(values, Mapping):
+        return [values]
+    names = [term.name for term in estimand.terms]
+    if not all(names):
+        raise ValueError(f"{name}: one for each side needs a jump, not a {estimand.name}")
+    if set(values) != set(names):
+        given = ", ".join(map(str, values)) or "none"
+        raise ValueError(f"{name}: needs the keys {' and '.join(names)}, not {given}")
+    return [values[key] for key in names]
+
+
+def by_name(estimand: Estimand, values: Sequence[Any]) -> Any:
+    """Undo `in_order_of_terms`."""
+    return values[0] if len(values) == 1 else {t.name: v for t, v in zip(estimand.terms, values)}
+
+
+def for_each_term(name: str, values: Any, estimand: Estimand, points: int) -> Floats:
+    """Return bandwidths of shape (terms or 1, points)."""
+    return np.array([for_each(name, v, points) for v in in_order_of_terms(name, values, estimand)])
+
+
 def cluster_numbers(labels: ArrayLike) -> Integers:
-    """Labels of any kind as numbers from 0."""
+    """Turn labels of any kind into numbers from 0."""
     array = np.asarray(labels)
     if array.ndim != 1:
         raise ValueError(f"cluster: must be one column of labels, not of shape {array.shape}")
@@ -144,23 +191,29 @@ def cluster_numbers(labels: ArrayLike) -> Integers:
 
 def sample(
     x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, cluster: ArrayLike | None = None
-) -> Data:
-    """The checked rows, without those of weight zero."""
+) -> Sample:
+    """Check the rows, and leave out those of weight zero."""
     paired(x=x, y=y, weights=weights, cluster=cluster)
     x, y = vector("x", x), vector("y", y)
     if len(x) != len(y):
         raise ValueError(f"x and y: must be of one length, not {len(x)} and {len(y)}")
     if not len(x):
         raise ValueError("x and y: hold no rows")
-    clusters = NO_CLUSTERS if cluster is None else cluster_numbers(cluster)
-    if cluster is not None and len(clusters) != len(x):
-        raise ValueError(f"cluster: must be one for each of {len(x)} rows, not {len(clusters)}")
-    if weights is None:
-        return levelled(x, y)._replace(clusters=clusters)
-    own = vector("weights", weights)
-    if len(own) != len(x):
-        raise ValueError(f"weights: must be one for each of {len(x)} rows, not {len(own)}")
-    if own.min() < 0 or own.max() == 0:
-        raise ValueError(f"weights: must be positive or zero, and not all zero: {own.min()}")
-    x, y, own, _, clusters = Data(x, y, own / own.max(), 0.0, clusters).rows(np.flatnonzero(own))
-    return levelled(x, y, own if own.min() < 1 else NO_WEIGHTS)._replace(clusters=clusters)
+    found = Sample(x[:, None], {Y: y})
+    if cluster is not None:
+        found.columns[CLUSTER] = cluster_numbers(cluster)
+    if weights is not None:
+        found.columns[WEIGHTS] = vector("weights", weights)
+    for name, column in found.columns.items():
+        if len(column) != len(x):
+            raise ValueError(f"{name}: must be one for each of {len(x)} rows, not {len(column)}")
+    if (own := found.columns.pop(WEIGHTS, None)) is not None:
+        if own.min() < 0 or own.max() == 0:
+            raise ValueError(f"weights: must be positive or zero, and not all zero: {own.min()}")
+        own = own / own.max()
+        found, own = found.rows(np.flatnonzero(own)), own[own > 0]
+        if own.min() < 1:
+            found.columns[WEIGHTS] = own
+    if offset := common_offset(found.columns[Y]):
+        found.columns[Y] = found.columns[Y] - offset
+    return Sample(found.x, found.columns, offset)

@@ -9,10 +9,17 @@ import numpy as np
 from numpy.polynomial import polynomial as P
 from numpy.typing import ArrayLike
 
-from estimators.compiled import Floats, compiled, inlined
+from estimators.compiled import inlined
+from estimators.types import Floats
 
 EDGE = 4 * float(np.finfo(float).eps)
 """Two positions within EDGE * (|x| + h) of each other are the same position."""
+
+MOST_MAGNIFICATION = 1e9
+"""A fit that magnifies the rounding of Y more than this is not determined in double precision."""
+
+NEIGHBOURS = 3
+"""How many nearest neighbours a row's residual is taken from, at least."""
 
 AT, H, LOWER, UPPER = range(4)
 """The columns of a table of windows."""
@@ -22,12 +29,11 @@ GAUSSIAN_END = 14.0
 
 Window = tuple[float, float, float, float]
 
-SIDES = {"left": -1, "both": 0, "right": 1}
+LEFT, BOTH, RIGHT = -1, 0, 1
+"""The rows that a fit may use: those with X < x, all, or those with X > x."""
 BELOW, FROM = -2, 2
-"""The two sides of a cutoff: X < x and X >= x, exactly."""
-Sides = tuple[int, ...]
-"""Those of the fits that make up an estimate: one of SIDES, or JUMP."""
-JUMP = BELOW, FROM
+"""The two sides of a cutoff, which leave no row out: X < x and X >= x, exactly."""
+SIDES = {"left": LEFT, "both": BOTH, "right": RIGHT}
 
 
 class Shape(NamedTuple):
@@ -69,11 +75,11 @@ class Kernel:
         return (-1, 1) if any(self.base[1::2]) else (0,)
 
     def reach(self, degree: int) -> float:
-        """The |u| past which K(u) u^(2 degree) is zero, or under 1e-14 of K(0)."""
+        """Return the |u| past which K(u) u^(2 degree) is zero, or under 1e-14 of K(0)."""
         return 8.1 + 0.5 * degree if self.gaussian else 1.0
 
     def branch(self, u: Floats) -> Floats:
-        """The formula of K(u) / K(0) for u >= 0, continued smoothly to all u."""
+        """Evaluate the formula of K(u) / K(0) for u >= 0, continued smoothly to all u."""
         return np.exp(-0.5 * u * u) if self.gaussian else P.polyval(u, self.base) ** self.power
 
     @cached_property
@@ -87,8 +93,12 @@ class Kernel:
         distance = np.abs(np.asarray(u, dtype=float))
         return np.where(self.gaussian | (distance <= 1), self.height * self.branch(distance), 0.0)
 
-    def windows(self, at: Floats, h: Floats | float, side: int = 0) -> Floats:
-        """One row (at, h, lower, upper) for each point. See `bounds`."""
+    def least_h(self, distance: Any, position: Any) -> Any:
+        """Return an h that just gives weight to a row at some distance from a position."""
+        return np.maximum(distance * (1 + 1e-6), distance + 2 * self.edge * (position + distance))
+
+    def windows(self, at: Floats, h: Floats | float, side: int = BOTH) -> Floats:
+        """Return a row (at, h, lower, upper) for each point. See `bounds`."""
         table = np.empty((len(at), 4))
         table[:, AT], table[:, H] = at, h
         table[:, LOWER], table[:, UPPER] = bounds(self.shape, at, h, side)
@@ -97,7 +107,7 @@ class Kernel:
 
 @inlined
 def bounds(shape: Shape, at: Any, h: Any, side: int) -> tuple[Any, Any]:
-    """Bounds such that X has positive weight exactly when lower <= X < upper.
+    """Return bounds such that X has positive weight exactly when lower <= X < upper.
 
     A point on the edge is inside if K is positive there. A one-sided window leaves out its own
     centre, which at a jump belongs to neither side. The sides of a cutoff leave out nothing.
@@ -114,26 +124,14 @@ def window_of(shape: Shape, at: float, h: float, side: int) -> Window:
     return at, h, lower, upper
 
 
-@compiled
-def window_table(shape: Shape, at: Floats, h: Floats, sides: Sides) -> Floats:
-    """As `Kernel.windows`, side after side, for each row of h: one h, or one for each point."""
-    table = np.empty((len(h), len(sides) * len(at), 4))
-    for r in range(len(h)):
-        for k, side in enumerate(sides):
-            for w in range(len(at)):
-                window = window_of(shape, at[w], h[r, min(w, h.shape[1] - 1)], side)
-                for column, value in enumerate(window):
-                    table[r, k * len(at) + w, column] = value
-    return table
-
-
-def signs_of(sides: Sides) -> Floats:
-    """With which their fits add up to the estimate."""
-    return np.array([-1.0 if side == BELOW else 1.0 for side in sides])
+@inlined
+def distances_tie(x: Any, nearer: Any, edge: float) -> Any:
+    """Return how far two distances from x may differ and still tie, as on a rounded even grid."""
+    return 2 * edge * (np.abs(x) + nearer) + 1e-9 * nearer
 
 
 def derivative_scale(order: int, h: Floats | float) -> Floats:
-    """v! / h^v, which turns the coefficient of u^v into a derivative."""
+    """Return v! / h^v, which turns the coefficient of u^v into a derivative."""
     return math.factorial(order) / np.asarray(h) ** order
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 
 
 def ridged_local_linear(x: Floats, y: Floats, at: Floats, h: float, lam: float = 0.5) -> Floats:

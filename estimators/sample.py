@@ -1,64 +1,92 @@
-"""A sample as the fits take it: with the common level of Y set aside."""
+"""The data as fits take them: regressors, and named columns."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers
+from estimators.types import Floats, Integers
 
-NO_WEIGHTS, NO_CLUSTERS = np.empty(0), np.empty(0, np.int64)
+Y = "y"
+WEIGHTS = "weights"
+"""The rows' own weights, which are positive and at most 1. Equal weights are left out."""
+CLUSTER = "cluster"
+"""Each row's cluster, counted from 0. Independent rows have none."""
+
+Generators = Callable[[int], np.random.Generator]
+"""Gives the random numbers that belong to each sample of a stack, by its position."""
 
 
-class Data(NamedTuple):
-    """The observations (x, level + y), with their own weights. Build one with `levelled`."""
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One sample of n rows.
+
+    Attributes
+    ----------
+    x : ndarray, shape (n, d)
+        The regressors.
+    columns : dict of ndarray, each of shape (n,)
+        Y, and any others by name, such as WEIGHTS and CLUSTER.
+    offset : float
+        A constant that has been taken from Y, so that sums do not round its variation away.
+    """
 
     x: Floats
-    y: Floats
-    weights: Floats
-    """Positive and at most 1, or empty if all are equal."""
-    level: float
-    clusters: Integers = NO_CLUSTERS
-    """Each row's cluster, counted from 0, or empty if the rows are independent."""
+    columns: dict[str, Floats]
+    offset: float = 0.0
 
-    def rows(self, chosen: Integers | slice) -> "Data":
-        weights, clusters = (a[chosen] if len(a) else a for a in (self.weights, self.clusters))
-        return Data(self.x[chosen], self.y[chosen], weights, self.level, clusters)
+    def __len__(self) -> int:
+        return len(self.x)
 
-    def sample(self, r: int) -> "Data":
-        """One sample, of data that have a sample in each row."""
-        clusters = self.clusters[r] if len(self.clusters) else NO_CLUSTERS
-        return Data(self.x[r], self.y[r], self.weights, self.level, clusters)
+    def rows(self, chosen: Integers | slice) -> "Sample":
+        columns = {name: values[chosen] for name, values in self.columns.items()}
+        return Sample(self.x[chosen], columns, self.offset)
 
-    def samples(self, chosen: slice | None = None) -> "Data":
-        """Some of those samples, or with None this one sample as the only row of such data."""
-        clusters = self.clusters[chosen] if len(self.clusters) else NO_CLUSTERS
-        return Data(self.x[chosen], self.y[chosen], self.weights, self.level, clusters)
+    def sorted(self) -> "Sample":
+        """Return the sample in order of its first regressor."""
+        first = self.x[:, 0]
+        return self if (first[:-1] <= first[1:]).all() else self.rows(first.argsort())
 
-    def lacking_at(self, cutoff: float) -> str:
-        """If no h could give a fit on both sides of a cutoff, why not."""
-        least, most = self.x.min(), self.x.max()
-        if least < cutoff <= most:
-            return ""
-        return f"the cutoff has no rows on one side, as x runs from {least:g} to {most:g}"
-
-    def sorted(self) -> "Data":
-        return self if (self.x[:-1] <= self.x[1:]).all() else self.rows(self.x.argsort())
+    def stacked(self, is_sorted: bool = False) -> "Samples":
+        """Return a stack that holds this sample alone."""
+        columns = {name: values[None] for name, values in self.columns.items()}
+        return Samples(self.x[None], columns, self.offset, is_sorted)
 
 
-def levelled(x: Floats, y: Floats, weights: Floats = NO_WEIGHTS) -> Data:
-    level = common_level(y)
-    return Data(x, y - level if level else y, weights, level)
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A stack of samples of one size. Its arrays are a `Sample`'s, with a first axis of samples."""
+
+    x: Floats
+    columns: dict[str, Floats]
+    offset: float
+    is_sorted: bool
+    """Whether each sample is known to be in order of its first regressor."""
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, r: int) -> Sample:
+        columns = {name: values[r] for name, values in self.columns.items()}
+        return Sample(self.x[r], columns, self.offset)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.__getitem__, range(len(self)))
+
+    def some(self, chosen: Integers | slice) -> "Samples":
+        columns = {name: values[chosen] for name, values in self.columns.items()}
+        return Samples(self.x[chosen], columns, self.offset, self.is_sorted)
 
 
-def common_level(y: Floats) -> float:
-    """A constant to take from Y before summing, so that its variation is not rounded away.
+def common_offset(y: Floats) -> float:
+    """Return a constant to take from Y before summing, so that its variation is not rounded away.
 
     It is the Y nearest to zero, so no value grows by the subtraction. It is 0 where Y is not far
     from zero beside its spread, as there is nothing to gain.
 
     Examples
     --------
-    >>> common_level(np.array([1e6 + 2, 1e6 + 1])), common_level(np.array([2.0, 1.0]))
+    >>> common_offset(np.array([1e6 + 2, 1e6 + 1])), common_offset(np.array([2.0, 1.0]))
     (1000001.0, 0.0)
     """
     some = y[:: len(y) // 64 + 1]

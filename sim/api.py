@@ -26,12 +26,13 @@ from sim.data.source import Source
 from sim.data.sources import build_source
 from sim.data.streams import Sample
 from sim.engine.chunks import Engine
-from sim.engine.user_fits import FURTHER
+from sim.formulas.decimals import widened
 from sim.formulas.grids import MAX_GRID
 from sim.formulas.parser import count
 from sim.running.progress import progress
 from sim.running.runs import Place, run_study
 from sim.study.control import build_control
+from sim.study.estimators.estimator import FURTHER
 from sim.study.settings import MAX_REPLICATIONS, Study, build_study
 from sim.summary.frames import labels, stacked
 from sim.summary.illustration import shown_rows
@@ -249,7 +250,7 @@ def _plain(value: Any, key: str) -> Any:
     if ".params." in key and not key.startswith(("design", "regression", "noise")):
         return value
     if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
-        return value.tolist()
+        return widened(value).tolist()
     if isinstance(value, list | tuple | range):
         return [_plain(entry, key) for entry in value[: MAX_GRID + 1]]
     return value

@@ -14,7 +14,7 @@ from analysis.report.console import printable
 from analysis.results.measures import MEASURES
 from analysis.results.settings_file import to_yaml
 from estimators import KERNELS
-from estimators.intervals import INTERVALS
+from estimators.inference.intervals import INTERVALS
 from sim.api import replay_study
 from sim.config.catalogue import Catalogue
 from sim.config.composition import Composer, Job
@@ -22,7 +22,6 @@ from sim.config.launchers import launch, read_hydra_settings
 from sim.config.overrides import Override, parse_override
 from sim.config.paper_file import read_paper
 from sim.data.noises import OUTCOMES
-from sim.engine.user_fits import OF_INTERVAL
 from sim.running.papers import run_paper
 from sim.running.progress import progress
 from sim.running.provenance import package_versions
@@ -30,6 +29,7 @@ from sim.running.runs import OUTPUTS, Place, run_study
 from sim.running.sweeps import plan_sweep, run_sweep
 from sim.study.bandwidths.registry import FORMS, WORDS
 from sim.study.control import Control, build_control
+from sim.study.estimators.estimator import OF_INTERVAL
 from sim.study.measures import FORMS as MEASURE_FORMS
 from sim.study.settings import build_study
 

@@ -6,7 +6,7 @@
 import numpy as np
 
 from estimators import local_polynomial
-from estimators.compiled import Floats
+from estimators.types import Floats
 
 
 def contaminated(n: int, rng: np.random.Generator, share: float = 0.05) -> dict[str, Floats]:

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from sim.study.estimands import ESTIMANDS
 
 import sim
 from analysis.report.description import methods_paragraph
@@ -21,7 +22,6 @@ from sim.config.composition import Composer
 from sim.data.sources import SOURCES, build_source
 from sim.study import measures
 from sim.study.bandwidths.registry import FORMS, WORDS
-from sim.study.estimands import ESTIMANDS
 
 STUDY = {"regression": "exp(2*x)", "n": 150, "x": [0.3, 0.5, 0.6], "replications": 12, "n_jobs": 1}
 SOURCE_EXAMPLES = {

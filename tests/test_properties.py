@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from hypothesis import assume, given, settings
@@ -11,8 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sim
 from analysis.results.tally import Tally
-from estimators import KERNELS, local_polynomial, select_bandwidth
-from estimators.fast.direct import NO_SKIPS, direct_fits
+from estimators import local_polynomial, select_bandwidth
 
 # Each further kernel or degree would take seconds to compile.
 FITS = st.sampled_from([("uniform", 0), ("epanechnikov", 1), ("gaussian", 1), ("triangular", 2)])
@@ -26,15 +26,12 @@ def samples(draw, least=1):
     return x, draw(arrays(int, n, elements=st.integers(-999, 999), fill=st.nothing())) / 8
 
 
-@given(samples(), FITS, st.floats(0.02, 3), st.sampled_from([-1, 0, 1]))
-def test_the_fast_fit_is_the_direct_fit(sample, fit, h, side):
+@given(samples(), FITS, st.floats(0.02, 3), st.sampled_from(["left", "both", "right"]))
+def test_the_fast_fit_is_the_plain_fit(sample, fit, h, side):
     (x, y), (name, degree), at = sample, fit, np.linspace(-0.125, 1.125, 41)
-    order, kernel = np.argsort(x), KERNELS[name]
-    windows = kernel.windows(at, h, side)
-    exact = direct_fits(
-        x[order], y[None, order], np.empty(0), windows, NO_SKIPS, kernel.shape, degree
-    )[0][:, 0, 0]
-    fast = local_polynomial(x, y, at, h, degree, name, side=["both", "right", "left"][side]).value
+    fast = local_polynomial(x, y, at, h, degree, name, side=side).value
+    with patch("estimators.fast.claims", return_value=False):
+        exact = local_polynomial(x, y, at, h, degree, name, side=side).value
     assert_allclose(fast, exact, rtol=1e-9, atol=1e-9 * np.abs(y).max())
 
 

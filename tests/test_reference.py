@@ -18,8 +18,8 @@ from analysis.results import columns, flags
 from analysis.results.measures import MEASURES
 from analysis.theory.model import DEGREES
 from estimators.bandwidths.tuning import PARTITIONS
-from estimators.fast.sandwich import RESIDUALS
 from estimators.inference.intervals import INTERVALS
+from estimators.inference.variances import VARIANCES
 from sim import cli
 from sim.config.catalogue import Catalogue
 from sim.data import model_settings
@@ -51,7 +51,7 @@ NAMES = {
         [name for group in ("design", "regression", "noise") for name in Catalogue().files(group)],
     ),
     "rules for h": ("configuration", [*WORDS, *FORMS]),
-    "methods": ("configuration", [*estimators.KERNELS, *DEGREES, *INTERVALS, *RESIDUALS]),
+    "methods": ("configuration", [*estimators.KERNELS, *DEGREES, *INTERVALS, *VARIANCES]),
     "other choices": ("configuration", [*OUTCOMES, *SAMPLINGS, *PARTITIONS, *BACKENDS]),
     "measures": ("configuration outputs", [*MEASURES, *measures.FORMS]),
     "flags": ("outputs", flags.MARKS),

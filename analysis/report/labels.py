@@ -51,7 +51,7 @@ def title(column: str) -> str:
 
 
 def level_text(value: Any, digits: int = 4) -> str:
-    """A value of n, h, x or a factor, short enough for a label."""
+    """Write a number or a formula, short enough for a label."""
     if isinstance(value, int):
         return str(value)  # A seed may have more digits than a float holds.
     try:
@@ -62,10 +62,20 @@ def level_text(value: Any, digits: int = 4) -> str:
     return str(round(number)) if is_whole else significant(number, digits)
 
 
-def level_texts(values: Sequence[Any]) -> dict[Any, str]:
-    """The same for the values of one key, with enough digits to tell them apart."""
+def is_name(key: str, value: Any) -> bool:
+    """Say whether a key's value is a name, even one such as 3.10. A rule for h or x is none."""
+    return isinstance(value, str) and key.removesuffix("_rule") not in ("h", "x")
+
+
+def value_text(key: str, value: Any, digits: int = 4) -> str:
+    """Write a key's value for a label: a name as it was typed, and a number shortened."""
+    return value if is_name(key, value) else level_text(value, digits)
+
+
+def level_texts(key: str, values: Sequence[Any]) -> dict[Any, str]:
+    """Write the values of one key, with enough digits to tell them apart."""
     for digits in range(4, 18):
-        texts = {value: level_text(value, digits) for value in values}
+        texts = {value: value_text(key, value, digits) for value in values}
         if len(set(texts.values())) == len(texts):
             break
     return texts

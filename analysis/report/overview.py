@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.report.findings.focus import Focus, best_curves, focus_of
 from analysis.report.findings.phrases import at
 from analysis.report.jobs import is_band
-from analysis.report.labels import level_text, listed, title
+from analysis.report.labels import level_text, listed, title, value_text
 from analysis.report.rows import sharpest, thinned
 from analysis.results import flags
 from analysis.results.columns import further_measures
@@ -88,7 +88,7 @@ def _rows(results: Results, focus: Focus) -> tuple[pd.DataFrame, dict[str, list[
     jobs = [focus_of(results, held | {swept[0]: level}) for level in shown]
     parts = [of(job) for job in jobs if (job.over_x, _axes(job)) == (focus.over_x, _axes(focus))]
     rows = pd.concat(parts or [of(focus)])
-    levels = [level_text(level) for level in rows[swept[0]]]
+    levels = [value_text(swept[0], level) for level in rows[swept[0]]]
     return rows, {swept[0]: levels, "": [k for p in parts or [rows] for k in _series_names(p)]}
 
 

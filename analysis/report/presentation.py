@@ -11,7 +11,7 @@ from analysis.errors import StudyError
 from analysis.report.description import methods_paragraph
 from analysis.report.exhibits import read_exhibits
 from analysis.report.figures.charts import Chart
-from analysis.report.figures.rendering import Rendered, Settings, picture_endings, render_all
+from analysis.report.figures.rendering import Rendered, Settings, picture_endings, render
 from analysis.report.figures.standard import standard_figures
 from analysis.report.findings.evidence import CLEAR
 from analysis.report.findings.listing import findings_of, findings_table
@@ -68,10 +68,6 @@ class Presentation:
         ledger = Ledger(folder)
         ledger.retire(set(ledger.exhibits()).difference(self.files()))
         svg |= any(name.endswith(".svg") for name in ledger.exhibits())
-        names = [results.summary.estimator.unique().tolist() for results in self.studies.values()]
-        rendered = render_all(
-            self.figures if figures else {}, Settings(folder, self.style, names, svg)
-        )
         files = {NUMBERS: to_macros(self.numbers)} if self.numbers else {}
         files[FINDINGS] = self._findings_csv()
         for name, table in self.tables.items():
@@ -79,9 +75,13 @@ class Presentation:
             files |= {f"tables/{name}.{end}": text for end, text in zip(_TABLE_FILES, texts)}
         ledger.write(files)
         if figures:
-            studies = self._in_words()  # While the figures are being drawn.
-            shown = {figure.name: _write_figure(ledger, figure) for figure in rendered}
-            report = self._report(studies, [shown[name] for name in self.figures])
+            names = [each.summary.estimator.unique().tolist() for each in self.studies.values()]
+            settings = Settings(folder, self.style, names, svg)
+            shown = [
+                _write_figure(ledger, render(name, results, chart, settings))
+                for name, (results, chart) in self.figures.items()
+            ]
+            report = self._report(self._in_words(), shown)
             ledger.write({"report.html": report})
 
     def _findings_csv(self) -> str:

@@ -14,8 +14,8 @@ from analysis.results.columns import DERIVED
 from analysis.results.frames import Results
 from analysis.results.measures import MEASURES
 from analysis.results.monte_carlo import Estimate, share_of_count
-from estimators.compiled import Floats
 from estimators.inputs import unknown
+from estimators.types import Floats
 
 RULES = {"h": "h_rule", "x": "x_rule"}
 """Rows are grouped by how h and x were asked for, since their values may move with n or h."""

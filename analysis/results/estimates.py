@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from analysis.errors import StudyError
 from analysis.results.frames import Results
-from estimators.compiled import Floats
+from estimators.types import Floats
 
 ESTIMATES = "estimates.parquet"
 _NOT_KEPT = "needs each replication's estimates; run the study with keep_estimates and an output"

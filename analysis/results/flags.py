@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Booleans
+from estimators.types import Booleans
 
 BOUNDARY = "boundary"
 FAILURES = "failures"

@@ -16,7 +16,7 @@ FRAMES = (
     *("theory", "model", "example", "example_fits", "observed"),
 )
 _AXES = ("n", "h", "x")
-_RENAMED = {"truth": "stated_truth"}
+_RENAMED = {"truth": "stated_truth", "baseline": "swept_baseline"}
 """Swept settings whose names are those of other columns."""
 
 

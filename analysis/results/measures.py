@@ -15,9 +15,9 @@ from analysis.results import monte_carlo, refined
 from analysis.results.monte_carlo import Estimate
 from analysis.results.refined import Controlled, GivenX
 from analysis.results.tally import Moments, Tally
-from estimators.compiled import Booleans, Floats
 from estimators.inference.intervals import Interval
 from estimators.kernels import EDGE
+from estimators.types import Booleans, Floats
 
 ERRORS, ISE = "all errors", "integrated squared errors"
 """The moments of these are in every tally."""
@@ -68,7 +68,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Draws:
+class Outcomes:
     """What some consecutive replications gave, one in each row. NaN where it does not exist."""
 
     layout: Layout
@@ -99,7 +99,7 @@ class Measure(Protocol):
     keeps_values: bool = False
     """Whether its memory grows with the replications."""
 
-    def add(self, name: str, tally: Tally, draws: Draws) -> None:
+    def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
         """Tally what it needs, beyond ERRORS and ISE."""
         return
 
@@ -125,14 +125,14 @@ class Mean(Measure):
     """The mean of something that each replication gives."""
 
     label: Label
-    value: Callable[[Draws], Floats]
+    value: Callable[[Outcomes], Floats]
     scope: Scope = Scope.CELLS
     formula: Callable[[Moments], Estimate] = monte_carlo.mean
     needs_truth: bool = True
     optional: bool = False
 
-    def add(self, name: str, tally: Tally, draws: Draws) -> None:
-        tally.add(name, self.value(draws))
+    def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
+        tally.add(name, self.value(outcomes))
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
         return self.formula(tally.moments(name, layout.size(self.scope)))
@@ -149,9 +149,9 @@ class Quantile(Measure):
     """What is done to them first."""
     optional = keeps_values = True
 
-    def add(self, name: str, tally: Tally, draws: Draws) -> None:
-        values = draws.ise if self.scope is Scope.CURVES else draws.errors
-        tally.keep(self.scope.name, values, draws.first)
+    def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
+        values = outcomes.ise if self.scope is Scope.CURVES else outcomes.errors
+        tally.keep(self.scope.name, values, outcomes.first)
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
         values = tally.values(self.scope.name, layout.size(self.scope))
@@ -168,9 +168,9 @@ class Refined(Measure):
     scope: Scope = Scope.CELLS
     needs_truth: bool = True
 
-    def add(self, name: str, tally: Tally, draws: Draws) -> None:
-        if draws.given_x:
-            refined.add(tally, name, self.draws(draws.given_x, draws.layout))
+    def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
+        if outcomes.given_x:
+            refined.add(tally, name, self.draws(outcomes.given_x, outcomes.layout))
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
         found, rounding = self._mean_and_rounding(name, tally, layout)
@@ -180,7 +180,8 @@ class Refined(Measure):
     def _erratic(self, layout: Layout) -> Booleans:
         if self.scope is Scope.CELLS:
             return layout.erratic
-        return (layout.erratic.reshape(layout.weights.shape) & (layout.weights > 0)).any(axis=1)
+        counted = layout.erratic.reshape(layout.weights.shape) & (layout.weights > 0)
+        return counted.sum(axis=1) > 0
 
     def _mean_and_rounding(
         self, name: str, tally: Tally, layout: Layout
@@ -217,11 +218,11 @@ class SeRatio(Measure):
     label, scope = Label("S.e. / s.d.", in_units_of_y=False, ideal=1.0), Scope.INTERVALS
     needs_truth = False
 
-    def add(self, name: str, tally: Tally, draws: Draws) -> None:
+    def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
         with np.errstate(over="ignore"):
-            square = draws.intervals.se**2
+            square = outcomes.intervals.se**2
             error = np.where(
-                np.isfinite(square), draws.intervals.centre - draws.interval_truth, np.nan
+                np.isfinite(square), outcomes.intervals.centre - outcomes.interval_truth, np.nan
             )
             tally.add("centre errors", error)
             tally.add_pairs("se^2 and centre error", square, error)
@@ -244,8 +245,8 @@ class RelativeLength(Measure):
     label, scope = Label("Relative length", in_units_of_y=False), Scope.INTERVALS
     needs_truth, optional = False, True
 
-    def add(self, name: str, tally: Tally, draws: Draws) -> None:
-        length, baselines = _length(draws), draws.layout.interval_baselines
+    def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
+        length, baselines = _length(outcomes), outcomes.layout.interval_baselines
         tally.add_pairs(name, length, np.where(baselines < 0, np.nan, length[:, baselines]))
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
@@ -272,46 +273,50 @@ def _root_mean_square(errors: Moments) -> Estimate:
     return monte_carlo.root(monte_carlo.mean_square(errors))
 
 
-def _absolute_error(draws: Draws) -> Floats:
-    return np.abs(draws.errors)
+def _absolute_error(outcomes: Outcomes) -> Floats:
+    return np.abs(outcomes.errors)
 
 
-def _largest_error(draws: Draws) -> Floats:
-    return np.abs(draws.errors).reshape(len(draws.errors), *draws.layout.weights.shape).max(axis=2)
+def _largest_error(outcomes: Outcomes) -> Floats:
+    return (
+        np.abs(outcomes.errors)
+        .reshape(len(outcomes.errors), *outcomes.layout.weights.shape)
+        .max(axis=2)
+    )
 
 
-def _length(draws: Draws) -> Floats:
+def _length(outcomes: Outcomes) -> Floats:
     with np.errstate(invalid="ignore"):
-        return draws.intervals.upper - draws.intervals.lower
+        return outcomes.intervals.upper - outcomes.intervals.lower
 
 
-def _holds(draws: Draws, value: Floats | float) -> Floats:
+def _holds(outcomes: Outcomes, value: Floats | float) -> Floats:
     """An interval with no width but for rounding, as without noise, holds what it touches."""
-    intervals, slack = draws.intervals, draws.rounding
+    intervals, slack = outcomes.intervals, outcomes.rounding
     inside = (intervals.lower - slack <= value) & (value <= intervals.upper + slack)
-    return np.where(np.isnan(_length(draws)), np.nan, inside)
+    return np.where(np.isnan(_length(outcomes)), np.nan, inside)
 
 
-def _covered(draws: Draws) -> Floats:
-    return _holds(draws, draws.interval_truth)
+def _covered(outcomes: Outcomes) -> Floats:
+    return _holds(outcomes, outcomes.interval_truth)
 
 
-def _all_covered(draws: Draws) -> Floats:
+def _all_covered(outcomes: Outcomes) -> Floats:
     """For each curve. NaN unless it has an interval at every x."""
-    (curves, points), cells = draws.layout.weights.shape, draws.layout.interval_cells
-    covered = np.full((len(draws.errors), curves), np.nan)
+    (curves, points), cells = outcomes.layout.weights.shape, outcomes.layout.interval_cells
+    covered = np.full((len(outcomes.errors), curves), np.nan)
     if len(cells):
-        each = _covered(draws).reshape(len(covered), -1, points)
+        each = _covered(outcomes).reshape(len(covered), -1, points)
         covered[:, cells[::points] // points] = each.min(axis=2)
     return covered
 
 
-def _centre_error(draws: Draws) -> Floats:
-    return draws.intervals.centre - draws.interval_truth
+def _centre_error(outcomes: Outcomes) -> Floats:
+    return outcomes.intervals.centre - outcomes.interval_truth
 
 
-def _excludes(value: float, draws: Draws) -> Floats:
-    return 1 - _holds(draws, value)
+def _excludes(value: float, outcomes: Outcomes) -> Floats:
+    return 1 - _holds(outcomes, value)
 
 
 REJECTION = Label("Rejection rate", in_units_of_y=False, ideal=None)
@@ -348,7 +353,7 @@ MEASURES: dict[str, Measure] = {
     "length": Mean(Label("Length"), _length, Scope.INTERVALS, needs_truth=False),
     "mean_se": Mean(
         Label("Mean s.e.", ideal=None),
-        lambda draws: draws.intervals.se,
+        lambda outcomes: outcomes.intervals.se,
         Scope.INTERVALS,
         needs_truth=False,
     ),

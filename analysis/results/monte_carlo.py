@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.results.tally import Comoments, CurveGroups, Moments
-from estimators.compiled import Booleans, Floats
+from estimators.types import Booleans, Floats
 
 LEAST_TO_JUDGE = 100
 """Fewer values than this say too little about their own error."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.results.flags import joined
-from estimators.compiled import Floats
+from estimators.types import Floats
 
 _KEYS = ["estimator", "h_rule", "x_rule"]
 _MEASURES = ("bias", "variance", "mse")

@@ -17,7 +17,12 @@ import numpy as np
 from analysis.results import monte_carlo
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
-from estimators.compiled import Booleans, Floats, Integers, compiled
+from estimators.compiled import compiled
+from estimators.types import Booleans, Floats, Integers
+
+_ALL_OF_FIRST, _ONE_IN = 256, 16
+"""q takes a second pass over the sample, and varies little. So it is worked out in the first
+replications, and in a share of the rest."""
 
 _MOST_STEP = 1 / 8
 """Up to this step, refined values were over 4 errors off no more often than plain ones."""
@@ -56,8 +61,14 @@ class GivenX(NamedTuple):
     spread: Controlled
 
 
+def rows_with_variance(first: int, count: int) -> Integers:
+    """Return the rows, among consecutive replications, for which q is worked out."""
+    numbers = np.arange(first, first + count)
+    return np.flatnonzero((numbers < _ALL_OF_FIRST) | (numbers % _ONE_IN == 0))
+
+
 def given_x(mean: Controlled, rows: Floats, variance: Controlled, b: Floats, Ec2: Floats) -> GivenX:
-    """From g and c in each replication, and q and d in some `rows` of those."""
+    """Make what is averaged, from g and c in each replication, and q and d in some `rows`."""
     g, c, (q, d) = mean.value[rows], mean.control[rows], variance
     second_order = c * c - Ec2 + d
     square = Controlled(g * g + q, 2 * b * c + second_order)

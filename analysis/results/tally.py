@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, compiled, inlined, reduction
+from estimators.compiled import compiled, inlined, reduction
+from estimators.types import Floats
 
 GROUPS = 32
 """Replications are dealt round into this many groups, for the jackknife of integrated measures."""

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from analysis.theory.leading import leading_terms, limit, optimal_bandwidth
-from analysis.theory.model import Model, Smoother
+from analysis.theory.model import Model, parts
 from analysis.theory.population import Population, Total, population_fit, total
-from estimators.compiled import Booleans, Floats
 from estimators.constants import distinct_pairs, kernel_constants
-from estimators.fast.sandwich import NEIGHBOURS
-from estimators.kernels import EDGE, bounds, derivative_scale
+from estimators.estimands import Smoother
+from estimators.inference.variances import Limit
+from estimators.kernels import EDGE, NEIGHBOURS, bounds, derivative_scale
+from estimators.types import Booleans, Floats
 
 _GAUSSIAN_TAIL = 4.753
 """The Gaussian kernel has 1e-6 of its mass past this u."""
@@ -38,7 +39,10 @@ INTERVAL_COLUMNS = ("coverage_population", "length_population")
 def theory_columns(
     model: Model, smoother: Smoother, n: Floats, x: Floats, h: Floats, truth: Floats
 ) -> tuple[dict[str, Floats], list[Population]]:
-    """The values of COLUMNS at each (n, x, h), and the population fits of each side."""
+    """Return the values of COLUMNS at each (n, x, h), and the population fits of each side.
+
+    Here and below, `h` is one for each x, or has a row for each term of the estimand.
+    """
     leading = leading_terms(model, smoother, x, h)
     sides, bias, rounding = _populations_and_bias(model, smoother, x, h, truth)
     population = total(smoother, sides)
@@ -49,9 +53,7 @@ def theory_columns(
     step = np.where(np.abs(population.finite_bias / n) < rounding, 0, population.finite_bias / n)
     small_h = limit(model, smoother, x)
     # Against a truth that a study states, the bias does not vanish with h, and has no order.
-    shift = (
-        model.domain.derivative(model.regression, x, smoother.derivative, smoother.sides) - truth
-    )
+    shift = model.domain.truth(model.regression, x, smoother.estimand) - truth
     shift[np.abs(shift) <= 1e-14 + 1e-12 * np.abs(truth)] = 0
     vanishing = {
         "bias_boundary_term": leading.boundary,
@@ -82,15 +84,15 @@ def interval_columns(
     x: Floats,
     h: Floats,
     truth: Floats,
-    residuals: str,
-    level: float,
+    limit_of_se: Limit,
+    z: float,
 ) -> dict[str, Floats]:
-    """The coverage and length of centre +- z se, for a normal centre and se at its limit T."""
-    from scipy.special import ndtr, ndtri  # Slow to load, and most studies have no intervals.
+    """Return the coverage and length of centre +- z se, for a normal centre and se at its limit."""
+    from scipy.special import ndtr  # Slow to load, and most studies have no intervals.
 
     sides, B, _ = _populations_and_bias(model, centre, x, h, truth)
     population = total(centre, sides)
-    margin = ndtri((1 + level) / 2) * np.sqrt(_limit_of_sandwich(model, population, residuals) / n)
+    margin = z * np.sqrt(_limit_of_sandwich(model, population, limit_of_se) / n)
     S = np.sqrt(population.variance / n) * (np.nan if model.dependence.ar1 else 1)
     with np.errstate(all="ignore"):
         coverage = np.where(
@@ -102,13 +104,17 @@ def interval_columns(
     }
 
 
-def _limit_of_sandwich(model: Model, population: Total, residuals: str) -> Floats:
-    """n T^2. The fit's own residuals take in its misfit, and only `cluster` sees dependence."""
+def _limit_of_sandwich(model: Model, population: Total, limit_of_se: Limit) -> Floats:
+    """Return the limit of n se^2. Only an error that allows for clusters sees any dependence."""
     dependence = model.dependence
-    if residuals == "cluster":
-        return population.noise_variance + population.misfit_variance + population.shared_variance
+    shared = {
+        Limit.CLUSTERS: population.shared_variance,
+        Limit.CLUSTERS_BY_TERM: population.shared_within_sides,
+    }
+    if limit_of_se in shared:
+        return population.noise_variance + population.misfit_variance + shared[limit_of_se]
     noise = population.noise_variance / dependence.design_effect
-    if residuals != "nn":
+    if limit_of_se is Limit.NOISE_AND_MISFIT:
         return noise + population.misfit_variance / dependence.rows_per_x
     if dependence.rows_per_x > NEIGHBOURS and model.continuous:
         return noise * (1 - dependence.correlation)  # A row's neighbours are its own cluster.
@@ -120,16 +126,18 @@ def _populations_and_bias(
     model: Model, smoother: Smoother, x: Floats, h: Floats, truth: Floats
 ) -> tuple[list[Population], Floats, Floats]:
     """Return each side's population fit, the bias, and the size under which a bias is rounding."""
-    *distinct, which = distinct_pairs(x, h)
-    sides = [population_fit(model, one, *distinct).rows(which) for _, one in smoother.parts]
-    size = np.sum([np.abs(side.coefficients).sum(axis=1) for side in sides], axis=0)
-    rounding = EDGE * size * derivative_scale(smoother.derivative, h)
+    sides, rounding = [], np.zeros(len(x))
+    for one, own in parts(smoother, h):
+        *distinct, which = distinct_pairs(x, own)
+        sides.append(population_fit(model, one, *distinct).rows(which))
+        size = np.abs(sides[-1].coefficients).sum(axis=1)
+        rounding += EDGE * size * derivative_scale(one.derivative, own)
     bias = total(smoother, sides).estimate - truth
     return sides, np.where(np.abs(bias) < rounding, 0, bias), rounding
 
 
 def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:
-    """Whether the leading terms fail to exist at every h, as at a jump or a kink of m.
+    """Return where the leading terms fail to exist at every h, as at a jump or a kink of m.
 
     The design must be continuous.
     """
@@ -138,9 +146,11 @@ def assumptions_fail(model: Model, smoother: Smoother, x: Floats) -> Booleans:
 
 
 def at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Booleans:
-    """Whether more than 1e-6 of the kernel's mass falls outside the support, or in a gap of it."""
-    if smoother.jump:
-        return np.any([at_boundary(model, one, x, h) for _, one in smoother.parts], axis=0)
+    """Return where over 1e-6 of a kernel's mass falls outside the support, or in a gap of it."""
+    return np.any([_at_boundary(model, one, x, own) for one, own in parts(smoother, h)], axis=0)
+
+
+def _at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Booleans:
     lower, upper = model.window_ends(x, h, smoother.side)
     empty = lower == upper
     inside = kernel_constants(smoother.kernel, 0, 0, np.where(empty, -1, lower), upper).mass
@@ -154,21 +164,22 @@ def at_boundary(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Boole
 
 
 def sparse_window_chance(model: Model, smoother: Smoother, n: int, x: Floats, h: Floats) -> Floats:
-    """The chance that so few points decide a fit that its error has a Cauchy-like tail.
+    """Return the chance that so few points decide a fit that its error has a Cauchy-like tail.
 
     That is p + 1 to p + 3 points in a window. A Gaussian fit exists however few are near, so there
     it is at most p + 3 points within 3h, past which the kernel is under 1/90 of its height.
     """
-    if smoother.jump:
-        return np.sum([sparse_window_chance(model, one, n, x, h) for _, one in smoother.parts], 0)
-    p, gaussian = smoother.degree, smoother.kernel.gaussian
-    if p == 0 or not model.redrawn:
-        return np.zeros(len(x))
-    lower, upper = bounds(smoother.kernel.shape, x, h, smoother.side)
-    if gaussian:
-        lower, upper = np.maximum(lower, x - 3 * h), np.minimum(upper, x + 3 * h)
-    share, n = model.design.share(lower, upper), n // model.dependence.rows_per_x
-    chance = np.zeros(len(x))
-    for k in range(0 if gaussian else p + 1, min(p + 3, n) + 1):
-        chance += float(math.comb(n, k)) * share**k * (1 - share) ** (n - k)
+    chance, draws = np.zeros(len(x)), n // model.dependence.rows_per_x
+    for one, own in parts(smoother, h) if model.redrawn else ():
+        lower, upper = bounds(one.kernel.shape, x, own, one.side)
+        if one.kernel.gaussian:
+            lower, upper = np.maximum(lower, x - 3 * own), np.minimum(upper, x + 3 * own)
+        chance += few_rows_chance(one, draws, model.design.share(lower, upper))
     return chance
+
+
+def few_rows_chance(smoother: Smoother, rows: int, share: Floats | float) -> Floats | float:
+    """Return that chance for one window, in which each of some rows falls with this probability."""
+    p = smoother.degree
+    counts = range(0 if smoother.kernel.gaussian else p + 1, min(p + 3, rows) + 1) if p else ()
+    return sum(float(math.comb(rows, k)) * share**k * (1 - share) ** (rows - k) for k in counts)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from analysis.theory.quadrature import NO_LANDMARKS, closing_in, even_probes, resolve, series_on
-from estimators.compiled import Floats, compiled, helper, inlined
-from estimators.fast.direct import first_at_least
+from estimators.compiled import compiled, helper, inlined
+from estimators.fast.locator import first_at_least
+from estimators.types import Floats
 
 
 class Function(Protocol):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers
+from estimators.types import Floats, Integers
 
 
 class NodeFits(NamedTuple):

@@ -1,4 +1,9 @@
-"""The small-h formulas for bias and variance, and the bandwidths that they make optimal."""
+"""The small-h formulas for bias and variance, and the bandwidths that they make optimal.
+
+References
+----------
+Fan, J. and Gijbels, I. (1996). Local Polynomial Modelling and Its Applications, section 3.2.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,11 +12,12 @@ from functools import partial
 
 import numpy as np
 
-from analysis.theory.model import Model, Smoother, signed_sum
+from analysis.theory.model import Model, parts, signs_of
 from analysis.theory.quadrature import integral
-from estimators.compiled import Floats
 from estimators.constants import balanced_bandwidth, bias_order, kernel_constants
+from estimators.estimands import Smoother, signed_sum
 from estimators.kernels import derivative_scale
+from estimators.types import Floats
 
 
 @dataclass(frozen=True)
@@ -30,16 +36,20 @@ class Leading:
 
 
 def leading_terms(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Leading:
-    """The terms as docs/mathematics.md defines them, with the window cut to the support."""
-    return _over_sides(
-        smoother, lambda one: _terms(model, one, x, h, *model.window_ends(x, h, one.side))
-    )
+    """Return the terms as docs/mathematics.md defines them, with the window cut to the support.
+
+    `h` is one for each x, or has a row for each term of the estimand.
+    """
+    sides = [
+        _terms(model, one, x, own, *model.window_ends(x, own, one.side))
+        for one, own in parts(smoother, h)
+    ]
+    return _combined(smoother, sides)
 
 
-def _over_sides(smoother: Smoother, terms_of: Callable[[Smoother], Leading]) -> Leading:
-    """A jump's bias terms are the differences of its sides', and its variance their sum."""
-    signs, singles = zip(*smoother.parts)
-    sides = [terms_of(one) for one in singles]
+def _combined(smoother: Smoother, sides: list[Leading]) -> Leading:
+    """Add up the sides of a jump: their bias terms with their signs, and their variances."""
+    signs = signs_of(smoother)
     return Leading(
         boundary=signed_sum(signs, (side.boundary for side in sides)),
         curvature=signed_sum(signs, (side.curvature for side in sides)),
@@ -63,14 +73,14 @@ def _terms(
 
     first = s * h ** (p + 1) * t[p + 1] * K.first
     if odd:
-        parts = np.array([np.zeros(len(x)), first, np.zeros(len(x))])
+        bias = np.array([np.zeros(len(x)), first, np.zeros(len(x))])
     else:
         curvature = s * h ** (p + 2) * t[p + 2] * K.second
         density = s * h ** (p + 2) * t[p + 1] * f_prime / f * K.density
-        parts = np.array([first, curvature, density])
-    parts = np.where(np.isnan(parts.sum(axis=0) + f), np.nan, parts) + 0.0
+        bias = np.array([first, curvature, density])
+    bias = np.where(np.isnan(bias.sum(axis=0) + f), np.nan, bias) + 0.0
     variance = s**2 * sd**2 * K.variance / (h * f) * model.dependence.leading_factor
-    return Leading(parts[0], parts[1], parts[2], variance)
+    return Leading(bias[0], bias[1], bias[2], variance)
 
 
 @dataclass(frozen=True)
@@ -83,7 +93,7 @@ class Limit:
 
 
 def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -> Limit:
-    """Interior constants hold unless x is an end of the support or the fit is one-sided."""
+    """Return the limit, with interior constants unless x is an end or the fit is one-sided."""
     p, v, ones = smoother.degree, smoother.derivative, np.ones(len(x))
 
     def terms_of(one: Smoother) -> Leading:
@@ -92,7 +102,7 @@ def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -
         upper = np.where((upper > 0) | (interior and one.side >= 0), np.inf, 0.0)
         return _terms(model, one, x, ones, lower, upper)
 
-    terms = _over_sides(smoother, terms_of)
+    terms = _combined(smoother, [terms_of(one) for one in smoother.singles()])
     # At an end, the boundary term is of lower order than the other two, unless it vanishes.
     bias = np.where(terms.boundary != 0, terms.boundary, terms.bias)
     cancels = np.abs(bias) < 1e-12 * np.abs(terms.curvature)
@@ -101,7 +111,7 @@ def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -
 
 
 def optimal_bandwidth(terms: Limit, derivative: int, n: Floats | int) -> Floats:
-    """The h that minimises the leading MSE at each x. NaN where bias or variance vanishes."""
+    """Return the h that minimises the leading MSE at each x, or NaN if a part of it vanishes."""
     squared_bias = np.where((terms.bias**2 > 0) & (terms.variance > 0), terms.bias**2, np.nan)
     return balanced_bandwidth(squared_bias, terms.order, terms.variance / n, derivative)
 
@@ -109,7 +119,7 @@ def optimal_bandwidth(terms: Limit, derivative: int, n: Floats | int) -> Floats:
 def optimal_integrated_bandwidth(
     model: Model, smoother: Smoother, x: Floats, n: int, weight: Callable[[Floats], Floats]
 ) -> float:
-    """The h that minimises the integral of the weight times the leading MSE, or NaN.
+    """Return the h that minimises the integral of the weight times the leading MSE, or NaN.
 
     The integral is the trapezoid rule on the sorted grid x, or is over the support if x is a point.
     """

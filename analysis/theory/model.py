@@ -1,17 +1,19 @@
 """What theory needs to know of a model, and its derivatives where they exist."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 
 from analysis.theory.dependence import Dependence
 from analysis.theory.discrete import Discrete
 from analysis.theory.distribution import Distribution, Function
-from estimators.compiled import Floats
-from estimators.kernels import EDGE, JUMP, Kernel, Sides, signs_of
+from estimators.estimands import Estimand, Smoother, Term
+from estimators.kernels import BOTH, EDGE
+from estimators.types import Floats
 
 Design = Distribution | Discrete
 
@@ -19,30 +21,16 @@ DEGREES = {"local_constant": 0, "local_linear": 1, "local_quadratic": 2, "local_
 """The fits that have names of their own."""
 
 
-@dataclass(frozen=True)
-class Smoother:
-    """A local polynomial estimator, but for its bandwidth."""
+def parts(smoother: Smoother, h: Floats) -> Iterator[tuple[Smoother, Floats]]:
+    """Yield each term's smoother with its h. `h` has a row for each term, or is one for all."""
+    return zip(smoother.singles(), cycle(np.atleast_2d(h)))
 
-    kernel: Kernel
-    degree: int
-    derivative: int = 0
-    side: int = 0
-    jump: bool = False
-    """Whether it is the fit to the right of x less the fit to the left."""
 
-    @property
-    def estimand(self) -> str:
-        return "jump" if self.jump else "value"
-
-    @property
-    def sides(self) -> Sides:
-        return JUMP if self.jump else (self.side,)
-
-    @property
-    def parts(self) -> list[tuple[float, "Smoother"]]:
-        """The single fits that add up to it, each with its sign. They share no rows."""
-        singles = (replace(self, side=side, jump=False) for side in self.sides)
-        return list(zip(signs_of(self.sides).tolist(), singles))
+def signs_of(smoother: Smoother) -> tuple[float, ...]:
+    """Return the signs with which the terms add up. Theory covers no other kind of estimand."""
+    signs = smoother.estimand.independent_signs
+    assert signs is not None
+    return signs
 
 
 TYPICAL_LEVELS = (np.arange(64) + 0.45) / 64
@@ -63,11 +51,11 @@ class Domain:
         return float(self.typical_x[48] - self.typical_x[16] or np.ptp(self.typical_x) or 1)
 
     def usual_size(self, function: Function) -> float:
-        """About the upper decile of |function(X)|."""
+        """Return about the upper decile of |function(X)|."""
         return float(np.sort(np.abs(function(self.typical_x)))[57])
 
     def taylor(self, function: Function, x: Floats, order: int, side: int = 0) -> Floats:
-        """Rows 0 to `order` of f^(k)(x)/k!, from the given side or both, within the support.
+        """Return rows 0 to `order` of f^(k)(x)/k!, from the given side or both, within the support.
 
         A row is NaN where that derivative does not exist, or cancels away as in sin(x)/x near 0. It
         is exactly 0 where rounding could account for it, as for sin(2 pi x)'' at 1/2.
@@ -90,20 +78,16 @@ class Domain:
         rounding = 2 * EDGE * (np.abs(x) + self.spread) * slope + error
         return np.where(exists, np.where(np.abs(left) <= rounding, 0.0, left), np.nan)
 
-    def derivative(self, function: Function, x: Floats, order: int, sides: Sides = (0,)) -> Floats:
-        """The function or a derivative, its one-sided limit, or its jump. NaN if there is none."""
-        if order == 0 and sides == (0,):
+    def truth(self, function: Function, x: Floats, estimand: Estimand) -> Floats:
+        """Return an estimand's value when m is this function. It is NaN where a term has none."""
+        return estimand.truth(np.array([self.limit(function, x, term) for term in estimand.terms]))
+
+    def limit(self, function: Function, x: Floats, term: Term) -> Floats:
+        """Return the function or a derivative, or its limit from one side, or else NaN."""
+        if (order := term.derivative) == 0 and term.side == BOTH:
             value = function(x)
             return np.where(np.isfinite(value), value, np.nan)
-        limits = [self.taylor(function, x, order, side)[order] for side in sides]
-        return math.factorial(order) * signed_sum(signs_of(sides), limits)
-
-
-def signed_sum(signs: Iterable[float], terms: Iterable[Floats]) -> Floats:
-    """It is exactly 0 where the terms cancel but for rounding."""
-    signed = np.array([sign * term for sign, term in zip(signs, terms)])
-    total = signed.sum(axis=0)
-    return np.where(np.abs(total) < 1e-13 * np.abs(signed).sum(axis=0), 0.0, total)
+        return math.factorial(order) * self.taylor(function, x, order, term.side)[order]
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +120,7 @@ class Model:
         return np.union1d(self.regression.landmarks(probes), self.sd.landmarks(probes))
 
     def window_ends(self, x: Floats, h: Floats, side: int) -> tuple[Floats, Floats]:
-        """The range of u = (X - x)/h that the support and the side allow."""
+        """Return the range of u = (X - x)/h that the support and the side allow."""
         lower = np.zeros(len(x)) if side > 0 else (self.design.lower - x) / h
         upper = np.zeros(len(x)) if side < 0 else (self.design.upper - x) / h
         return lower, upper

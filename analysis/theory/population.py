@@ -14,11 +14,12 @@ from numpy.polynomial.legendre import leggauss
 from analysis.theory.discrete import Discrete
 from analysis.theory.distribution import Distribution
 from analysis.theory.finite import NodeFits, expansion, window_sums
-from analysis.theory.model import Model, Smoother
+from analysis.theory.model import Model, signs_of
 from analysis.theory.quadrature import even_probes, resolve
-from estimators.compiled import Booleans, Floats, Integers
-from estimators.fast.direct import orthonormal_basis
-from estimators.kernels import GAUSSIAN_END, LOWER, UPPER, Kernel, derivative_scale, signs_of
+from estimators.estimands import Smoother
+from estimators.fast import orthonormal_basis
+from estimators.kernels import GAUSSIAN_END, LOWER, UPPER, Kernel, derivative_scale
+from estimators.types import Booleans, Floats, Integers
 
 _GAUSSIAN_CUTS = np.array([-GAUSSIAN_END, -9, -6, -3, 0, 3, 6, 9, GAUSSIAN_END])
 _PIECES_AT_ONCE, _VALUES_AT_ONCE = 1000, 20_000
@@ -64,16 +65,18 @@ class Total(NamedTuple):
     noise_variance: Floats
     misfit_variance: Floats
     shared_variance: Floats
-    """What clusters add within each side."""
+    """What clusters add."""
+    shared_within_sides: Floats
+    """The same, without the covariance between the sides."""
     finite_bias: Floats
     finite_variance: Floats
 
 
 def total(smoother: Smoother, sides: Sequence[Population]) -> Total:
-    """The sides have no rows in common, and so covary only through clusters."""
+    """Add up the sides, which have no rows in common, and so covary only through clusters."""
 
     def added(name: str, signed: bool = False) -> Floats:
-        signs = signs_of(smoother.sides) if signed else np.ones(len(sides))
+        signs = signs_of(smoother) if signed else np.ones(len(sides))
         return np.sum([sign * getattr(side, name) for sign, side in zip(signs, sides)], axis=0)
 
     return Total(
@@ -81,7 +84,8 @@ def total(smoother: Smoother, sides: Sequence[Population]) -> Total:
         variance=added("variance") + added("shared_sd", signed=True) ** 2,
         noise_variance=added("noise_variance"),
         misfit_variance=added("misfit_variance"),
-        shared_variance=np.sum([side.shared_sd**2 for side in sides], axis=0),
+        shared_variance=added("shared_sd", signed=True) ** 2,
+        shared_within_sides=np.sum([side.shared_sd**2 for side in sides], axis=0),
         finite_bias=added("finite_bias", signed=True),
         finite_variance=added("finite_variance"),
     )
@@ -110,14 +114,14 @@ def population_fit(model: Model, smoother: Smoother, x: Floats, h: Floats) -> Po
 
 
 def _in_blocks(counts: Integers, most: int) -> list[Integers]:
-    """The windows, in runs whose counts add up to about `most`."""
+    """Split the windows into runs whose counts add up to about `most`."""
     return np.split(np.arange(len(counts)), np.flatnonzero(np.diff(np.cumsum(counts) // most)) + 1)
 
 
 def _at_values(
     model: Model, design: Discrete, smoother: Smoother, x: Floats, h: Floats
 ) -> Iterator[tuple[Integers, _Nodes]]:
-    """The nodes of a discrete design are its values, within the very bounds that fits use."""
+    """Yield as nodes the values of a discrete design, within the very bounds that fits use."""
     lower, upper = smoother.kernel.windows(x, h, smoother.side)[:, [LOWER, UPPER]].T
     reach = GAUSSIAN_END * h
     first = design.values.searchsorted(np.maximum(lower, x - reach))
@@ -173,7 +177,7 @@ def _by_quadrature(
 def _population(
     model: Model, smoother: Smoother, nodes: _Nodes, x: Floats, h: Floats
 ) -> Population:
-    """Rows that share their x are one draw, so there are n / k of those. See `Dependence`."""
+    """Fit each window's nodes. k rows that share their x count as one draw: see `Dependence`."""
     dependence, v = model.dependence, smoother.derivative
     k = dependence.rows_per_x
     nodes = nodes._replace(sd=nodes.sd * np.sqrt(dependence.design_effect / k))
@@ -197,14 +201,14 @@ def _population(
 
 
 def _cuts(kernel: Kernel, side: int) -> Floats:
-    """The values of u between which the kernel is smooth enough for one quadrature rule."""
+    """Return the values of u between which the kernel is smooth enough for one quadrature rule."""
     has_kink = len(kernel.halves) > 1
     cuts = _GAUSSIAN_CUTS if kernel.gaussian else np.array([-1.0, 0, 1] if has_kink else [-1.0, 1])
     return np.unique(np.clip(cuts, 0 if side > 0 else -np.inf, 0 if side < 0 else np.inf))
 
 
 def _pieces(model: Model, design: Distribution, ends: Floats) -> tuple[Floats, Booleans]:
-    """Edges between which f, m and sd are smooth, and the pieces that cannot be integrated."""
+    """Return edges between which f, m and sd are smooth, and the pieces with no integral."""
     lower, upper = ends.min(), ends.max()
     edges = design.pieces.edges
     if lower == upper:
@@ -236,7 +240,7 @@ def _pieces(model: Model, design: Distribution, ends: Floats) -> tuple[Floats, B
 
 
 def _fit_nodes(nodes: _Nodes, at: Floats, h: Floats, degree: int) -> tuple[Floats, ...]:
-    """For each window: b, C and E[K]. For each node: r and C z.
+    """Return b, C and E[K] for each window, and r and C z for each node.
 
     With z = (1, u, ..., u^p) and M = E[K z z'], the fit is b = M^-1 E[K z m(X)], and r = m(X) - z'b
     is its residual. Expectations are sums over the nodes. The rows of C are the coefficients of
@@ -263,7 +267,7 @@ def _fit_nodes(nodes: _Nodes, at: Floats, h: Floats, degree: int) -> tuple[Float
 def _bases(
     nodes: _Nodes, root: Floats, at: Floats, h: Floats, degree: int
 ) -> tuple[Floats, Floats]:
-    """Each window's Q, side by side, and its C, which is NaN if the fit is not identified."""
+    """Return each window's Q, side by side, and its C, which is NaN where there is no fit."""
     Q, C = np.zeros((degree + 1, len(root))), np.full((len(at), degree + 1, degree + 1), np.nan)
     for w, own in enumerate(itertools.starmap(slice, itertools.pairwise(nodes.starts.tolist()))):
         values, coefficients = orthonormal_basis(nodes.x[own], root[own], at[w], h[w], degree)

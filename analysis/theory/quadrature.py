@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from estimators.compiled import Booleans, Floats
+from estimators.types import Booleans, Floats
 
 _NODES = chebyshev.chebpts1(24)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, 23)).T

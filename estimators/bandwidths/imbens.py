@@ -1,68 +1,85 @@
-"""The bandwidth of Imbens and Kalyanaraman (2012), for the jump of a local linear fit."""
+"""The bandwidth of Imbens and Kalyanaraman, for the jump of a local linear fit.
+
+With D = X - x, and s for either side of the cutoff, which has n_s rows:
+
+1. h_1 = 1.84 sd(X) n^(-1/5). Within it, the rows give the density f, and each side's variance of
+   Y is sigma_s^2.
+2. A cubic with a step at the cutoff, fitted to all the data, has the third derivative m_3.
+3. h_s = (7200 sigma_s^2 / (f m_3^2 n_s))^(1/7). A quadratic fitted to the side's k_s rows within
+   h_s has the second derivative m_s, and r_s = 2160 sigma_s^2 / (k_s h_s^4) is thrice its variance.
+4. h = (C (sigma_+^2 + sigma_-^2) / (n f ((m_+ - m_-)^2 + r_+ + r_-)))^(1/5).
+
+Every fit is unweighted. A window that holds under three distinct x on a side is widened to three.
+
+References
+----------
+Imbens, G. and Kalyanaraman, K. (2012). Optimal bandwidth choice for the regression discontinuity
+estimator. Review of Economic Studies 79(3), 933-959.
+"""
 
 from functools import cache
 
 import numpy as np
 
-from estimators.bandwidths.pointwise import rows_within, sample_sd
-from estimators.bandwidths.tuning import Tuning
-from estimators.compiled import Floats, compiled
+from estimators.bandwidths.pointwise import PointChoices, PointTuning, rows_within, sample_sd
+from estimators.compiled import compiled
 from estimators.constants import kernel_constants
-from estimators.fast.direct import dot, first_at_least, orthonormal_basis, project
+from estimators.fast import dot, fit_polynomial
 from estimators.kernels import Kernel
+from estimators.sample import Y
+from estimators.types import Floats
 
 
-def imbens_kalyanaraman(tuning: Tuning, at: float) -> tuple[float, float, bool]:
-    return bandwidth(tuning.x, tuning.data.y, at, _constant(tuning.kernel)), np.nan, False
+def imbens_kalyanaraman(tuning: PointTuning) -> PointChoices:
+    """Return that h, raised if need be to the least with a fit."""
+    free = bandwidths(tuning, tuning.smoother.kernel)
+    h = np.maximum(free, tuning.least_h(1).max(axis=0))
+    return PointChoices(h[None], h > free)
+
+
+def bandwidths(tuning: PointTuning, kernel: Kernel) -> Floats:
+    """Return h for a kernel, in each sample and at each cutoff. It is NaN if there is none."""
+    x, y, (left, right) = tuning.x, tuning.samples.columns[Y], tuning.reach(3)
+    h, C = np.full(left.shape, np.nan), _constant(kernel)
+    for r, w in np.argwhere(~np.isnan(left + right)).tolist():
+        h[r, w] = _bandwidth(x[r], y[r], tuning.at[w], C, (left[r, w], right[r, w]))
+    return h
 
 
 @cache
 def _constant(kernel: Kernel) -> float:
-    """At a boundary, the variance constant over the squared bias constant."""
+    """Return C: at a boundary, the variance constant over the squared bias constant."""
     K = kernel_constants(kernel, 1, 0, np.array([0.0]), np.array([np.inf]))
     return float(K.variance[0] / K.first[0] ** 2)
 
 
 @compiled
-def bandwidth(x: Floats, y: Floats, at: float, constant: float) -> float:
-    """NaN if the sample supports none. Every fit here is unweighted."""
-    n, middle = len(x), first_at_least(x, at)
-    if not 0 < middle < n:
-        return np.nan
-    first = 1.84 * sample_sd(x) * n**-0.2
-    start, stop = rows_within(x, at, first)
-    f, third = (stop - start) / (2 * n * first), _third_derivative(x, y, at, middle)
-
-    variances = gap = regulariser = 0.0
-    for sign in -1, 1:
-        variance = sample_sd(y[middle:stop] if sign > 0 else y[start:middle]) ** 2
-        rows = n - middle if sign > 0 else middle
-        second = (7200 * variance / (f * third**2 * rows)) ** (1 / 7)
-        if not second > 0:
-            return np.nan
-        low, high = rows_within(x, at, second)
-        low, high = (middle, high) if sign > 0 else (low, middle)
-        ones, scale = np.ones(high - low), min(second, x[-1] - x[0])
-        Q, C = orthonormal_basis(x[low:high], ones, at, scale, 2)
-        if len(Q) < 3:
-            return np.nan
+def _bandwidth(x: Floats, y: Floats, at: float, C: float, least: tuple[float, float]) -> float:
+    """Follow the four steps. `least` holds the width that reaches three distinct x on each side."""
+    n, middle = len(x), int(np.searchsorted(x, at))
+    h_1 = max(1.84 * sample_sd(x) * n**-0.2, least[0], least[1])
+    start, stop = rows_within(x, at, h_1)
+    f, m_3 = (stop - start) / (2 * n * h_1), _third_derivative(x, y, middle)
+    variances = gap = regulariser = np.float64(0)
+    for side, sign in enumerate((-1, 1)):
+        variance = sample_sd(y[middle:stop] if side else y[start:middle]) ** 2
+        h_s = (7200 * variance / (f * m_3**2 * (n - middle if side else middle))) ** (1 / 7)
+        h_s = h_s if h_s > least[side] else least[side]
+        low, high = rows_within(x, at, h_s)
+        low, high = (middle, high) if side else (low, middle)
+        quadratic = fit_polynomial(x[low:high], y[low:high], np.ones(high - low), 2)
         variances += variance
-        gap += sign * 2 * project(Q, C, ones, y[low:high])[0][2] / scale**2
-        regulariser += 2160 * variance / ((high - low) * second**4)
-    h = (constant * variances / (n * f * (gap**2 + regulariser))) ** 0.2
+        gap += sign * 2 * quadratic.b[2] / quadratic.radius**2
+        regulariser += 2160 * variance / ((high - low) * h_s**4)
+    h = (C * variances / (n * f * (gap**2 + regulariser))) ** 0.2
     return h if h < np.inf else np.nan
 
 
 @compiled
-def _third_derivative(x: Floats, y: Floats, at: float, middle: int) -> float:
-    """Fit a cubic plus a step at the cutoff, and return the cubic's third derivative."""
-    ones, step, scale = np.ones(len(x)), np.zeros(len(x)), x[-1] - x[0]
+def _third_derivative(x: Floats, y: Floats, middle: int) -> float:
+    """Fit a cubic plus a step at row `middle`, by taking the cubic out of both Y and the step."""
+    ones, step = np.ones(len(x)), np.zeros(len(x))
     step[middle:] = 1.0
-    Q, C = orthonormal_basis(x, ones, at, scale, 3)
-    if len(Q) < 4:
-        return np.nan
-    (of_y, left_of_y), (of_step, left_of_step) = project(Q, C, ones, y), project(Q, C, ones, step)
-    if dot(left_of_step, left_of_step) < 1e-12 * len(x):
-        return np.nan
-    size = dot(left_of_step, left_of_y) / dot(left_of_step, left_of_step)
-    return 6 * (of_y[3] - size * of_step[3]) / scale**3
+    of_y, of_step = fit_polynomial(x, y, ones, 3), fit_polynomial(x, step, ones, 3)
+    size = dot(of_step.residuals, of_y.residuals) / dot(of_step.residuals, of_step.residuals)
+    return 6 * (of_y.b[3] - size * of_step.b[3]) / of_y.radius**3

@@ -12,15 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimators.bandwidths.tuning import Bandwidth, Tuning
-from estimators.compiled import Floats, compiled
+from estimators.compiled import compiled
 from estimators.constants import balanced_bandwidth, bias_order, interior_constants
-from estimators.fast.columns import solve_windows
-from estimators.fast.direct import dot, orthonormal_basis, project
-from estimators.fast.routes import sliding_fit
-from estimators.fast.sliding_sums import SlidingSums
-from estimators.fast.solver import is_trusted
+from estimators.estimands import Term, TermFits
+from estimators.fast import dot, fit_polynomial
+from estimators.fits.routes import coefficients, in_sample_fits
 from estimators.kernels import KERNELS
-from estimators.sample import Data
+from estimators.sample import Sample, Y
+from estimators.types import Floats
 
 _GAUSSIAN = KERNELS["gaussian"]
 _ROUNDING = 1e-9
@@ -38,7 +37,7 @@ class PlugIn:
     scope: str
     """The same in words."""
     options: tuple[str, ...] = ("trim",)
-    estimands, per_point = ("value",), False
+    estimands = ("value",)
 
     def refusal(self, degree: int, derivative: int) -> str | None:
         return None if self.serves(degree, derivative) else self.scope
@@ -53,7 +52,14 @@ class PlugIn:
 
 
 def rule_of_thumb(tuning: Tuning) -> float:
-    """Fan and Gijbels (1996, section 4.2), with one global polynomial of degree p + 3 as pilot."""
+    """Return h = C (sigma^2 range / sum m^(p+1)(X_i)^2)^(1 / (2p + 3)), for the kernel's C.
+
+    One global polynomial of degree p + 3 gives sigma^2 and the derivative.
+
+    References
+    ----------
+    Fan, J. and Gijbels, I. (1996). Local Polynomial Modelling and Its Applications, section 4.2.
+    """
     x, y, w, p = tuning.x, tuning.y, tuning.weights, tuning.degree
     rss, derivatives = _polynomial_pilot(x, y, w, p + 3)
     variance = rss / (len(x) - p - 4) if len(x) > p + 4 else np.nan
@@ -62,16 +68,21 @@ def rule_of_thumb(tuning: Tuning) -> float:
 
 
 def direct_plug_in(tuning: Tuning) -> float:
-    """Ruppert, Sheather and Wand (1995), for the local linear fit.
+    """Return h = (nu_0 sigma^2 range / (mu_2^2 theta22 n))^(1/5), for the local linear fit.
 
     Quartics on blocks give rough values of the noise variance and of theta24 = E m''(X) m''''(X).
     These set the bandwidths of two Gaussian pilots: a local cubic for theta22 = E m''(X)^2 and a
     local line for the variance. As in the paper, 1% of the data is left out at each end, and
     theta22 leaves out 5% of the range at each end.
+
+    References
+    ----------
+    Ruppert, D., Sheather, S. J. and Wand, M. P. (1995). An effective bandwidth selector for local
+    least squares regression. Journal of the American Statistical Association 90(432), 1257-1270.
     """
     kept = slice(len(tuning.x) // 100, len(tuning.x) - len(tuning.x) // 100)
     data = tuning.centred.rows(kept)
-    x, y, w = data.x, data.y, tuning.weights[kept]
+    x, y, w = tuning.x[kept], tuning.y[kept], tuning.weights[kept]
     w = w * (len(w) / w.sum())
     n, span = len(x), x[-1] - x[0]
     variance, theta24 = _blocked_quartics(x, y, w)
@@ -81,7 +92,8 @@ def direct_plug_in(tuning: Tuning) -> float:
     g = min((constant * variance * span / (abs(theta24) * n)) ** (1 / 7), span)
     inner = (x >= x[0] + 0.05 * span) & (x <= x[-1] - 0.05 * span)
     inner |= ~inner.any()
-    second = 2 * sliding_fit(SlidingSums(data, _GAUSSIAN, 3), x[inner], g)[:, 2] / g**2
+    cubics = TermFits(_GAUSSIAN, 3, Term(), data.x[inner], np.full((1, 1, 1), g))
+    second = 2 * coefficients(data.stacked(), cubics)[0, :, 2] / g**2
     second[np.isnan(second)] = 0  # An isolated point has no cubic, and says nothing of m''.
     theta22 = np.float64(dot(w[inner] * second, second)) / n
 
@@ -93,7 +105,7 @@ def direct_plug_in(tuning: Tuning) -> float:
 
 
 def _optimal(tuning: Tuning, x: Floats, y: Floats, variance: float, roughness: float) -> float:
-    """The h that minimises the density-weighted MISE, given E m^(p+1)(X)^2."""
+    """Return the h that minimises the density-weighted MISE, given E m^(p+1)(X)^2."""
     p, v = tuning.degree, tuning.derivative
     span, constants = x[-1] - x[0], interior_constants(tuning.kernel, p, v)
     if roughness * span ** (2 * p + 2) <= _ROUNDING**2 * dot(y, y) / len(y):
@@ -104,7 +116,7 @@ def _optimal(tuning: Tuning, x: Floats, y: Floats, variance: float, roughness: f
 
 
 def _blocked_quartics(x: Floats, y: Floats, w: Floats) -> tuple[float, float]:
-    """The variance and theta24 from quartics on the number of blocks that Mallows' Cp picks."""
+    """Estimate the variance and theta24 by quartics, on as many blocks as Mallows' Cp picks."""
     n = len(x)
     counts = range(1, max(min(n // 20, 5), 1) + 1)
     fits = [(N, *_quartics(x, y, w, N)) for N in counts if n > 5 * N]
@@ -130,14 +142,12 @@ def _quartics(x: Floats, y: Floats, w: Floats, blocks: int) -> tuple[float, floa
 
 @compiled
 def _polynomial_pilot(x: Floats, y: Floats, w: Floats, degree: int) -> tuple[float, Floats]:
-    """A global polynomial's sum of (w times the residual)^2, and its derivatives at each x."""
-    centre, radius, root = (x[0] + x[-1]) / 2, (x[-1] - x[0]) / 2, np.sqrt(w)
+    """Return a polynomial's sum of (w times the residual)^2, and its derivatives at each x."""
+    centre, radius, b, residuals = fit_polynomial(x, y, w, degree)
     derivatives = np.zeros((degree + 1, len(x)))
-    Q, C = orthonormal_basis(x, root, centre, radius, degree)
-    if len(Q) <= degree:
+    if np.isnan(b[0]):
         return np.nan, derivatives
-    b, residuals = project(Q, C, root, y)
-    residuals *= root
+    residuals *= w
     for order in range(1, degree + 1):
         for j in range(degree + 1 - order):
             b[j] = b[j + 1] * (j + 1) / radius
@@ -148,20 +158,11 @@ def _polynomial_pilot(x: Floats, y: Floats, w: Floats, degree: int) -> tuple[flo
     return dot(residuals, residuals), derivatives
 
 
-def _residual_variance(data: Data, w: Floats, h: float) -> float:
-    """RSS / (n - 2 trace(L) + trace(L'L)) for the Gaussian local linear smoother L."""
-    x, own = data.x, data.weights
-    sums = SlidingSums(data, _GAUSSIAN, 1)
-    moments = sums.moments(x, h)
-    b, condition, corner = solve_windows(moments)
-    leverage = corner * own if len(own) else corner
-    # A Gaussian squared is a Gaussian that is narrower by sqrt(2).
-    sums = SlidingSums(data._replace(weights=own**2), _GAUSSIAN, 1) if len(own) else sums
-    U, S = (sums_of[:3, : len(x)] for sums_of in (sums.moments(x, h / math.sqrt(2)), moments))
-    slope = -S[1] / S[2] / math.sqrt(2)
-    norm = corner**2 * (U[0] + slope * (2 * U[1] + slope * U[2]))
+def _residual_variance(data: Sample, w: Floats, h: float) -> float:
+    """Return RSS / (n - 2 trace(L) + trace(L'L)) for the Gaussian local linear smoother L."""
+    fitted, leverage, norm = in_sample_fits(data, np.arange(len(w)), _GAUSSIAN, 1).diagonals(h)
     # An isolated point is interpolated: it adds nothing to the RSS or to the degrees of freedom.
-    kept = is_trusted(condition)
-    residuals, w2 = (w * (data.y - b[:, 0]))[kept], w * w
+    kept = ~np.isnan(fitted)
+    residuals, w2 = (w * (data.columns[Y] - fitted))[kept], w * w
     freedom = dot(w2[kept], (1 - 2 * leverage + norm)[kept]) * len(w) / w2.sum()
     return dot(residuals, residuals) / freedom

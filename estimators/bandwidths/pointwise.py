@@ -1,21 +1,65 @@
-"""Selectors that choose h for one point at a time: a cutoff, or a point at which m is wanted."""
+"""Selectors that choose h at each point by itself: a cutoff, or a point at which m is wanted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from estimators.bandwidths.tuning import Bandwidth, NoBandwidthError, Tuning
-from estimators.compiled import Floats, compiled
+from estimators.compiled import compiled
+from estimators.estimands import Smoother
+from estimators.inference.variances import Variance
+from estimators.kernels import EDGE
+from estimators.sample import Samples
+from estimators.types import Booleans, Floats
 
-_NOTHING = np.empty(0)
+
+@dataclass(frozen=True, eq=False)
+class PointTuning:
+    """Sorted samples, and the fit for which h is wanted at each of the points `at`."""
+
+    samples: Samples
+    smoother: Smoother
+    at: Floats
+    variance: Variance
+    smoothness: float | str | None
+
+    @property
+    def x(self) -> Floats:
+        return self.samples.x.reshape(len(self.samples), -1)
+
+    def distance_to_distinct(self, k: int) -> Floats:
+        """Return the distance to the k-th nearest distinct x that each term may use.
+
+        Its shape is (terms, samples, points), and it is NaN where a term has fewer.
+        """
+        terms = self.smoother.estimand.terms
+        return np.array([_distance_to_distinct(self.x, self.at, term.side, k) for term in terms])
+
+    def reach(self, k: int) -> Floats:
+        """Return the least half-width of a window that holds k distinct x, in that shape."""
+        return self.smoother.kernel.least_h(self.distance_to_distinct(k), np.abs(self.at))
+
+    def least_h(self, degree: int) -> Floats:
+        """Return the least h at which each term has a fit of this degree, in that shape."""
+        return self.reach(degree + 1) * (0 if self.smoother.kernel.gaussian else 1)
+
+
+class PointChoices(NamedTuple):
+    """Bandwidths of shape (terms or 1, samples, points), which are NaN where there is none."""
+
+    h: Floats
+    capped: Booleans
+    """Whether h was held to a limit, for each sample and point."""
+    b: Floats | None = None
 
 
 @dataclass(frozen=True)
 class AtEachPoint:
+    """A selector that gives each point its own h."""
+
     description: str
-    formula: Callable[[Tuning, float], tuple[float, float, bool]]
-    """h, any pilot b, and whether h was held to a limit. h is NaN if the sample supports none."""
+    choose: Callable[[PointTuning], PointChoices]
     serves: Callable[[int, int], bool]
     """Whether it is defined for a degree and a derivative."""
     scope: str
@@ -23,33 +67,32 @@ class AtEachPoint:
     estimands: tuple[str, ...]
     options: tuple[str, ...] = ()
     has_pilot: bool = False
-    per_point = True
+    """Whether it chooses a pilot bandwidth b too."""
+    pilot_by_default: bool = False
+    """Whether a study uses that b without being asked to. If not, its b is h."""
+    by_term: bool = False
+    """Whether each term gets an h of its own."""
 
     def refusal(self, degree: int, derivative: int) -> str | None:
         return None if self.serves(degree, derivative) else self.scope
 
-    def choose(self, tuning: Tuning, name: str) -> Bandwidth:
-        """With an entry for each of the tuning's points, and NaN where there is no h."""
-        h, b, capped = np.array([self.formula(tuning, at) for at in tuning.at.tolist()]).T.copy()
-        pilot = b if self.has_pilot else None
-        return Bandwidth(h, name, _NOTHING, _NOTHING, False, capped > 0, pilot)
 
-
-def for_caller(found: Bandwidth, tuning: Tuning, one_point: bool) -> Bandwidth:
-    """Raise if a point has no h. For one point, give numbers in place of arrays."""
-    if np.isnan(found.h).any():
-        at = tuning.at[np.isnan(found.h).argmax()]
-        cause = tuning.data.lacking_at(at) if tuning.jump else ""
-        raise NoBandwidthError(
-            f"{found.method}: no h at {at:g}: "
-            + (cause or "too few distinct x lie near it for the pilot fits, or y does not vary")
-        )
-    if not one_point:
-        return found
-    b = None if found.b is None else float(found.b[0])
-    return Bandwidth(
-        float(found.h[0]), found.method, _NOTHING, _NOTHING, False, bool(found.capped[0]), b
-    )
+@compiled
+def _distance_to_distinct(x: Floats, at: Floats, side: int, k: int) -> Floats:
+    distances, n = np.full((len(x), len(at)), np.nan), x.shape[1]
+    for r, w in np.ndindex(distances.shape):
+        own, middle = x[r], np.searchsorted(x[r], at[w])
+        left, right, found = middle - 1 if side <= 0 else -1, middle if side >= 0 else n, 0
+        while found < k and (left >= 0 or right < n):
+            goes_left = right == n or (left >= 0 and at[w] - own[left] <= own[right] - at[w])
+            value, found = own[left if goes_left else right], found + 1
+            while left >= 0 and value - own[left] <= EDGE * abs(value):
+                left -= 1
+            while right < n and own[right] - value <= EDGE * abs(value):
+                right += 1
+            if found == k:
+                distances[r, w] = abs(value - at[w])
+    return distances
 
 
 @compiled
@@ -61,7 +104,7 @@ def sample_sd(values: Floats) -> float:
 
 @compiled
 def robust_sd(x: Floats, averaged: bool) -> float:
-    """min(sd, IQR / 1.349) of sorted x.
+    """Return min(sd, IQR / 1.349) of sorted x. Both estimate the sd of a normal distribution.
 
     Quartiles are interpolated, unless they are those of the empirical CDF, `averaged` at its steps.
     """
@@ -72,13 +115,12 @@ def robust_sd(x: Floats, averaged: bool) -> float:
         if averaged:
             quartiles[k] = (x[below - 1] + x[below]) / 2 if position == below else x[below]
         else:
-            quartiles[k] = x[below] + (position - below) * (
-                x[min(below + 1, len(x) - 1)] - x[below]
-            )
+            above = min(below + 1, len(x) - 1)
+            quartiles[k] = x[below] + (position - below) * (x[above] - x[below])
     return min(sample_sd(x), (quartiles[1] - quartiles[0]) / 1.349)
 
 
 @compiled
 def rows_within(x: Floats, at: float, radius: float) -> tuple[int, int]:
-    """Where the rows with |x - at| <= radius start and stop, in sorted x."""
+    """Return where the rows with |x - at| <= radius start and stop, in sorted x."""
     return int(np.searchsorted(x, at - radius)), int(np.searchsorted(x, at + radius, side="right"))

@@ -1,14 +1,19 @@
 """The public way to choose a bandwidth."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from estimators import inputs
-from estimators.bandwidths.pointwise import for_caller
+from estimators.bandwidths.pointwise import AtEachPoint, PointChoices, PointTuning
 from estimators.bandwidths.selectors import SELECTORS, check_serves
-from estimators.bandwidths.tuning import PARTITIONS, TRIM, Bandwidth, Tuning
+from estimators.bandwidths.tuning import PARTITIONS, TRIM, Bandwidth, NoBandwidthError, Tuning
+from estimators.estimands import ESTIMANDS, Smoother
+from estimators.inference.variances import VARIANCES
+from estimators.sample import Y
+from estimators.types import Floats
 
 
 def select_bandwidth(
@@ -40,8 +45,9 @@ def select_bandwidth(
         "cv", "kfold", "gcv" and "aicc" serve any degree, for the regression function itself.
         "rule_of_thumb" serves where degree - derivative is odd, and "plugin" the local linear fit.
         These choose one h for all x. The others choose for each point of `at`: "mse_dpi" where
-        degree - derivative is odd, "mserd" and "cerrd" for any jump, "ik" for the local linear
-        jump, and "minimax" for the local linear value or jump.
+        degree - derivative is odd, "mserd" and "cerrd" for any jump, "msetwo" and "certwo" for
+        each side of one, "ik" for the local linear jump, and "minimax" for the local linear value
+        or jump.
     degree, kernel, derivative
         The fit for which h is wanted.
     candidates : array_like, optional
@@ -51,6 +57,7 @@ def select_bandwidth(
         For kfold: how many folds; "random" ones, drawn with `seed`, or "slices" of the sorted x.
     weights : array_like, optional
         The observations' own weights, as in `local_polynomial`. They weight the errors too.
+        ik and minimax take none.
     trim : float
         A point is not scored, and need not have a fit, where the density of x is under this share
         of that at a typical point. It still serves as data. 0 scores every point.
@@ -61,7 +68,7 @@ def select_bandwidth(
     smoothness : float or "rule_of_thumb"
         For minimax: a bound on ``|m''|``.
     residuals, cluster
-        For mse_dpi, mserd and cerrd, whose variances are as in `LocalFit.interval`.
+        For mse_dpi, mserd and their kin, whose variances are as in `LocalFit.interval`.
 
     Examples
     --------
@@ -69,20 +76,21 @@ def select_bandwidth(
     >>> choice.h, choice.on_edge, choice.scores.round(4)
     (3.0, True, array([   nan, 3.05  , 1.8205]))
     """
-    data = inputs.sample(x, y, weights, cluster)
-    chosen = inputs.kernel_for(kernel, x, candidates, at)
+    sample = inputs.sample(x, y, weights, cluster)
     degree = inputs.whole_number("degree", degree, 0, inputs.MAX_DEGREE)
     derivative = inputs.whole_number("derivative", derivative, 0, degree)
     method = inputs.one_of("method", method, SELECTORS)
     selector = SELECTORS[method]
-    estimand = inputs.one_of("estimand", estimand or selector.estimands[0], ("value", "jump"))
-    check_serves(method, degree, derivative, estimand)
+    target = ESTIMANDS[inputs.one_of("estimand", estimand or selector.estimands[0], ESTIMANDS)]
+    smoother = Smoother(inputs.kernel_for(kernel, x, candidates, at), degree, target(derivative))
+    check_serves(method, smoother)
+    per_point, has_variances = isinstance(selector, AtEachPoint), "residuals" in selector.options
     heeded = {
-        "at": (at, selector.per_point),
+        "at": (at, per_point),
         "smoothness": (smoothness, "smoothness" in selector.options),
-        "residuals": (residuals, "residuals" in selector.options),
-        "cluster": (cluster, "residuals" in selector.options),
-        "weights": (weights, not selector.per_point),
+        "residuals": (residuals, has_variances),
+        "cluster": (cluster, has_variances),
+        "weights": (weights, has_variances or not per_point),
     }
     for name, (value, is_heeded) in heeded.items():
         if value is not None and not is_heeded:
@@ -91,25 +99,53 @@ def select_bandwidth(
             raise ValueError(f"{name}: {method} needs it")
     if candidates is not None and "candidates" not in selector.options:
         raise ValueError(f"candidates: {method} computes h by a formula, and compares none")
-    # Folds must not depend on the order in which tied rows came.
-    in_folds = "folds" in selector.options
+    if isinstance(selector, AtEachPoint):
+        assert at is not None
+        points = inputs.cutoffs(x, at) if smoother.estimand.has_cutoff else inputs.vector("at", at)
+        if not len(points):
+            raise ValueError("at: holds no point")
+        request = PointTuning(
+            samples=sample.sorted().stacked(is_sorted=True),
+            smoother=smoother,
+            at=points,
+            variance=VARIANCES[inputs.residuals_for(sample, residuals)],
+            smoothness=None if smoothness is None else inputs.smoothness_bound(smoothness),
+        )
+        return _for_caller(method, request, selector.choose(request), np.ndim(at) == 0)
+    if "folds" in selector.options:  # They must not depend on the order in which tied rows came.
+        sample = sample.rows(np.lexsort((sample.columns[Y], sample.x[:, 0])))
+    if candidates is not None:
+        candidates = np.unique(inputs.positive("candidates", candidates))
     tuning = Tuning(
-        data.rows(np.lexsort((data.y, data.x))) if in_folds else data.sorted(),
-        chosen,
-        degree,
-        derivative,
-        inputs.share("trim", trim),
-        None if candidates is None else np.unique(inputs.positive("candidates", candidates)),
-        inputs.whole_number("folds", folds, 2, 10**6),
-        inputs.one_of("partition", partition, PARTITIONS),
-        partial(np.random.default_rng, seed),
-        inputs.vector("at", () if at is None else at),
-        estimand == "jump",
-        inputs.residuals_for(data, residuals),
-        None if smoothness is None else inputs.smoothness_bound(smoothness),
+        sample=sample.sorted(),
+        kernel=smoother.kernel,
+        degree=degree,
+        derivative=derivative,
+        trim=inputs.share("trim", trim),
+        candidates=candidates,
+        folds=inputs.whole_number("folds", folds, 2, 10**6),
+        partition=inputs.one_of("partition", partition, PARTITIONS),
+        rng=partial(np.random.default_rng, seed),
     )
-    if at is None:
-        return selector.choose(tuning, method)
-    if not len(tuning.at):
-        raise ValueError("at: holds no point")
-    return for_caller(selector.choose(tuning, method), tuning, np.ndim(at) == 0)
+    return selector.choose(tuning, method)
+
+
+def _for_caller(method: str, tuning: PointTuning, found: PointChoices, is_one: bool) -> Bandwidth:
+    """Raise if a point has no h. For one point, give numbers in place of arrays."""
+    estimand, lacking = tuning.smoother.estimand, np.isnan(found.h).any(axis=(0, 1))
+    if lacking.any():
+        at = tuning.at[lacking.argmax()]
+        cause = inputs.empty_side(tuning.x, at) if estimand.has_cutoff else ""
+        raise NoBandwidthError(
+            f"{method}: no h at {at:g}: "
+            + (cause or "too few distinct x lie near it for the pilot fits, or y does not vary")
+        )
+
+    def shown(values: Floats) -> Any:
+        by_term = [own[0, 0].item() if is_one else own[0] for own in values]
+        return inputs.by_name(estimand, by_term)
+
+    b = None if found.b is None else shown(found.b)
+    return Bandwidth(
+        shown(found.h), method, np.empty(0), np.empty(0), False, shown(found.capped[None]), b
+    )

@@ -1,72 +1,62 @@
-"""The bandwidth selectors. Each of SELECTORS serves both `select_bandwidth` and studies."""
+"""The bandwidth selectors. Each of SELECTORS serves both `select_bandwidth` and studies.
 
-from typing import Any, Protocol
+A selector either chooses one h for all x (a `Search` or a `PlugIn`), or chooses `AtEachPoint`. Each
+has a `description`, which completes "h was set by ..." in a paper's methods, the `estimands` that
+it serves, the `options` that it heeds, and a `refusal` of the fits for which it is not defined.
+"""
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from estimators.bandwidths import criteria, pilots, plugin
+from estimators.bandwidths import criteria, mse_dpi, mserd, plugin
+from estimators.bandwidths.criteria import of_errors
 from estimators.bandwidths.imbens import imbens_kalyanaraman
 from estimators.bandwidths.minimax import minimax
 from estimators.bandwidths.plugin import PlugIn
 from estimators.bandwidths.pointwise import AtEachPoint
 from estimators.bandwidths.search import Search
-from estimators.bandwidths.tuning import Bandwidth, Tuning
+from estimators.estimands import Smoother
 
+Selector = Search | PlugIn | AtEachPoint
 
-class Selector(Protocol):
-    """A way to choose one h from a sample."""
-
-    @property
-    def description(self) -> str:
-        """Completes "h was set by ..." in a paper's methods."""
-
-    @property
-    def options(self) -> tuple[str, ...]:
-        """The fields of `Tuning` that it heeds, among those that a user may set."""
-
-    @property
-    def estimands(self) -> tuple[str, ...]:
-        """Those of "value" and "jump" that it serves."""
-
-    @property
-    def per_point(self) -> bool:
-        """Whether it chooses an h for each of the points, and so needs to know them."""
-
-    def refusal(self, degree: int, derivative: int) -> str | None:
-        """If it does not serve this fit, words that complete "it is defined ..."."""
-
-    def choose(self, tuning: Tuning, name: str) -> Bandwidth:
-        """Raises NoBandwidthError if the sample supports no h."""
-
-
-def _is_odd(degree: int, derivative: int) -> bool:
-    return (degree - derivative) % 2 == 1
-
-
-def _is_local_linear(degree: int, derivative: int) -> bool:
-    return (degree, derivative) == (1, 0)
-
-
-_ODD: dict[str, Any] = {"serves": _is_odd, "scope": "where degree - derivative is odd"}
+_ODD: dict[str, Any] = {
+    "serves": lambda degree, derivative: (degree - derivative) % 2 == 1,
+    "scope": "where degree - derivative is odd",
+}
 _LOCAL_LINEAR: dict[str, Any] = {
-    "serves": _is_local_linear,
+    "serves": lambda degree, derivative: (degree, derivative) == (1, 0),
     "scope": "for the local linear fit, and no derivative",
 }
-_ANY: dict[str, Any] = {"serves": lambda degree, derivative: True, "scope": ""}
-_WITH_PILOT: dict[str, Any] = {"options": ("residuals",), "has_pilot": True}
+_for_any_jump = partial(
+    AtEachPoint,
+    serves=lambda degree, derivative: True,
+    scope="",
+    estimands=("jump",),
+    options=("residuals",),
+    has_pilot=True,
+    pilot_by_default=True,
+)
+_MSERD = "the MSE-optimal rule of Calonico, Cattaneo and Titiunik"
+_CERRD = "the coverage-optimal rule of Calonico, Cattaneo and Farrell"
 
 SELECTORS: dict[str, Selector] = {
-    "cv": Search("leave-one-out cross-validation", criteria.leave_one_out, held_out=True),
+    "cv": Search(
+        "leave-one-out cross-validation",
+        of_errors(criteria.leave_one_out, compiles=True),
+        held_out=True,
+    ),
     "kfold": Search(
         "k-fold cross-validation",
         criteria.k_fold,
         held_out=True,
         options=("trim", "candidates", "folds", "partition"),
     ),
-    "gcv": Search("generalised cross-validation", criteria.generalised),
+    "gcv": Search("generalised cross-validation", of_errors(criteria.generalised, compiles=True)),
     "aicc": Search(
         "the corrected AIC",
-        criteria.corrected_aic,
+        of_errors(criteria.corrected_aic, compiles=True),
         from_variance=lambda variance: np.log(max(variance, 1e-299)) + 1,
     ),
     "rule_of_thumb": PlugIn("the rule of thumb of Fan and Gijbels", plugin.rule_of_thumb, **_ODD),
@@ -75,9 +65,11 @@ SELECTORS: dict[str, Selector] = {
     ),
     "mse_dpi": AtEachPoint(
         "the pointwise plug-in rule of Calonico, Cattaneo and Farrell",
-        pilots.mse_optimal,
+        mse_dpi.direct_plug_in,
         estimands=("value",),
-        **_ODD | _WITH_PILOT,
+        options=("residuals",),
+        has_pilot=True,
+        **_ODD,
     ),
     "ik": AtEachPoint(
         "the rule of Imbens and Kalyanaraman",
@@ -85,17 +77,13 @@ SELECTORS: dict[str, Selector] = {
         estimands=("jump",),
         **_LOCAL_LINEAR,
     ),
-    "mserd": AtEachPoint(
-        "the MSE-optimal rule of Calonico, Cattaneo and Titiunik",
-        pilots.mse_optimal,
-        estimands=("jump",),
-        **_ANY | _WITH_PILOT,
+    "mserd": _for_any_jump(_MSERD, mserd.mse_optimal),
+    "cerrd": _for_any_jump(_CERRD, mserd.coverage_optimal),
+    "msetwo": _for_any_jump(
+        f"{_MSERD}, on each side", partial(mserd.mse_optimal, by_side=True), by_term=True
     ),
-    "cerrd": AtEachPoint(
-        "the coverage-optimal rule of Calonico, Cattaneo and Farrell",
-        pilots.coverage_error_of_jump,
-        estimands=("jump",),
-        **_ANY | _WITH_PILOT,
+    "certwo": _for_any_jump(
+        f"{_CERRD}, on each side", partial(mserd.coverage_optimal, by_side=True), by_term=True
     ),
     "minimax": AtEachPoint(
         "the least worst-case MSE, as Armstrong and Kolesár propose",
@@ -107,8 +95,9 @@ SELECTORS: dict[str, Selector] = {
 }
 
 
-def check_serves(name: str, degree: int, derivative: int, estimand: str = "value") -> None:
+def check_serves(name: str, smoother: Smoother) -> None:
     """Refuse a fit for which the selector is not defined, and name those that are."""
+    degree, derivative, estimand = smoother.degree, smoother.derivative, smoother.estimand.name
     serving = [
         k
         for k, one in SELECTORS.items()

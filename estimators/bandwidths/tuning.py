@@ -1,16 +1,17 @@
-"""What a bandwidth selector is given, and what it gives back."""
+"""What a selector of one h for all x is given, and what any selector gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.fast.in_sample import OwnFits, own_fits
+from estimators.compiled import compiled
+from estimators.fits.routes import in_sample_fits
 from estimators.kernels import EDGE, Kernel
-from estimators.sample import Data
+from estimators.sample import WEIGHTS, Sample, Y
+from estimators.types import Booleans, Floats, Integers
 
 TRIM = 1 / 16
 """By default, a point is not scored where x is over 16 times as sparse as at a typical one.
@@ -32,9 +33,10 @@ class Bandwidth:
 
     Attributes
     ----------
-    h : float or ndarray
-        The choice. A method that was given several points chooses for each.
-    b : float, ndarray or None
+    h : float, ndarray or dict
+        The choice. A method that was given several points chooses for each, and one that chooses
+        for each side of a cutoff gives a mapping of "left" and "right".
+    b : float, ndarray, dict or None
         The pilot bandwidth for a robust interval, if the method chooses one.
     candidates, scores : ndarray
         The criterion curve, in rising order of h. A score is NaN where a scored point is left
@@ -62,7 +64,7 @@ class Tuning:
     points and no isolated point sets h. Every point serves as data.
     """
 
-    data: Data
+    sample: Sample
     kernel: Kernel
     degree: int
     derivative: int
@@ -72,40 +74,36 @@ class Tuning:
     folds: int
     partition: str
     rng: Callable[[], np.random.Generator]
-    at: Floats = field(default_factory=lambda: np.empty(0))
-    """The points, for a selector that chooses at each."""
-    jump: bool = False
-    residuals: str = "nn"
-    smoothness: float | str | None = None
 
     @cached_property
     def x(self) -> Floats:
-        return self.data.x
+        return self.sample.x.reshape(-1)
 
     @cached_property
     def y(self) -> Floats:
-        """Centred, which changes no residual."""
-        return self.data.y - self.data.y.sum() / len(self.x)
+        """Y less its mean, which changes no residual."""
+        y = self.sample.columns[Y]
+        return y - y.sum() / len(y)
 
     @cached_property
-    def centred(self) -> Data:
-        return Data(self.x, self.y, self.data.weights, 0.0)
+    def centred(self) -> Sample:
+        return Sample(self.sample.x, self.sample.columns | {Y: self.y})
 
     @cached_property
-    def own_fits(self) -> OwnFits:
-        """Criteria that share these share the fits at each h."""
-        return own_fits(self.centred, self.scored, self.kernel, self.degree)
+    def in_sample_fits(self) -> Any:
+        """The fits at the scored points. Criteria that share a tuning share these at each h."""
+        return in_sample_fits(self.centred, self.scored, self.kernel, self.degree)
 
     @cached_property
     def weights(self) -> Floats:
-        """One for each row, with a mean of 1."""
-        own = self.data.weights
-        return own / own.mean() if len(own) else np.ones(len(self.x))
+        """The rows' own weights, with a mean of 1."""
+        own = self.sample.columns.get(WEIGHTS)
+        return np.ones(len(self.x)) if own is None else own / own.mean()
 
     @cached_property
     def rounding(self) -> float:
         """A mean squared residual under this is rounding, and says nothing about h."""
-        largest = np.abs(self.data.y).max() + abs(self.data.level)
+        largest = np.abs(self.sample.columns[Y]).max() + abs(self.sample.offset)
         return float(max(1e-10 * np.abs(self.y).max(), 16 * EDGE * largest) ** 2)
 
     @cached_property
@@ -125,7 +123,7 @@ class Tuning:
         return self.scored[self.trim * distance <= median * (1 + 1e-9)]
 
     def search_range(self, held_out: bool, for_all: bool) -> tuple[float, float]:
-        """From the h at which windows hold the points that a fit needs, up to the range of x.
+        """Return the h at which windows first hold what a fit needs, and the greatest worth trying.
 
         The lower end serves every scored point if `for_all`, or else half of them. `held_out` says
         that each is fitted without its own row.
@@ -147,7 +145,7 @@ class Tuning:
 
     @cached_property
     def _is_scored(self) -> Booleans:
-        """For each distinct x: whether its neighbours are near enough for it to be scored."""
+        """Whether each distinct x has neighbours that are near enough for it to be scored."""
         values, rows = self._distinct
         neighbours = max(_NEIGHBOURS, self.degree + 1)
         distance = _radii(values, neighbours + 1)
@@ -159,7 +157,7 @@ class Tuning:
 def range_of_h(
     kernel: Kernel, radii: Floats, ends: tuple[float, float], for_all: bool, tied: bool
 ) -> tuple[float, float]:
-    """The least and the greatest h worth trying, on data that lie between `ends`.
+    """Return the least and the greatest h worth trying, on data that lie between `ends`.
 
     `radii` holds, in order, the distance within which each point has what its fit needs. `tied`
     says that most rows share their x.
@@ -171,14 +169,13 @@ def range_of_h(
         # most rows are tied, it can pay to shut out even the nearest other x.
         return typical / (5 if tied else 2), span
     radius = float(radii[-1]) if for_all else typical
-    edge = 2 * kernel.edge * (float(max(map(abs, ends))) + radius)
-    least = max(radius * (1 + 1e-6), radius + edge)
+    least = float(kernel.least_h(radius, max(map(abs, ends))))
     return least, max(2 * span, 2 * least)
 
 
 @compiled
 def distinct_values(x: Floats) -> tuple[Floats, Integers]:
-    """The distinct values of sorted x, and how many rows hold each."""
+    """Return the distinct values of sorted x, and how many rows hold each."""
     values, rows, count = x.copy(), np.zeros(len(x), np.int64), 1
     for value in x:
         if value - values[count - 1] > EDGE * abs(value):
@@ -189,7 +186,7 @@ def distinct_values(x: Floats) -> tuple[Floats, Integers]:
 
 @compiled
 def _radii(values: Floats, needed: int) -> Floats:
-    """For each distinct x, the distance within which `needed` of them lie, its own included.
+    """Return the distance from each distinct x within which `needed` lie, its own included.
 
     If one is enough, the radius is half the distance to the next, inside which nothing changes.
     """

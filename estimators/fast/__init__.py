@@ -1,1 +1,51 @@
-"""The compiled sums, the solver and the direct fit, on which every fit rests."""
+"""Compiled sums, which give the plain fit's answers many times sooner, for one regressor.
+
+The names below are the only way in, but for `quads` and `locator`, which the sampler shares.
+docs/architecture.md says which route serves which case.
+"""
+
+import numba
+
+from estimators.fast.direct import Polynomial, dot, fit_polynomial, orthonormal_basis
+from estimators.fast.given_x import Control, VariancesGivenX
+from estimators.fast.in_sample import InSampleErrors, InSampleFits
+from estimators.fast.least_score import CompiledCriterion, Span, search
+from estimators.fast.minimax_search import least_worst_mse
+from estimators.fast.planned_fits import PlannedErrors, PlannedFits, Readout
+from estimators.fast.routes import ROUTES, quickest_route
+from estimators.fast.sandwich import Plans, Sandwich, TermEstimates
+from estimators.fast.scores import LEAST_ROOM
+from estimators.fast.worst_bias import worst_bias, worst_biases
+from estimators.sample import Sample, Samples
+
+__all__ = [
+    "LEAST_ROOM",
+    "ROUTES",
+    "CompiledCriterion",
+    "Control",
+    "InSampleErrors",
+    "InSampleFits",
+    "PlannedErrors",
+    "PlannedFits",
+    "Plans",
+    "Polynomial",
+    "Readout",
+    "Sandwich",
+    "Span",
+    "TermEstimates",
+    "VariancesGivenX",
+    "claims",
+    "dot",
+    "fit_polynomial",
+    "least_worst_mse",
+    "orthonormal_basis",
+    "quickest_route",
+    "search",
+    "worst_bias",
+    "worst_biases",
+]
+
+
+def claims(data: Sample | Samples) -> bool:
+    """Return whether the compiled routes serve these data."""
+    return data.x.shape[-1] == 1 and not numba.config.DISABLE_JIT

@@ -7,37 +7,35 @@ a Gaussian window includes its stray mass, and so is never zero.
 
 import numpy as np
 
-from estimators.compiled import (
-    Floats,
-    Integers,
-    Size,
-    compiled,
-    helper,
-    inlined,
-    size,
-    unroll_in_caller,
-)
+from estimators.compiled import Size, compiled, helper, inlined, size, unroll_in_caller
 from estimators.fast.quads import Row, four_at, scratch_row
 from estimators.fast.solver import EXTENT, MASS, S, T, fit_each_degree, is_trusted
+from estimators.types import Floats, Integers
 
 MASSES, EXTENTS = -2, -1
 """Rows of the moments."""
 CONDITION, CORNER = -2, -1
 """Rows of the fits, after the coefficients. The corner is (S^-1)_00."""
-_SPARE = 3
+SPARE = 3
 
 
 @helper
 def empty_columns(windows: int, degree: int) -> Floats:
-    moments = np.empty((3 * degree + 4, windows + _SPARE))
+    moments = np.empty((3 * degree + 4, windows + SPARE))
     for j in range(len(moments)):
-        for w in range(windows, windows + _SPARE):
+        for w in range(windows, windows + SPARE):
             moments[j, w] = 0.0
     return moments
 
 
+@helper
+def empty_fits(moments: Floats) -> Floats:
+    """Return room for what `solve_columns` makes of these moments."""
+    return np.empty(((len(moments) - 1) // 3 + 2, moments.shape[1]))
+
+
 def in_columns(rows: Floats) -> Floats:
-    """From moments of shape (windows, J + 1, 4), as `solver` lays them out."""
+    """Rearrange moments of shape (windows, J + 1, 4), as `solver` lays them out."""
     count, terms = len(rows), rows.shape[1] // 2
     moments = empty_columns(count, terms - 1)
     moments[:, :count] = np.hstack(
@@ -59,7 +57,7 @@ def solve_columns(moments: Floats, terms: int, fits: Floats) -> None:
     """Write each window's coefficients, condition and corner in its column of `fits`."""
     unroll_in_caller()
     own, b, condition, J = scratch_row(), scratch_row(), scratch_row(), 2 * terms - 1
-    for w in range(0, moments.shape[1] - _SPARE, 4):
+    for w in range(0, moments.shape[1] - SPARE, 4):
         for j in range(J + terms + 2):
             own[j] = four_at(moments, j * moments.shape[1] + w)[0]
         mass, extent, highest = own[J + terms], own[J + terms + 1], b + (terms - 1) * terms
@@ -69,20 +67,20 @@ def solve_columns(moments: Floats, terms: int, fits: Floats) -> None:
 
 
 def solve_windows(moments: Floats) -> tuple[Floats, Floats, Floats]:
-    """The coefficients, with a window in each row, the conditions and the corners."""
-    fits = _solve_windows(moments, size((len(moments) - 1) // 3))[:, :-_SPARE]
+    """Return the coefficients, with a window in each row, the conditions and the corners."""
+    fits = _solve_windows(moments, size((len(moments) - 1) // 3))[:, :-SPARE]
     return fits[:CONDITION].T, fits[CONDITION], fits[CORNER]
 
 
 @compiled
 def _solve_windows(moments: Floats, coefficient_count: Size) -> Floats:
-    fits = np.empty((len(coefficient_count) + 2, moments.shape[1]))
+    fits = empty_fits(moments)
     solve_columns(moments, len(coefficient_count), fits)
     return fits
 
 
 def trusted_fits(moments: Floats) -> tuple[Floats, Integers]:
-    """The coefficients, and which windows hold data but need the direct fit."""
+    """Return the coefficients, and which windows hold data but need the direct fit."""
     b, condition, _ = solve_windows(moments)
     (doubtful,) = (~is_trusted(condition)).nonzero()
     b[doubtful] = np.nan

@@ -1,30 +1,53 @@
-"""The direct fit: an orthogonal method on the window's own data, and the identification rule.
+"""The direct fit: an orthogonal method on the window's own data.
 
-It serves the windows whose moments cannot be trusted, the standard errors, and the population fit.
+It serves the windows whose moments cannot be trusted, standard errors that need each row, and the
+population fit.
 A Newton basis with pivoted nodes is formed from differences alone, so it keeps its relative
 accuracy under weights that differ by hundreds of orders of magnitude, and it runs out of pivots
 exactly when the distinct X do. Gram-Schmidt then meets a well-conditioned matrix.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, compiled, inlined, reduction
-from estimators.kernels import AT, EDGE, LOWER, UPPER, H, Kernel, Shape
-from estimators.sample import Data
+from estimators.compiled import compiled, inlined, reduction
+from estimators.fast.arrays import Data
+from estimators.fast.locator import first_at_least
+from estimators.kernels import AT, EDGE, LOWER, MOST_MAGNIFICATION, UPPER, H, Kernel, Shape, Window
+from estimators.types import Floats, Index
 
-_MAX_AMPLIFICATION = 1e9
-"""A fit that magnifies the rounding of Y more than this is not determined in double precision."""
+NO_ROW = np.int64(-1)
+"""For a fit that leaves no row out."""
 
-NO_SKIPS = np.empty(0, np.int64)
+
+class DirectFit(NamedTuple):
+    """A fit to the rows from `first` on. It exists if Q has a row for each coefficient."""
+
+    window: Window
+    first: int
+    root: Floats
+    """The square roots of those rows' weights."""
+    Q: Floats
+    C: Floats
+    """See `orthonormal_basis`."""
+    b: Floats
+    root_times_residuals: Floats
+
+
+class Polynomial(NamedTuple):
+    """A least-squares polynomial through some rows. It is NaN if they have too few distinct x."""
+
+    centre: float
+    radius: float
+    b: Floats
+    """The coefficients of the powers of (x - centre) / radius."""
+    residuals: Floats
 
 
 def direct_fit(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
-    """Fit one response by `direct_fits`, and return each window's coefficients."""
-    x, y, weights = data.x, data.y, data.weights
-    b, _ = direct_fits(x, y[None], weights, windows, NO_SKIPS, kernel.shape, degree)
-    return b[:, 0]
+    """Return the coefficients in each window of sorted data. They are NaN where there is no fit."""
+    return _each_window(*data, windows, kernel.shape, degree)
 
 
 @reduction
@@ -47,21 +70,11 @@ def _rescale(values: Floats, factor: float) -> None:
         values[i] *= factor
 
 
-@inlined
-def first_at_least(x: Floats, bound: float) -> int:
-    """Binary search in sorted x."""
-    low, high = 0, len(x)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if x[middle] < bound else (low, middle)
-    return low
-
-
 @compiled
 def orthonormal_basis(
     x: Floats, root: Floats, at: float, h: float, degree: int
 ) -> tuple[Floats, Floats]:
-    """Polynomials in u = (x - at)/h that are orthonormal under the weights root**2.
+    """Find polynomials in u = (x - at)/h that are orthonormal under the weights root**2.
 
     Returns Q, with Q[k, i] = root[i] * polynomial_k(u_i), and C, with the coefficient of u^j in
     polynomial k at C[k, j]. There is one row for each degree up to `degree` that is identified.
@@ -112,18 +125,18 @@ def orthonormal_basis(
         _rescale(C[k], 1.0 / norm)
         # The bound is cheap and nearly always enough. Failing it, add up the fit's weights.
         bound += abs(C[k, 0]) * np.sqrt(dot(root, root))
-        if not bound < _MAX_AMPLIFICATION:
+        if not bound < MOST_MAGNIFICATION:
             weights, amplification = influence(Q[: k + 1], C, 0), 0.0
             for i in range(len(x)):
                 amplification += abs(weights[i]) * root[i]
-            if not amplification < _MAX_AMPLIFICATION:
+            if not amplification < MOST_MAGNIFICATION:
                 return Q[:k], C[:k]
     return Q[:rank], C[:rank]
 
 
 @compiled
 def influence(Q: Floats, C: Floats, v: int) -> Floats:
-    """The vector whose product with root * Y is coefficient v of the fit on all rows of Q."""
+    """Return the vector whose product with root * Y is coefficient v of the fit on Q's rows."""
     weights = np.zeros(Q.shape[1])
     for k in range(len(Q)):
         add_multiple(weights, C[k, v], Q[k])
@@ -132,7 +145,7 @@ def influence(Q: Floats, C: Floats, v: int) -> Floats:
 
 @compiled
 def project(Q: Floats, C: Floats, root: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """The fit's coefficients in u, and root times its residuals."""
+    """Return the fit's coefficients in u, and root times its residuals."""
     b, residuals = np.zeros(len(Q)), np.empty(len(y))
     for i in range(len(y)):
         residuals[i] = root[i] * y[i]
@@ -145,21 +158,14 @@ def project(Q: Floats, C: Floats, root: Floats, y: Floats) -> tuple[Floats, Floa
 
 @compiled
 def window_roots(
-    x: Floats,
-    weights: Floats,
-    at: float,
-    h: float,
-    lower: float,
-    upper: float,
-    shape: Shape,
-    degree: int,
-    skip: int,
+    x: Floats, weights: Floats, window: Window, shape: Shape, degree: int, skip: Index
 ) -> tuple[int, Floats]:
-    """Where a window starts in sorted x, and the square roots of its weights, up to scale.
+    """Return where a window starts in sorted x, and the square roots of its weights, up to scale.
 
     Row `skip` gets no weight. Gaussian weights are taken relative to the nearest point, so that
     they do not underflow far from the data.
     """
+    at, h, lower, upper = window
     first, last = first_at_least(x, lower), first_at_least(x, upper)
     if shape.gaussian and first < last:
         centre = first + first_at_least(x[first:last], at)
@@ -211,40 +217,41 @@ def _distance_to_distinct(
 
 
 @compiled
-def direct_fits(
-    x: Floats,
-    responses: Floats,
-    weights: Floats,
-    windows: Floats,
-    skips: Integers,
-    shape: Shape,
-    degree: Any,
-) -> tuple[Floats, Floats]:
-    """Fit each window from sorted data.
+def fit_directly(
+    x: Floats, y: Floats, weights: Floats, window: Window, shape: Shape, degree: int, skip: Index
+) -> DirectFit:
+    """Fit one window of sorted data, without row `skip`. `weights` are the rows' own, or empty."""
+    first, root = window_roots(x, weights, window, shape, degree, skip)
+    Q, C = orthonormal_basis(x[first : first + len(root)], root, window[AT], window[H], degree)
+    b, residuals = project(Q, C, root, y[first : first + len(root)])
+    return DirectFit(window, first, root, Q, C, b, residuals)
 
-    `responses` has one response in each row. `weights` holds the observations' own, or is empty.
-    Each row of `windows` is (at, h, lower, upper). `skips` names a row of the data for each window
-    to leave out, or is empty.
 
-    Returns the coefficients in u, of shape (windows, responses, degree + 1) and NaN where the fit
-    does not exist, and the leverage of the first observation at or after each window's centre.
-    """
-    b = np.full((len(windows), len(responses), degree + 1), np.nan)
-    leverage = np.full(len(windows), np.nan)
+@inlined
+def as_window(row: Floats) -> Window:
+    return row[AT], row[H], row[LOWER], row[UPPER]
+
+
+@compiled
+def _each_window(
+    x: Floats, y: Floats, weights: Floats, windows: Floats, shape: Shape, degree: int
+) -> Floats:
+    b = np.full((len(windows), degree + 1), np.nan)
     for w in range(len(windows)):
-        at, h, lower, upper = windows[w, AT], windows[w, H], windows[w, LOWER], windows[w, UPPER]
-        skip = skips[w] if len(skips) else -1
-        first, root = window_roots(x, weights, at, h, lower, upper, shape, degree, skip)
-        last = first + len(root)
-        Q, C = orthonormal_basis(x[first:last], root, at, h, degree)
-        if len(Q) <= degree:
-            continue
-        for r in range(len(responses)):
-            coefficients = project(Q, C, root, responses[r][first:last])[0]
+        fit = fit_directly(x, y, weights, as_window(windows[w]), shape, degree, NO_ROW)
+        if len(fit.Q) > degree:
             for v in range(degree + 1):
-                b[w, r, v] = coefficients[v]
-        own = min(first_at_least(x[first:last], at), len(root) - 1)
-        leverage[w] = 0.0
-        for k in range(degree + 1):
-            leverage[w] += Q[k, own] ** 2
-    return b, leverage
+                b[w, v] = fit.b[v]
+    return b
+
+
+@compiled
+def fit_polynomial(x: Floats, y: Floats, weights: Floats, degree: int) -> Polynomial:
+    """Fit one polynomial to all the rows of sorted x, with positive weights."""
+    if len(x) > degree and x[0] < x[-1]:
+        centre, radius, root = (x[0] + x[-1]) / 2, (x[-1] - x[0]) / 2, np.sqrt(weights)
+        Q, C = orthonormal_basis(x, root, centre, radius, degree)
+        if len(Q) > degree:
+            b, residuals = project(Q, C, root, y)
+            return Polynomial(centre, radius, b, residuals / root)
+    return Polynomial(0.0, 1.0, np.full(degree + 1, np.nan), np.full(len(x), np.nan))

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba.typed import List
 
-from estimators.compiled import Booleans, Floats, Integers, compiled
-from estimators.fast.columns import CONDITION, empty_columns, solve_columns
+from estimators.compiled import compiled
+from estimators.fast.columns import CONDITION, empty_columns, empty_fits, solve_columns
 from estimators.fast.direct import direct_fit, dot
 from estimators.fast.sliding_sums import (
     Distinct,
@@ -21,21 +21,19 @@ from estimators.fast.sliding_sums import (
     table_for,
 )
 from estimators.fast.solver import is_trusted
-from estimators.kernels import Kernel
-from estimators.sample import Data
+from estimators.types import Booleans, Floats, Integers
 
 Folds = Any
 """For each fold: its distinct rows, its scored x, and their positions among all the scored."""
 
 
 class FoldFits:
-    """At the `scored` rows of a sorted sample. `fold` holds each row's, counted from 0."""
+    """The fits at the `scored` rows of a sorted sample. `fold` holds each row's, counted from 0."""
 
-    def __init__(
-        self, data: Data, scored: Integers, fold: Integers, kernel: Kernel, degree: int
-    ) -> None:
+    def __init__(self, sums: SlidingSums, scored: Integers, fold: Integers) -> None:
+        data, kernel = sums.data, sums.kernel
         self.data, self.scored, self.fold = data, data.rows(scored), fold
-        self.sums, self.fold_at = SlidingSums(data, kernel, degree), fold[scored]
+        self.sums, self.fold_at = sums, fold[scored]
         rows, points = (_by_fold(labels, fold.max() + 1) for labels in (fold, self.fold_at))
         self._folds = _folds(
             data.x, data.y, data.weights, self.scored.x, rows, points, not kernel.gaussian
@@ -43,7 +41,7 @@ class FoldFits:
         self._weights = self.scored.weights if len(data.weights) else np.ones(len(scored))
 
     def mean_squares(self, h: Floats) -> Floats:
-        """Of the errors at each h, with the rows' weights. NaN if a row has no fit."""
+        """Return the weighted mean squared error at each h. It is NaN if a row has no fit."""
         sums, scored = self.sums, (self.scored.x, self.scored.y, self._weights)
         totals, doubtful = _without_folds(sums.distinct, self._folds, sums.scheme, *scored, h)
         for k in np.flatnonzero(doubtful.any(axis=1)).tolist():
@@ -51,7 +49,7 @@ class FoldFits:
         return totals / self._weights.sum()
 
     def _direct_sum(self, doubtful: Integers, h: float) -> float:
-        """The weighted sum of the squared errors at some of the scored rows, by the direct fit."""
+        """Add up the weighted squared errors at some of the scored rows, by the direct fit."""
         kernel, total = self.sums.kernel, 0.0
         for k in set(self.fold_at[doubtful].tolist()):
             rows = doubtful[self.fold_at[doubtful] == k]
@@ -65,7 +63,7 @@ class FoldFits:
 
 
 def _by_fold(fold: Integers, count: int) -> tuple[Integers, Integers]:
-    """The positions, fold after fold, and where each fold starts among them."""
+    """Return the positions, fold after fold, and where each fold starts among them."""
     order = np.argsort(fold, kind="stable")
     return order, fold[order].searchsorted(np.arange(count + 1))
 
@@ -101,10 +99,10 @@ def _without_folds(
     weights: Floats,
     bandwidths: Floats,
 ) -> tuple[Floats, Booleans]:
-    """For each h: the weighted sum of the squared errors that are trusted, and the other rows."""
+    """Add up for each h the weighted squared errors that are trusted, and mark the other rows."""
     size, table = len(scheme.coefficient_count), table_for(whole, scheme)
     moments, parts = empty_columns(len(at), size - 1), empty_columns(len(at), size - 1)
-    fits, totals = np.empty((size + 2, moments.shape[1])), np.zeros(len(bandwidths))
+    fits, totals = empty_fits(moments), np.zeros(len(bandwidths))
     doubtful = np.empty((len(bandwidths), len(at)), np.bool_)
     for k, h in enumerate(bandwidths):
         gather(whole, scheme, at, h, 0, moments, table)

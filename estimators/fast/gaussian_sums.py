@@ -10,11 +10,12 @@ import math
 
 import numpy as np
 
-from estimators.compiled import Floats, Size, helper, inlined, unroll_in_caller
+from estimators.compiled import Size, helper, inlined, unroll_in_caller
 from estimators.fast.columns import write_four
 from estimators.fast.locator import BLOCK
 from estimators.fast.quads import quad, row_of, scratch_row
 from estimators.fast.solver import STRAY_SHARE, add_point, add_shifted, clear
+from estimators.types import Floats
 
 Rows = tuple[Floats, Floats, Floats]
 """Each distinct x, in order, with its weight and its weighted sum of y."""
@@ -76,7 +77,7 @@ def gaussian_moments(
 
 @inlined
 def _pass_below(x: Floats, start: int, bound: float) -> int:
-    """The first position from `start` on at which sorted x is at least the bound."""
+    """Return the first position from `start` on at which sorted x is at least the bound."""
     while start < len(x) and x[np.uint64(start)] < bound:
         start += 1
     return start
@@ -84,7 +85,7 @@ def _pass_below(x: Floats, start: int, bound: float) -> int:
 
 @inlined
 def _bells(x: Floats, anchor: float, inverse_h: float, t: Floats, bell: Floats) -> None:
-    """t = (x - anchor)/h and exp(-t^2/2), in a form that uses vector instructions, as exp does not.
+    """Write t = (x - anchor)/h and exp(-t^2/2), with vector instructions, which exp lacks.
 
     The series gives exp(z/256) - 1, and eight doublings of the exponent give exp(z) to 20 eps.
     """

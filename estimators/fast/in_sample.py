@@ -1,47 +1,54 @@
-"""The errors of fits at a sample's own x, which bandwidth criteria judge."""
+"""The fits at a sample's own x, which bandwidth criteria judge."""
 
+import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Integers, helper, reduction
-from estimators.fast.columns import CONDITION, CORNER, empty_columns, solve_columns
-from estimators.fast.direct import direct_fits, first_at_least
-from estimators.fast.sliding_sums import (
-    Distinct,
-    Scheme,
-    SlidingSums,
-    gather,
-    table_for,
+from estimators.compiled import compiled, helper, reduction
+from estimators.estimands import Term
+from estimators.fast.arrays import Data
+from estimators.fast.columns import (
+    CONDITION,
+    CORNER,
+    empty_columns,
+    empty_fits,
+    solve_columns,
+    solve_windows,
 )
+from estimators.fast.direct import NO_ROW, fit_directly
+from estimators.fast.fold_fits import FoldFits
+from estimators.fast.sliding_sums import Distinct, Scheme, SlidingSums, gather, table_for
 from estimators.fast.solver import is_trusted
-from estimators.kernels import AT, LOWER, UPPER, H, Kernel, bounds
-from estimators.sample import Data
+from estimators.kernels import Kernel, window_of
+from estimators.sample import Sample
+from estimators.types import Booleans, Floats, Integers
 
 _MOST_KNOWN = 128
 _TRIED, _SQUARE, _DELETED, _TRACE, _COUNT = range(5)
-"""The columns of `OwnFits.known`."""
+"""The columns of `ScoredRows.known`."""
 _NEAR_ONE = 4.0
 """A leverage is near one where dividing by 1 - leverage would magnify errors this many times."""
 
 
-class Errors(NamedTuple):
-    """Over the scored rows, with their weights. NaN if one of them lacks the fit that it needs."""
+class InSampleErrors(NamedTuple):
+    """How well the fits at one h meet the scored rows. NaN if a row lacks the fit that it needs."""
 
     mean_square: float
-    """Of the residuals."""
+    """The weighted mean of the squared residuals."""
     deleted_mean_square: float
-    """Of Y_i less the fit without row i, which is its residual over 1 - its leverage."""
+    """The same for Y_i less the fit without row i, which is its residual over 1 - leverage."""
     trace: float
     """The sum of the leverages."""
     n: float
 
 
-class OwnFits(NamedTuple):
-    """A sorted sample, made ready for fits at its scored rows. Build one with `own_fits`."""
+class ScoredRows(NamedTuple):
+    """A sorted sample, made ready for fits at its scored rows."""
 
-    data: tuple[Floats, Floats, Floats]
-    """x, y and the weights."""
+    data: Data
     scored: Integers
     of_scored: tuple[Floats, Floats, Floats]
     """Their x, y and weights, which are ones if the data have none."""
@@ -49,27 +56,78 @@ class OwnFits(NamedTuple):
     distinct: Distinct
     scheme: Scheme
     known: Floats
-    """Rows of an h and its `Errors`, so that no h is fitted twice. Unused rows hold zeros."""
+    """Rows of an h and its `InSampleErrors`, so that none is fitted twice. Unused rows are 0."""
 
 
-def own_fits(data: Data, scored: Integers, kernel: Kernel, degree: int) -> OwnFits:
-    x, y, weights, sums = data.x, data.y, data.weights, SlidingSums(data, kernel, degree)
-    of_scored = x[scored], y[scored], weights[scored] if len(weights) else np.ones(len(scored))
-    known = np.zeros((_MOST_KNOWN, 1 + len(Errors._fields)))
-    rows = (x, y, weights), scored, of_scored, float(of_scored[2].sum())
-    return OwnFits(*rows, sums.distinct, sums.scheme, known)
+class InSampleFits:
+    """The fits of m at the scored rows of a sorted sample. The twin of `plain.InSampleFits`."""
+
+    def __init__(self, sample: Sample, scored: Integers, kernel: Kernel, degree: int) -> None:
+        self.scored, self.sums = scored, SlidingSums(Data.of(sample, Term()), kernel, degree)
+
+    @cached_property
+    def arrays(self) -> ScoredRows:
+        x, y, weights = self.sums.data.rows(self.scored)
+        weights = weights if len(weights) else np.ones(len(x))
+        return ScoredRows(
+            data=self.sums.data,
+            scored=self.scored,
+            of_scored=(x, y, weights),
+            total_weight=float(weights.sum()),
+            distinct=self.sums.distinct,
+            scheme=self.sums.scheme,
+            known=np.zeros((_MOST_KNOWN, 1 + len(InSampleErrors._fields))),
+        )
+
+    def errors(self, bandwidths: Floats) -> Floats:
+        """Return a row for each h, with the fields of `InSampleErrors`."""
+        return _errors(self.arrays, bandwidths)
+
+    def held_out_errors(self, fold: Integers) -> Callable[[Floats], Floats]:
+        """Return the mean squared error as a function of h, with each row's fold left out."""
+        return FoldFits(self.sums, self.scored, fold).mean_squares
+
+    def diagonals(self, h: float) -> tuple[Floats, Floats, Floats]:
+        """Return LY and the diagonals of L and LL', for the smoother matrix L of a Gaussian line.
+
+        They are NaN in a row that is so isolated that it is all but interpolated.
+        """
+        data, kernel = self.sums.data, self.sums.kernel
+        assert kernel.gaussian and self.sums.degree == 1
+        x, _, own = data.rows(self.scored)
+        moments = self.sums.moments(x, h)
+        b, condition, corner = solve_windows(moments)
+        # A Gaussian squared is a Gaussian that is narrower by sqrt(2).
+        squared = (
+            SlidingSums(data._replace(weights=data.weights**2), kernel, 1)
+            if len(own)
+            else self.sums
+        )
+        U, S = squared.moments(x, h / math.sqrt(2))[:3, : len(x)], moments[:3, : len(x)]
+        slope = -S[1] / S[2] / math.sqrt(2)
+        norm = corner**2 * (U[0] + slope * (2 * U[1] + slope * U[2]))
+        fitted = np.where(is_trusted(condition), b[:, 0], np.nan)
+        return fitted, corner * own if len(own) else corner, norm
+
+
+@compiled
+def _errors(fits: ScoredRows, bandwidths: Floats) -> Floats:
+    found, work = np.empty((len(bandwidths), 4)), workspace(fits)
+    for k, h in enumerate(bandwidths):
+        for j, value in enumerate(errors_at(fits, h, work)):
+            found[k, j] = value
+    return found
 
 
 @helper
-def workspace(fits: OwnFits) -> tuple[Floats, Floats, Floats]:
-    """Room for the moments, the table of sums and the fits."""
-    size = len(fits.scheme.coefficient_count)
-    moments = empty_columns(len(fits.scored), size - 1)
-    return moments, table_for(fits.distinct, fits.scheme), np.empty((size + 2, moments.shape[1]))
+def workspace(fits: ScoredRows) -> tuple[Floats, Floats, Floats]:
+    """Return room for the moments, the table of sums and the fits."""
+    moments = empty_columns(len(fits.scored), len(fits.scheme.coefficient_count) - 1)
+    return moments, table_for(fits.distinct, fits.scheme), empty_fits(moments)
 
 
 @helper
-def errors_at(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> Errors:
+def errors_at(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -> InSampleErrors:
     """Return the errors at h. They are stored in `fits.known`, whose last row is reused."""
     k = 0
     while k < len(fits.known) - 1 and fits.known[k, _TRIED] not in (0.0, h):
@@ -78,11 +136,11 @@ def errors_at(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> E
     if row[_TRIED] != h:
         row[_SQUARE], row[_DELETED], row[_TRACE], row[_COUNT] = _fit(fits, h, work)
         row[_TRIED] = h
-    return Errors(row[_SQUARE], row[_DELETED], row[_TRACE], row[_COUNT])
+    return InSampleErrors(row[_SQUARE], row[_DELETED], row[_TRACE], row[_COUNT])
 
 
 @helper
-def _fit(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> Errors:
+def _fit(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -> InSampleErrors:
     (at, y, weights), (moments, table, solved) = fits.of_scored, work
     gather(fits.distinct, fits.scheme, at, h, 0, moments, table)
     solve_columns(moments, len(fits.scheme.coefficient_count), solved)
@@ -92,14 +150,14 @@ def _fit(fits: OwnFits, h: float, work: tuple[Floats, Floats, Floats]) -> Errors
         more = _direct_sums(fits, solved, doubtful, h)
         squares, deleted, trace = squares + more[0], deleted + more[1], trace + more[2]
     total = fits.total_weight
-    return Errors(squares / total, deleted / total, trace, float(len(at)))
+    return InSampleErrors(squares / total, deleted / total, trace, float(len(at)))
 
 
 @reduction
 def _trusted_sums(
     y: Floats, weights: Floats, fits: Floats, doubtful: Booleans
 ) -> tuple[float, float, float, int]:
-    """The three sums over the rows whose fits can be trusted, and how many others it marked."""
+    """Take the three sums over the rows whose fits can be trusted. Mark and count the others."""
     fitted, condition, corner = fits[0], fits[CONDITION], fits[CORNER]
     squares, deleted, trace, count = 0.0, 0.0, 0.0, 0
     for i in range(len(y)):
@@ -117,33 +175,31 @@ def _trusted_sums(
 
 @helper
 def _direct_sums(
-    fits: OwnFits, solved: Floats, doubtful: Booleans, h: float
+    fits: ScoredRows, solved: Floats, doubtful: Booleans, h: float
 ) -> tuple[float, float, float]:
-    """The same three sums over the other rows, by the direct fit. One serves all rows at an x."""
+    """Take the same sums over the other rows, by the direct fit. One serves all rows at an x."""
     (x, y, weights), shape, degree = fits.data, fits.scheme.shape, len(solved) - 3
-    responses, window, scored = y.reshape(1, -1), np.empty((1, 4)), fits.scored
     at = fitted = leverage_per_weight = np.nan
     squares = deleted = trace = 0.0
-    for k, i in enumerate(scored):
+    for k, i in enumerate(fits.scored):
         if not doubtful[k]:
             continue
+        weight = weights[i] if len(weights) else 1.0
         if x[i] != at:
             at, fitted, leverage_per_weight = x[i], solved[0, k], solved[CORNER, k]
-            window[0, AT], window[0, H] = at, h
-            window[0, LOWER], window[0, UPPER] = bounds(shape, at, h, 0)
             if not is_trusted(_NEAR_ONE * solved[CONDITION, k]):
-                b, of_first = direct_fits(x, responses, weights, window, scored[:0], shape, degree)
-                first_weight = weights[first_at_least(x, at)] if len(weights) else 1.0
-                fitted, leverage_per_weight = b[0, 0, 0], of_first[0] / first_weight
+                fit = fit_directly(x, y, weights, window_of(shape, at, h, 0), shape, degree, NO_ROW)
+                fitted, leverage_per_weight = fit.b[0] if len(fit.Q) > degree else np.nan, 0.0
+                for polynomial in fit.Q:
+                    leverage_per_weight += polynomial[i - fit.first] ** 2 / weight
         if np.isnan(fitted):
             return np.nan, np.nan, np.nan
-        weight = weights[i] if len(weights) else 1.0
         residual, leverage = y[i] - fitted, weight * leverage_per_weight
         error = residual / (1 - leverage)
         # Where 1 - leverage has cancelled, the row is really left out.
         if not leverage < 1 - 1 / _NEAR_ONE and not np.isnan(deleted):
-            b, _ = direct_fits(x, responses, weights, window, scored[k : k + 1], shape, degree)
-            error = y[i] - b[0, 0, 0]
+            fit = fit_directly(x, y, weights, window_of(shape, at, h, 0), shape, degree, i)
+            error = y[i] - fit.b[0] if len(fit.Q) > degree else np.nan
         squares, deleted = squares + weight * residual**2, deleted + weight * error**2
         trace += leverage
     return squares, deleted, trace

@@ -1,10 +1,11 @@
-"""Find where many values fall among sorted edges, at about one table look-up each."""
+"""Find where values fall among sorted edges: one by bisection, or many at a table look-up each."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, Indices, compiled, helper, inlined
+from estimators.compiled import compiled, helper, inlined
+from estimators.types import Floats, Indices
 
 BLOCK = 512
 """Values to locate at a time, so that they are still in the cache when they are used."""
@@ -21,7 +22,7 @@ class Locator(NamedTuple):
 
 @compiled
 def locator(edges: Floats, bins_per_edge: int) -> Locator:
-    """More bins take more room, and fewer values then share a bin with an edge.
+    """Prepare to locate values among edges. With more bins, fewer values share one with an edge.
 
     Edges are binned by the very arithmetic that bins the values, so rounding misplaces none.
     """
@@ -77,4 +78,14 @@ def _search(edges: Floats, x: float, low: np.uint32, high: np.uint32) -> np.uint
     while low < high:
         middle = np.uint32((low + high) // 2)
         low, high = (np.uint32(middle + 1), high) if x >= edges[middle] else (low, middle)
+    return low
+
+
+@inlined
+def first_at_least(x: Floats, bound: float) -> int:
+    """Return the first position in sorted x that is at least the bound."""
+    low, high = 0, len(x)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if x[middle] < bound else (low, middle)
     return low

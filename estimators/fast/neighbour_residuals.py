@@ -7,9 +7,10 @@ import math
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, compiled, inlined
+from estimators.compiled import compiled, inlined
+from estimators.kernels import NEIGHBOURS, distances_tie
+from estimators.types import Floats, Integers
 
-NEIGHBOURS = 3
 RUN = NEIGHBOURS + 1
 _USUAL_FACTOR = 1 / math.sqrt(NEIGHBOURS * RUN)
 
@@ -36,14 +37,25 @@ def whole_sample_residuals(
             below = x[i] - padded[i + NEIGHBOURS - k]
             above = padded[i + 2 * NEIGHBOURS + 1 - k] - x[i]
             on_left += below < above
-            ties += abs(below - above) <= _distances_tie(x[i], min(below, above), edge)
+            ties += abs(below - above) <= distances_tie(x[i], min(below, above), edge)
         ties += padded[i + RUN] == x[i]
         runs[i] = i - on_left
     if ties:
         neighbour_residuals(x, y, 0, n, edge, out)
-    for i in range(0 if ties else n):
+        return True
+    for i in range(n):
         out[i] = residual_in_run(y, np.uint64(i), np.uint64(runs[i]))
-    return ties > 0
+    return False
+
+
+@compiled
+def residuals_of_samples(x: Floats, y: Floats, edge: float) -> Floats:
+    """Return `neighbour_residuals` for all rows of sorted samples, which are one in each row."""
+    found, n = np.empty(x.shape), x.shape[1]
+    runs, padded = np.empty(n, np.int64), np.empty(n + 2 * NEIGHBOURS)
+    for r in range(len(x)):
+        whole_sample_residuals(x[r], y[r], edge, found[r], runs, padded)
+    return found
 
 
 @inlined
@@ -58,7 +70,7 @@ def residual_in_run(y: Floats, i: np.uint64, start: np.uint64) -> float:
 def neighbour_residuals(
     x: Floats, y: Floats, start: int, stop: int, edge: float, out: Floats
 ) -> tuple[int, int]:
-    """sqrt(J/(J + 1)) (Y_i - the mean of its J nearest neighbours), for i from start to stop.
+    """Write sqrt(J/(J + 1)) (Y_i - the mean of its J nearest neighbours), from start to stop.
 
     J is at least 3, and takes in all neighbours that tie (Abadie and Imbens, 2006). Rows tied in x
     are written together, so the range that was written, which is returned, may be wider.
@@ -72,7 +84,7 @@ def neighbour_residuals(
         while right - left - 2 < NEIGHBOURS and (left >= 0 or right < len(x)):
             below = x[start] - x[left] if left >= 0 else np.inf
             above = x[right] - x[start] if right < len(x) else np.inf
-            tie = _distances_tie(x[start], min(below, above), edge)
+            tie = distances_tie(x[start], min(below, above), edge)
             if below <= above + tie:
                 left, total = _pass_ties(x, y, left, -1, total)
             if above <= below + tie:
@@ -83,12 +95,6 @@ def neighbour_residuals(
             out[i] = ((J + 1) * y[i] - total) * factor
         start = end
     return first, start
-
-
-@inlined
-def _distances_tie(x: float, nearer: float, edge: float) -> float:
-    """Two distances from x tie if they differ by at most this, as rounding does on an even grid."""
-    return 2 * edge * (abs(x) + nearer) + 1e-9 * nearer
 
 
 @inlined

@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Integers, compiled, inlined
+from estimators.compiled import compiled, helper, inlined, unroll_in_caller
 from estimators.fast.neighbour_residuals import (
-    NEIGHBOURS,
     RUN,
     neighbour_residuals,
     residual_in_run,
     whole_sample_residuals,
 )
-from estimators.kernels import Shape
+from estimators.kernels import NEIGHBOURS, Shape
+from estimators.types import Booleans, Floats, Integers
 
 
 class Neighbourhoods(NamedTuple):
-    """Of whole samples, one in each row."""
+    """The neighbours of each row in whole samples, with a sample in each row of the arrays."""
 
     squares: Floats
     """The squared residuals."""
@@ -48,45 +48,65 @@ def _fill(x: Floats, y: Floats, edge: float, found: Neighbourhoods, padded: Floa
             squares[i] *= squares[i]
 
 
+class Ends(NamedTuple):
+    """One window of one sample."""
+
+    r: int
+    first: int
+    last: int
+    at: float
+    h: float
+
+
 @inlined
 def change_at_ends(
-    x: Floats,
-    y: Floats,
-    whole: Neighbourhoods,
-    r: int,
-    rows: tuple[int, int],
-    window: tuple[float, float],
-    shape: Shape,
-    rho: Floats,
-    size: int,
-    scratch: Floats,
+    x: Floats, y: Floats, whole: Neighbourhoods, ends: Ends, shape: Shape, rho: Floats, size: int
 ) -> float:
-    """What sum K^2 rho^2 e^2 gains when the `rows` of sample r take their neighbours among
-    themselves. NaN if ties make the two ends overlap."""
-    (first, last), (at, h) = rows, window
-    xs, ys, change, previous = x[r], y[r], 0.0, first
+    """Return what sum K^2 rho^2 e^2 gains when a window's rows take neighbours among themselves."""
+    unroll_in_caller()
+    r, first, last, at, h = ends
+    change = 0.0
     for start in (first, last - NEIGHBOURS):
-        stop = start + NEIGHBOURS
-        if whole.tied[r]:
-            own = slice(first, last)
-            start, stop = neighbour_residuals(
-                xs[own], ys[own], start - first, stop - first, shape.edge, scratch[own]
-            )
-            start, stop = start + first, stop + first
-            change, previous = np.nan if start < previous else change, stop
-        for i in range(np.uint64(start), np.uint64(stop)):
+        for i in range(np.uint64(start), np.uint64(start + NEIGHBOURS)):
             run = np.uint64(min(max(whole.runs[r, i], first), last - RUN))
-            e = scratch[i] if whole.tied[r] else residual_in_run(ys, np.uint64(i), run)
-            u, polynomial = (xs[i] - at) * (1 / h), 0.0
-            for j in range(size - 1, -1, -1):
-                polynomial = polynomial * u + rho[j]
-            change += (_kernel(shape, u) * polynomial) ** 2 * (e * e - whole.squares[r, i])
+            e = residual_in_run(y[r], np.uint64(i), run)
+            weight = _weight(shape, (x[r, i] - at) * (1 / h), rho, size)
+            change += weight * weight * (e * e - whole.squares[r, i])
+    return change
+
+
+@helper
+def change_at_tied_ends(
+    x: Floats, y: Floats, whole: Neighbourhoods, ends: Ends, shape: Shape, rho: Floats, size: int
+) -> float:
+    """Return the same for a sample with ties. It is NaN if they make the two ends overlap."""
+    r, first, last, at, h = ends
+    xs, ys, e = x[r, first:last], y[r, first:last], np.empty(last - first)
+    change, previous = 0.0, 0
+    for end in (0, len(xs) - NEIGHBOURS):
+        start, stop = neighbour_residuals(xs, ys, end, end + NEIGHBOURS, shape.edge, e)
+        if start < previous:
+            return np.nan
+        for i in range(start, stop):
+            weight = _weight(shape, (xs[i] - at) * (1 / h), rho, size)
+            change += weight * weight * (e[i] * e[i] - whole.squares[r, first + i])
+        previous = stop
     return change
 
 
 @inlined
+def _weight(shape: Shape, u: float, rho: Floats, size: int) -> float:
+    """Return l = K(u) rho(u)."""
+    unroll_in_caller()
+    polynomial = 0.0
+    for j in range(size - 1, -1, -1):
+        polynomial = polynomial * u + rho[j]
+    return _kernel(shape, u) * polynomial
+
+
+@inlined
 def _kernel(shape: Shape, u: float) -> float:
-    """K(u) / K(0), within its window."""
+    """Return K(u) / K(0), within its window."""
     if shape.gaussian:
         return np.exp(-0.5 * u * u)
     K, count = 0.0, len(shape.series)

@@ -33,7 +33,8 @@ from numba.extending import (
     type_callable,
 )
 
-from estimators.compiled import Floats, helper
+from estimators.compiled import helper
+from estimators.types import Floats
 
 Quad = Any
 Row = Any
@@ -63,14 +64,14 @@ register_model(_RowType)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _VEC
 
 @helper
 def aligned(count: int) -> Floats:
-    """Uninitialised doubles that start on a cache line. A vector that straddles two is slow."""
+    """Return uninitialised doubles that start on a cache line, as straddling two is slow."""
     memory = np.empty(count + 8)
     start = (64 - np.int64(memory.ctypes.data) % 64) // 8
     return memory[start : start + count]
 
 
 def empty_quads(*shape: int) -> Floats:
-    """An uninitialised, aligned array of shape (*shape, 4)."""
+    """Return an uninitialised, aligned array of shape (*shape, 4)."""
     return aligned(4 * math.prod(shape)).reshape(*shape, 4)
 
 
@@ -83,7 +84,7 @@ def _pack(builder: Any, lanes: Any) -> Any:
 
 @intrinsic
 def quad(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The quad with these four lanes."""
+    """Return the quad with these four lanes."""
     return _QUAD(*[types.float64] * 4), lambda _, builder, __, lanes: _pack(builder, lanes)
 
 
@@ -94,7 +95,7 @@ def _(_: Any, builder: Any, __: Any, ___: Any, number: Any) -> Any:
 
 @intrinsic
 def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then` where a > b, and `otherwise` elsewhere, for numbers or lane by lane."""
+    """Return `then` where a > b, and `otherwise` elsewhere, for numbers or lane by lane."""
     kind = _QUAD if _QUAD in (a, b, then, otherwise) else types.float64
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
@@ -105,7 +106,7 @@ def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def transpose(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The columns of the matrix with these rows."""
+    """Return the columns of the matrix with these rows."""
 
     def generate(context: Any, builder: Any, signature: Any, rows: Any) -> Any:
         def mix(p: Any, q: Any, lanes: list[int]) -> Any:
@@ -161,7 +162,7 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 
 @intrinsic
 def row_of(_: Any, array: Any) -> Any:
-    """A contiguous array as a row. The row does not keep the array alive."""
+    """View a contiguous array as a row. The row does not keep the array alive."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
@@ -172,7 +173,7 @@ def row_of(_: Any, array: Any) -> Any:
 
 @intrinsic
 def four_at(_: Any, array: Any, start: Any) -> Any:
-    """The row that starts at any entry of a contiguous array, counted as if it were flat."""
+    """Return the row that starts at any entry of a contiguous array, counted as if it were flat."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
@@ -188,19 +189,19 @@ def _on_stack(context: Any, builder: Any, signature: Any, _: Any) -> Any:
 
 @intrinsic
 def scratch_row(_: Any) -> Any:
-    """A short uninitialised row on the stack, which unrolled loops keep in registers."""
+    """Return a short uninitialised row on the stack, which unrolled loops keep in registers."""
     return _ROW(), _on_stack
 
 
 @intrinsic
 def scratch_numbers(_: Any) -> Any:
-    """The same for plain doubles."""
+    """Return such a row of plain doubles."""
     return _NUMBERS(), _on_stack
 
 
 @intrinsic
 def scratch_like(_: Any, value: Any) -> Any:
-    """The one or the other, whichever holds such a value."""
+    """Return a scratch row of quads or of doubles, whichever holds such a value."""
     return (_ROW if value == _QUAD else _NUMBERS)(value), _on_stack
 
 

@@ -5,23 +5,31 @@ That costs the sum of the windows' sizes, but nothing to plan, so it suits few o
 
 import numpy as np
 
-from estimators.compiled import Booleans, Floats, Size, reduction, size
-from estimators.fast.direct import direct_fit, window_roots
+from estimators.compiled import Size, reduction, size
+from estimators.estimands import TermFits
+from estimators.fast.arrays import Data, stacked_arrays, widths
+from estimators.fast.direct import NO_ROW, direct_fit, window_roots
 from estimators.fast.quads import quad, scratch_numbers, scratch_row
 from estimators.fast.solver import T, is_trusted, solve
-from estimators.kernels import AT, LOWER, UPPER, H, Kernel, Shape
-from estimators.sample import Data
+from estimators.kernels import Shape, window_of
+from estimators.sample import Samples
+from estimators.types import Booleans, Floats
 
 
-def plain_fits(data: Data, windows: Floats, kernel: Kernel, degree: int) -> Floats:
-    """The coefficients, of shape (samples, windows, degree + 1), without the data's level.
-
-    The data and the windows have a sample in each row. A window whose h is NaN has no fit.
-    """
-    b = np.full((*windows.shape[:2], degree + 1), np.nan)
-    doubtful = _fit(data.x, data.y, data.weights, windows, kernel.shape, size(degree + 1), b)
+def by_row_sums(samples: Samples, fits: TermFits) -> Floats:
+    """Return the coefficients, of shape (samples, points, degree + 1)."""
+    if not samples.is_sorted:
+        each = [sample.sorted().stacked(is_sorted=True) for sample in samples]
+        return np.concatenate(
+            [by_row_sums(one, fits._replace(h=fits.h[r : r + 1])) for r, one in enumerate(each)]
+        )
+    kernel, degree, side, at = fits.kernel, fits.degree, fits.term.side, fits.at[:, 0].copy()
+    h, b = widths(fits.h, len(at)), np.full((len(samples), len(at), degree + 1), np.nan)
+    x, y, weights = stacked_arrays(samples, fits.term)
+    doubtful = _fit(x, y, weights, at, h, side, kernel.shape, size(degree + 1), b)
     for r in np.flatnonzero(doubtful.any(axis=1)).tolist():
-        b[r, doubtful[r]] = direct_fit(data.sample(r), windows[r, doubtful[r]], kernel, degree)
+        windows = kernel.windows(at[doubtful[r]], h[r, doubtful[r]], side)
+        b[r, doubtful[r]] = direct_fit(Data(x[r], y[r], weights[r]), windows, kernel, degree)
     return b
 
 
@@ -30,23 +38,24 @@ def _fit(
     x: Floats,
     y: Floats,
     weights: Floats,
-    windows: Floats,
+    points: Floats,
+    bandwidths: Floats,
+    side: int,
     shape: Shape,
     coefficient_count: Size,
     b: Floats,
 ) -> Booleans:
-    """Returns which windows need the direct fit."""
-    terms, doubtful = len(coefficient_count), np.zeros(windows.shape[:2], np.bool_)
+    """Write the coefficients, and return which windows need the direct fit."""
+    terms, doubtful = len(coefficient_count), np.zeros(bandwidths.shape, np.bool_)
     moments, solved, condition = scratch_row(), scratch_row(), scratch_numbers()
     of_one, of_y = scratch_numbers(), scratch_numbers()
-    for r, w in np.ndindex(doubtful.shape):
-        window = windows[r, w]
-        at, h = window[AT], window[H]
+    for index in range(bandwidths.size):
+        r, w = divmod(index, len(points))
+        at, h = points[w], bandwidths[r, w]
         if not h > 0:
             continue
-        first, root = window_roots(
-            x[r], weights, at, h, window[LOWER], window[UPPER], shape, terms - 1, -1
-        )
+        window = window_of(shape, at, h, side)
+        first, root = window_roots(x[r], weights[r], window, shape, terms - 1, NO_ROW)
         if len(root) < terms:
             continue
         xs, ys, inverse_h = x[r, first : first + len(root)], y[r, first:], 1 / h

@@ -1,263 +1,175 @@
-"""Sandwich standard errors, of a fit and of its bias-corrected version.
+"""A term's estimates and their sandwich variances: from planned sums, or window by window."""
 
-A fit is linear in Y, sum l_i Y_i, so its variance is estimated by sum l_i^2 e_i^2 for residuals e.
-With G clusters among a window's k rows, it is (k - 1)/(k - p - 1) G/(G - 1) times the sum over the
-clusters of (sum l_i e_i)^2, which is known as CR1.
-
-A pilot fit, one degree higher and at a bandwidth b, estimates the next coefficient as sum g_i Y_i.
-Taking off the bias that this implies gives the weights r_i = l_i - g_i sum l_k (X_k - x)^(p + 1)
-(Calonico, Cattaneo and Titiunik, 2014). Residuals come from the wider of the two windows.
-"""
-
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, compiled, inlined
-from estimators.fast.direct import (
-    dot,
-    first_at_least,
-    influence,
-    orthonormal_basis,
-    project,
-    window_roots,
+from estimators.compiled import compiled
+from estimators.estimands import TermFits
+from estimators.fast.arrays import stacked_arrays, widths
+from estimators.fast.neighbour_residuals import residuals_of_samples
+from estimators.fast.scores import (
+    CR1,
+    HC0,
+    HC1,
+    KINDS,
+    NN,
+    Prepared,
+    influence_in,
+    scores_of,
+    variance_of,
 )
-from estimators.fast.neighbour_residuals import (
-    NEIGHBOURS,
-    neighbour_residuals,
-    whole_sample_residuals,
-)
-from estimators.kernels import AT, LOWER, UPPER, H, Shape, Window
-from estimators.sample import Data
+from estimators.fast.segment_plan import WINDOWS_AT_ONCE
+from estimators.fast.variances import PlannedSandwich
+from estimators.kernels import Shape, window_of
+from estimators.sample import CLUSTER, WEIGHTS, Samples
+from estimators.types import Floats, Integers
 
-RESIDUALS = ("hc0", "hc1", "hc2", "hc3", "nn", "cluster")
-HC0, HC1, HC2, HC3, NN, CLUSTERED = range(6)
+_WORTH_PLANNING = 1_000_000
+"""Rows times windows, for a plan that serves one sample alone."""
 
 
-class Sample(NamedTuple):
-    """Data sorted by x, ready for one kind of residuals. Build one with `prepared`."""
+class TermEstimates(NamedTuple):
+    """Each array has the shape (samples, points), and is NaN where its entry does not exist."""
 
-    x: Floats
-    y: Floats
-    weights: Floats
-    clusters: Integers
-    kind: int
-    """A position in RESIDUALS."""
-    differences: Floats
-    """For nn: each row's residual, with neighbours from the whole sample."""
-    totals: Floats
-    """For clusters: scratch."""
+    coefficient: Floats
+    """Of the power of u that the term names."""
+    variance: Floats
+    next_power: Floats
+    """The sum of l_i u_i^(p + 1), on which an uncorrected fit's bias rests."""
 
 
-class Scores(NamedTuple):
-    """One estimate of a coefficient of u^v. Its arrays cover the rows from `first` on."""
+@dataclass(frozen=True, eq=False)
+class Plans:
+    """The plans for one set of windows, which are the same in every sample."""
 
-    first: int
-    estimate: float
-    variance: float
-    weights: Floats
-    """l_i, or r_i."""
-    terms: Floats
-    """Those times the residuals."""
+    span: tuple[float, float]
+    """Where X can fall."""
+    made: dict[Any, PlannedSandwich] = field(default_factory=dict)
 
 
-class WindowFit(NamedTuple):
-    """A direct fit. It exists if Q has a row for each coefficient."""
+class Sandwich:
+    """Sorted samples, made ready for one of KINDS. The twin of `PlainSandwich`."""
 
-    first: int
-    root: Floats
-    Q: Floats
-    C: Floats
-    b: Floats
-    root_times_residuals: Floats
+    def __init__(self, samples: Samples, kind: str, plans: Plans | None = None) -> None:
+        self.samples, self.kind, self.plans = samples, KINDS.index(kind), plans
+        self._prepared: dict[str, Prepared] = {}
+
+    def route(self, fits: TermFits) -> str:
+        """Name the way in which `estimates` works. Leverages, clusters and pilots need each row."""
+        has_sums = self.kind in (HC0, HC1, NN) and WEIGHTS not in self.samples.columns
+        pays = self.plans or self.samples.x.shape[1] * len(fits.at) >= _WORTH_PLANNING
+        return "planned" if has_sums and pays and fits.b is None else "windows"
+
+    def estimates(self, fits: TermFits, corrected: bool = False) -> TermEstimates:
+        """Estimate the term's coefficient and its variance. `next_power` may be left NaN."""
+        if self.route(fits) == "windows":
+            return self.window_by_window(fits, corrected)
+        found, doubtful = self._from_sums(fits)
+        if len(rows := np.flatnonzero(doubtful.any(axis=1))):
+            h = np.where(doubtful[rows, :, None], fits.h[rows], np.nan)
+            rest = Sandwich(self.samples.some(rows), KINDS[self.kind])
+            for values, direct in zip(found, rest.window_by_window(fits._replace(h=h))):
+                values[doubtful] = direct[doubtful[rows]]
+        return found
+
+    def window_by_window(self, fits: TermFits, corrected: bool = False) -> TermEstimates:
+        """Do the same by the direct fit, which gives `next_power` too."""
+        at, term = fits.at[:, 0].copy(), fits.term
+        h = widths(fits.h, len(at))
+        b = h if fits.b is None else widths(fits.b, len(at))
+        fit = _Fit(fits.kernel.shape, fits.degree, term.derivative, term.side, corrected)
+        return TermEstimates(*_each_window(self._stack(fits), fit, at, h, b))
+
+    def scores(self, fits: TermFits, r: int, w: int, corrected: bool) -> tuple[Integers, Floats]:
+        """Return the rows of sample r that count at point w, and their scores l_i e_i."""
+        ((at,), (h,)), (_, (b,)) = fits.window(r, w), fits.window(r, w, pilot=True)
+        fit = _Fit(fits.kernel.shape, fits.degree, fits.term.derivative, fits.term.side, corrected)
+        first, _, _, scores = _in_window(_one_of(self._stack(fits), r), fit, at, h, b)
+        return np.arange(first, first + len(scores)), scores
+
+    def _stack(self, fits: TermFits) -> Prepared:
+        """Return the fields of `Prepared`, with a sample in each row of its arrays."""
+        if fits.term.response not in self._prepared:
+            x, y, weights = stacked_arrays(self.samples, fits.term)
+            differences, clusters = np.empty((len(x), 0)), np.empty((len(x), 0), np.int64)
+            if self.kind == NN:
+                differences = residuals_of_samples(x, y, fits.kernel.edge)
+            if self.kind == CR1:
+                clusters = self.samples.columns[CLUSTER]
+            totals = np.zeros(clusters.max(initial=-1) + 1)
+            stack = Prepared(x, y, weights, self.kind, differences, clusters, totals)
+            self._prepared[fits.term.response] = stack
+        return self._prepared[fits.term.response]
+
+    def _from_sums(self, fits: TermFits) -> tuple[TermEstimates, Floats]:
+        """Return what the sums give, and the windows for which they cannot be trusted."""
+        (x, y, _), kernel, v = (
+            stacked_arrays(self.samples, fits.term),
+            fits.kernel,
+            fits.term.derivative,
+        )
+        h = widths(fits.h, len(fits.at))
+
+        def plan(r: int, points: Any, span: tuple[float, float]) -> PlannedSandwich:
+            windows = kernel.windows(fits.at[points, 0], h[r, points], fits.term.side)
+            return PlannedSandwich(kernel, fits.degree, windows, self.kind, span, x.shape[1])
+
+        if self.plans:
+            if (key := (fits.term, fits.degree, self.kind)) not in self.plans.made:
+                self.plans.made[key] = plan(0, slice(None), self.plans.span)
+            coefficient, variance = self.plans.made[key](x, y, v)
+        else:
+            coefficient, variance = np.full((2, *h.shape), np.nan)
+            for r in range(len(x)):
+                usable = np.flatnonzero(h[r] > 0)
+                for start in range(0, len(usable), WINDOWS_AT_ONCE):
+                    part = usable[start : start + WINDOWS_AT_ONCE]
+                    found = plan(r, part, (x[r, 0], x[r, -1]))(x[r : r + 1], y[r : r + 1], v)
+                    (coefficient[r, part],), (variance[r, part],) = found
+        return TermEstimates(coefficient, variance, np.full(h.shape, np.nan)), np.isnan(variance)
 
 
-def sandwich(
-    data: Data,
-    windows: Floats,
-    pilots: Floats,
-    shape: Shape,
-    degree: int,
-    v: int,
-    kind: int,
-    corrected: bool = False,
-) -> tuple[Floats, Floats]:
-    """Coefficient v of each window's fit, and its standard error. The data are sorted by x.
-
-    The data, the windows and the results have a sample in each row. `pilots` holds the windows at
-    b, or those at h again if there is no b.
-    """
-    clusters = data.clusters.reshape(len(data.x), -1)
-    arrays = data.x, data.y, data.weights, clusters
-    return _each_window(*arrays, windows, pilots, shape, degree, v, kind, corrected)
-
-
-@compiled
-def _each_window(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    clusters: Integers,
-    windows: Floats,
-    pilots: Floats,
-    shape: Shape,
-    degree: int,
-    v: int,
-    kind: int,
-    corrected: bool,
-) -> tuple[Floats, Floats]:
-    estimate, se = np.empty(windows.shape[:2]), np.empty(windows.shape[:2])
-    for r in range(len(x)):
-        sample = prepared(x[r], y[r], weights, clusters[r], shape, kind)
-        for w in range(windows.shape[1]):
-            window, pilot = as_window(windows[r, w]), as_window(pilots[r, w])
-            found = scores(sample, window, pilot, shape, degree, v, corrected)
-            estimate[r, w], se[r, w] = found.estimate, np.sqrt(found.variance)
-    return estimate, se
-
-
-@inlined
-def as_window(row: Floats) -> Window:
-    return row[AT], row[H], row[LOWER], row[UPPER]
-
-
-@compiled
-def prepared(
-    x: Floats, y: Floats, weights: Floats, clusters: Integers, shape: Shape, kind: int
-) -> Sample:
-    differences = np.empty(len(x) if kind == NN else 0)
-    if kind == NN:
-        runs, padded = np.empty(len(x), np.int64), np.empty(len(x) + 2 * NEIGHBOURS)
-        whole_sample_residuals(x, y, shape.edge, differences, runs, padded)
-    totals = np.full(clusters.max() + 1 if kind == CLUSTERED else 0, np.nan)
-    return Sample(x, y, weights, clusters, kind, differences, totals)
-
-
-@compiled
-def fit_window(
-    x: Floats, y: Floats, weights: Floats, window: Window, shape: Shape, degree: int
-) -> WindowFit:
-    at, h, lower, upper = window
-    first, root = window_roots(x, weights, at, h, lower, upper, shape, degree, -1)
-    Q, C = orthonormal_basis(x[first : first + len(root)], root, at, h, degree)
-    b, residuals = project(Q, C, root, y[first : first + len(root)])
-    return WindowFit(first, root, Q, C, b, residuals)
+class _Fit(NamedTuple):
+    shape: Shape
+    degree: int
+    derivative: int
+    side: int
+    corrected: bool
 
 
 @compiled
-def scores(
-    sample: Sample,
-    window: Window,
-    pilot: Window,
-    shape: Shape,
-    degree: int,
-    v: int,
-    corrected: bool,
-) -> Scores:
-    """NaN where the fit, or what its variance needs, does not exist."""
-    x, y, at, h, b = sample.x, sample.y, window[AT], window[H], pilot[H]
-    nothing = Scores(0, np.nan, np.nan, x[:0], x[:0])
-    if not (h > 0 and b > 0):
-        return nothing
-    fit = fit_window(x, y, sample.weights, window, shape, degree)
-    if len(fit.Q) <= degree:
-        return nothing
-    l, estimate = influence(fit.Q, fit.C, v), fit.b[v]  # noqa: E741
-    for i in range(len(l)):
-        l[i] *= fit.root[i]
-    first, last, weights, own = fit.first, fit.first + len(l), l, window
-
-    if corrected or b != h:
-        higher = fit_window(x, y, sample.weights, pilot, shape, degree + 1)
-        first, last = min(first, higher.first), max(last, higher.first + len(higher.root))
-        weights, next_power = np.zeros(last - first), 0.0
-        for i in range(len(l)):
-            weights[fit.first - first + i] = l[i]
-            next_power += l[i] * ((x[fit.first + i] - at) / b) ** (degree + 1)
-        if corrected:
-            if len(higher.Q) <= degree + 1:
-                return nothing
-            g = influence(higher.Q, higher.C, degree + 1)
-            for i in range(len(g)):
-                weights[higher.first - first + i] -= next_power * g[i] * higher.root[i]
-            estimate -= next_power * higher.b[degree + 1]
-            fit, own = higher, pilot
-
-    # Rows whose Gaussian weight is too small to use still count among a window's k.
-    wider, parameters = pilot if b > h else window, len(fit.Q)
-    start, stop = first_at_least(x, wider[LOWER]), first_at_least(x, wider[UPPER])
-    own_rows = first_at_least(x, own[UPPER]) - first_at_least(x, own[LOWER])
-    # A fit that interpolates has residuals that say nothing.
-    lacks_residuals = (last - first < 2) if sample.kind == NN else (own_rows == parameters)
-    if lacks_residuals:
-        return Scores(first, estimate, np.nan, weights, x[:0])
-    if sample.kind == NN:
-        terms = _from_neighbours(sample, first, last, shape.edge)
-    else:
-        terms = _from_fit(sample, fit, own, first, last, b != h)
-    for i in range(len(terms)):
-        terms[i] *= weights[i]
-
-    k, variance = stop - start, dot(terms, terms)
-    if sample.kind == HC1:
-        variance *= k / (k - parameters)
-    elif sample.kind == CLUSTERED:
-        of_terms, present = sample.clusters[first:last], sample.clusters[start:stop]
-        variance = _between_clusters(terms, of_terms, present, sample.totals)
-        variance *= (k - 1) / (k - parameters)
-    return Scores(first, estimate, variance, weights, terms)
+def _one_of(stack: Prepared, r: int) -> Prepared:
+    x, y, weights, kind, differences, clusters, totals = stack
+    return Prepared(x[r], y[r], weights[r], kind, differences[r], clusters[r], totals)
 
 
 @compiled
-def _from_neighbours(sample: Sample, first: int, last: int, edge: float) -> Floats:
-    """Neighbours come from the window alone, which matters only at its two ends."""
-    x, y, e = sample.x[first:last], sample.y[first:last], sample.differences[first:last].copy()
-    neighbour_residuals(x, y, 0, min(NEIGHBOURS, len(x)), edge, e)
-    neighbour_residuals(x, y, max(len(x) - NEIGHBOURS, 0), len(x), edge, e)
-    return e
+def _in_window(
+    sample: Prepared, fit: _Fit, at: float, h: float, b: float
+) -> tuple[int, float, float, Floats]:
+    """Return the first row that counts, the estimate, its `next_power` and the rows' scores."""
+    shape, degree, v, side, corrected = fit
+    window, pilot = window_of(shape, at, h, side), window_of(shape, at, b, side)
+    own = influence_in(sample, window, pilot, shape, degree, v, corrected)
+    if np.isnan(own.estimate):
+        return 0, np.nan, np.nan, own.weights
+    scores = scores_of(sample, own, pilot if b > h else window, shape.edge)
+    return own.first, own.estimate, own.next_power, scores
 
 
 @compiled
-def _from_fit(
-    sample: Sample, fit: WindowFit, window: Window, first: int, last: int, extended: bool
-) -> Floats:
-    """The fit's residuals, with its polynomial `extended` to rows of next to no weight."""
-    e = np.zeros(last - first)
-    for i in range(len(e)):
-        j = first + i - fit.first
-        is_inside = 0 <= j < len(fit.root)
-        if is_inside and fit.root[j] > (1e-4 if extended else 0.0):
-            e[i] = fit.root_times_residuals[j] / fit.root[j]
-        elif extended:
-            u, value = (sample.x[first + i] - window[AT]) / window[H], 0.0
-            for coefficient in fit.b[::-1]:
-                value = value * u + coefficient
-            e[i] = sample.y[first + i] - value
-        if is_inside and HC2 <= sample.kind <= HC3:
-            room = 1.0  # 1 - the leverage.
-            for k in range(len(fit.Q)):
-                room -= fit.Q[k, j] ** 2
-            e[i] = (
-                e[i] / (room if sample.kind == HC3 else np.sqrt(room)) if room > 1e-12 else np.nan
-            )
-    return e
-
-
-@compiled
-def _between_clusters(
-    terms: Floats, of_terms: Integers, present: Integers, totals: Floats
-) -> float:
-    """G/(G - 1) times the sum of the squares of the clusters' totals, or NaN if G is 1.
-
-    `totals` is scratch for all clusters, and is NaN before and after.
-    """
-    for cluster in present:
-        totals[cluster] = 0.0
-    for i in range(len(terms)):
-        totals[of_terms[i]] += terms[i]
-    G, squares = 0, 0.0
-    for cluster in present:
-        if not np.isnan(totals[cluster]):
-            G, squares = G + 1, squares + totals[cluster] ** 2
-            totals[cluster] = np.nan
-    return squares * G / (G - 1) if G > 1 else np.nan
+def _each_window(stack: Prepared, fit: _Fit, at: Floats, h: Floats, b: Floats) -> Floats:
+    """Return the fields of `TermEstimates`, along the first axis."""
+    found = np.full((3, len(h), len(at)), np.nan)
+    for r in range(len(h)):
+        sample = _one_of(stack, r)
+        for w in range(len(at)):
+            if h[r, w] > 0 and b[r, w] > 0:
+                first, estimate, next_power, scores = _in_window(
+                    sample, fit, at[w], h[r, w], b[r, w]
+                )
+                variance = variance_of(sample, first, scores) if len(scores) else np.nan
+                found[0, r, w], found[1, r, w], found[2, r, w] = estimate, variance, next_power
+    return found

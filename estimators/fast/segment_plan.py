@@ -13,9 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from estimators.compiled import Floats, Indices, Integers
 from estimators.fast.locator import Locator, locator
 from estimators.kernels import AT, H, Kernel
+from estimators.types import Booleans, Floats, Indices, Integers
+
+WINDOWS_AT_ONCE = 20_000
+"""No more are planned at once, which bounds the memory of a plan."""
 
 
 class SegmentPlan(NamedTuple):
@@ -46,12 +49,45 @@ class SegmentPlan(NamedTuple):
     row_count: int
 
 
+class _Parts(NamedTuple):
+    """The stretches of the windows on which K has one formula: each window, or its two halves."""
+
+    at: Floats
+    h: Floats
+    half: Integers
+    lower: Floats
+    upper: Floats
+    """A part may take only data in [lower, upper)."""
+    near_lower: Floats
+    near_upper: Floats
+    """It must take all data in [near_lower, near_upper), where its weights are not negligible."""
+
+
 class _Tree(NamedTuple):
+    """Nodes [lower, upper) with their parents, from the root down, and the terms of the parts.
+
+    A term is the data that a part takes from one node. The terms run part after part.
+    """
+
     lower: Floats
     upper: Floats
     parent: Integers
     term_part: Integers
     term_node: Integers
+
+    @property
+    def centre(self) -> Floats:
+        return (self.lower + self.upper) / 2
+
+    @property
+    def radius(self) -> Floats:
+        return (self.upper - self.lower) / 2
+
+    @property
+    def leaves(self) -> Integers:
+        """The nodes that have no children, from left to right."""
+        leaves = np.flatnonzero(np.bincount(self.parent[1:], minlength=len(self.lower)) == 0)
+        return leaves[np.argsort(self.lower[leaves])]
 
 
 def plan_segments(
@@ -59,76 +95,90 @@ def plan_segments(
 ) -> SegmentPlan:
     """Plan the windows, given as rows (at, h, lower, upper), for n data that lie within `span`."""
     count, widest = _resolution(kernel, degree, n / max(len(windows), 1))
-    halves = len(kernel.halves)
-    at, h, lower, upper = (np.repeat(column, halves) for column in windows.T)
+    parts = _parts(kernel, degree, windows, span)
+    leaf_width = widest if count <= 3 else min(widest, 0.5)
+    tree = _grow(parts, widest * parts.h, leaf_width * parts.h)
+    centre, radius, leaves = tree.centre, tree.radius, tree.leaves
+
+    edges, slots, rows, spare_row = _segments(tree, parts)
+    # Segment c lies below edges[c]. The first and last catch what no window reaches.
+    leaf_of_segment = leaves[np.searchsorted(tree.lower[leaves], edges[:-1], side="right") - 1]
+
+    # Only the nodes that terms use, and all below those, need their sums.
+    needed = _with_descendants(tree, tree.term_node)
+    leaves, children = leaves[needed[leaves]], np.flatnonzero(needed[tree.parent][1:])[::-1] + 1
+    parents = tree.parent[children]
+    first, last = (np.searchsorted(edges, end[leaves]) + 1 for end in (tree.lower, tree.upper))
+
+    # On a term's node, the window's u is a + b t.
+    part, node = tree.term_part, tree.term_node
+    a, b = (centre[node] - parts.at[part]) / parts.h[part], radius[node] / parts.h[part]
+    first_parts = len(kernel.halves) * np.arange(len(windows) + 1)
+    extents = np.maximum(span[1], windows[:, AT]) - np.minimum(span[0], windows[:, AT])
+    return SegmentPlan(
+        locator=locator(edges, min(max(2**16 // len(edges), 4), 256)),
+        centres=np.pad(centre[leaf_of_segment], 1),
+        inverse_radii=np.pad(1 / radius[leaf_of_segment], 1),
+        leaves=np.column_stack([leaves, first, last]).astype(np.uint32),
+        slots=slots.astype(np.uint32),
+        merges=np.column_stack([children, parents]).astype(np.uint32),
+        merge_maps=np.column_stack([centre[children] - centre[parents], radius[children]])
+        / radius[parents, None],
+        starts=np.searchsorted(part, first_parts).astype(np.uint32),
+        rows=rows.astype(np.uint32),
+        terms=np.column_stack([a, b]),
+        series=np.ascontiguousarray(_local_series(kernel, count, a, b, parts.half[part])),
+        extents=np.minimum(extents / windows[:, H], 1),
+        row_count=spare_row + 1,
+    )
+
+
+def _parts(kernel: Kernel, degree: int, windows: Floats, span: tuple[float, float]) -> _Parts:
+    """Cut each window at its centre if K has a kink there, and find how far its weights reach."""
+    at, h, lower, upper = (np.repeat(column, len(kernel.halves)) for column in windows.T)
     half = np.tile(kernel.halves, len(windows))
     lower = np.where(half > 0, np.maximum(lower, at), lower)
     upper = np.where(half < 0, np.minimum(upper, at), upper)
     reach = 1.001 * kernel.reach(degree) * h if kernel.gaussian else np.inf
     near_lower = np.maximum(np.maximum(lower, at - reach), span[0])
     near_upper = np.minimum(np.minimum(upper, at + reach), np.nextafter(span[1], np.inf))
-    leaf_width = widest if count <= 3 else min(widest, 0.5)
-    tree = _grow(lower, upper, near_lower, near_upper, widest * h, leaf_width * h)
-    centre, radius = (tree.lower + tree.upper) / 2, (tree.upper - tree.lower) / 2
+    return _Parts(at, h, half, lower, upper, near_lower, near_upper)
 
-    order = np.argsort(tree.term_part, kind="stable")
-    part, node = tree.term_part[order], tree.term_node[order]
-    from_edge, to_edge = lower[part] > tree.lower[node], upper[part] < tree.upper[node]
-    leaf = np.flatnonzero(np.bincount(tree.parent[1:], minlength=len(centre)) == 0)
-    leaf = leaf[np.argsort(tree.lower[leaf])]
-    cuts = [tree.lower[leaf], tree.upper[:1], lower[part[from_edge]], upper[part[to_edge]]]
+
+def _segments(tree: _Tree, parts: _Parts) -> tuple[Floats, Integers, Integers, int]:
+    """Cut the leaves at the windows' edges, and give each term its row in the table of sums.
+
+    A term that is a whole node reads that node's row. One that a window's edge cuts reads a running
+    sum over the segments of a leaf: those from the edge on, or those up to it. Each running sum
+    that a term reads gets a row after the nodes', and all the others are written to one spare row.
+
+    Returns the segments' upper edges, their `slots`, each term's row, and the spare row.
+    """
+    lower, upper, node = parts.lower[tree.term_part], parts.upper[tree.term_part], tree.term_node
+    from_edge, to_edge = lower > tree.lower[node], upper < tree.upper[node]
+    cuts = tree.lower[tree.leaves], tree.upper[:1], lower[from_edge], upper[to_edge]
     edges = np.unique(np.concatenate(cuts))
+    # Segment c has slot 2c for the sum up to it, and slot 2c + 1 for the sum from it on.
+    first_segment, last_segment = edges.searchsorted(lower) + 1, edges.searchsorted(upper)
+    slot, is_cut = np.where(from_edge, 2 * first_segment + 1, 2 * last_segment), from_edge | to_edge
+    read, position = np.unique(slot[is_cut], return_inverse=True)
+    nodes, spare_row = len(tree.lower), len(tree.lower) + len(read)
+    slots, rows = np.full(2 * len(edges) + 2, spare_row), node.copy()
+    slots[read], rows[is_cut] = np.arange(nodes, spare_row), nodes + position
+    return edges, slots.reshape(-1, 2), rows, spare_row
 
-    # Segment c lies below edges[c]. The first and last catch what no window reaches.
-    owner = leaf[np.searchsorted(tree.lower[leaf], edges[:-1], side="right") - 1]
 
-    slot = np.where(
-        from_edge,
-        2 * (np.searchsorted(edges, lower[part]) + 1) + 1,
-        2 * np.searchsorted(edges, upper[part]),
-    )
-    partial = from_edge | to_edge
-    used_slots, position = np.unique(slot[partial], return_inverse=True)
-    spare = len(centre) + len(used_slots)
-    slots = np.full(2 * len(edges) + 2, spare)
-    slots[used_slots] = np.arange(len(centre), spare)
-    rows = node.copy()
-    rows[partial] = len(centre) + position
-
-    needed = np.zeros(len(centre), dtype=bool)
-    needed[node] = True
-    while (missing := needed[tree.parent] & ~needed).any():
-        needed |= missing
-    child = np.flatnonzero(needed[tree.parent])[::-1]
-    child = child[child > 0]
-    parent, leaf = tree.parent[child], leaf[needed[leaf]]
-    first, last = (np.searchsorted(edges, end[leaf]) + 1 for end in (tree.lower, tree.upper))
-
-    a, b = (centre[node] - at[part]) / h[part], radius[node] / h[part]
-    return SegmentPlan(
-        locator=locator(edges, min(max(2**16 // len(edges), 4), 256)),
-        centres=np.pad(centre[owner], 1),
-        inverse_radii=np.pad(1 / radius[owner], 1),
-        leaves=np.column_stack([leaf, first, last]).astype(np.uint32),
-        slots=slots.reshape(-1, 2).astype(np.uint32),
-        merges=np.column_stack([child, parent]).astype(np.uint32),
-        merge_maps=np.column_stack([centre[child] - centre[parent], radius[child]])
-        / radius[parent, None],
-        starts=np.searchsorted(part, halves * np.arange(len(windows) + 1)).astype(np.uint32),
-        rows=rows.astype(np.uint32),
-        terms=np.column_stack([a, b]),
-        series=np.ascontiguousarray(_local_series(kernel, count, a, b, half[part])),
-        extents=np.minimum(
-            (np.maximum(span[1], windows[:, AT]) - np.minimum(span[0], windows[:, AT]))
-            / windows[:, H],
-            1,
-        ),
-        row_count=spare + 1,
-    )
+def _with_descendants(tree: _Tree, nodes: Integers) -> Booleans:
+    """Mark these nodes, and all that lie below them."""
+    marked = np.zeros(len(tree.lower), dtype=bool)
+    marked[nodes] = True
+    while (missing := marked[tree.parent] & ~marked).any():
+        marked |= missing
+    return marked
 
 
 def _resolution(kernel: Kernel, degree: int, points_per_window: float) -> tuple[int, float]:
-    """How many coefficients give the kernel on a node, and the widest node, in units of h.
+    """Return how many coefficients give the kernel on a node, and the widest node, in units of h.
 
     The Gaussian and the cosine are approximated, to about 1e-14. Narrow nodes cost less for each
     point, and more for each window. High powers need them, or they cancel in the shift to u.
@@ -139,18 +189,13 @@ def _resolution(kernel: Kernel, degree: int, points_per_window: float) -> tuple[
     return (10, 0.25) if points_per_window > 400 else (19, widest)
 
 
-def _grow(
-    lower: Floats,
-    upper: Floats,
-    near_lower: Floats,
-    near_upper: Floats,
-    widest: Floats,
-    leaf_width: Floats,
-) -> _Tree:
-    """Halve the axis level by level until every part of a window is a few terms.
+def _grow(parts: _Parts, widest: Floats, leaf_width: Floats) -> _Tree:
+    """Halve the axis level by level, until every part of a window is a few terms.
 
-    A part may take only data in [lower, upper), and must take all in [near_lower, near_upper).
+    For each part, a whole node may be `widest` wide, and one that its edge cuts `leaf_width`.
     """
+    _, _, _, lower, upper, near_lower, near_upper = parts
+    # Each entry of `part` and `node` is a pair that overlaps, and is not yet a term.
     part = np.flatnonzero(near_lower < near_upper)
     node = np.zeros(len(part), dtype=np.int64)
     left = np.array([near_lower[part].min() if len(part) else 0.0])
@@ -163,12 +208,14 @@ def _grow(
         width = (right - left)[node]
         cut_left, cut_right = lower[part] > left[node], upper[part] < right[node]
         whole = ~cut_left & ~cut_right & (width <= widest[part])
+        # A node is split if some part has both edges in it, or finds it too wide.
         split = np.zeros(len(left), dtype=bool)
         split[node[~whole & ((cut_left & cut_right) | (width > leaf_width[part]))]] = True
         split &= (left < middle) & (middle < right)
         done = whole | ~split[node]
         levels.append((left, right, parent, part[done], node[done] + offset))
 
+        # The other pairs pass to the halves that they overlap: all left halves, then all right.
         part, node = part[~done], node[~done]
         low, high = near_lower[part] < middle[node], near_upper[part] > middle[node]
         rank, count = np.cumsum(split)[node] - 1, np.count_nonzero(split)
@@ -178,11 +225,13 @@ def _grow(
         parent, offset = np.concatenate([parents, parents]), offset + len(left)
         left = np.concatenate([left[split], middle[split]])
         right = np.concatenate([middle[split], right[split]])
-    return _Tree(*(np.concatenate(part) for part in zip(*levels)))
+    left, right, parent, part, node = map(np.concatenate, zip(*levels))
+    order = np.argsort(part, kind="stable")
+    return _Tree(left, right, parent, part[order], node[order])
 
 
 def _local_series(kernel: Kernel, count: int, a: Floats, b: Floats, half: Integers) -> Floats:
-    """K(a + b t) / K(0) as a polynomial in t, by Chebyshev interpolation."""
+    """Return K(a + b t) / K(0) as a polynomial in t, by Chebyshev interpolation."""
     t, to_chebyshev, to_powers = _interpolation(count)
     u = np.where(half < 0, -1, 1)[:, None] * (a[:, None] + b[:, None] * t)
     # In two steps: the product of the two matrices has large entries, and would cancel.

@@ -8,16 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import (
-    Floats,
-    Indices,
-    Size,
-    compiled,
-    helper,
-    inlined,
-    size,
-    unroll_in_caller,
-)
+from estimators.compiled import Size, compiled, helper, inlined, size, unroll_in_caller
 from estimators.fast.columns import in_columns
 from estimators.fast.locator import BLOCK, locate
 from estimators.fast.quads import Quad, Row, empty_quads, quad, row_of, scratch_row, trailing_zeros
@@ -32,6 +23,7 @@ from estimators.fast.solver import (
     stray_mass,
 )
 from estimators.kernels import H, Kernel
+from estimators.types import Floats, Indices
 
 
 class Workspace(NamedTuple):
@@ -49,7 +41,7 @@ class Workspace(NamedTuple):
 def segment_moments(
     x: Floats, y: Floats, weights: Floats, windows: Floats, kernel: Kernel, degree: int
 ) -> Floats:
-    """The moments of each window (at, h, lower, upper), as `columns` lays them out."""
+    """Return the moments of each window (at, h, lower, upper), as `columns` lays them out."""
     span = -np.inf, np.inf
     if np.ptp(x[:: len(x) // 100 + 1]) < windows[:, H].max(initial=0):
         span = x.min(), x.max()  # Worth a pass over the data only if h may be wider than they are.
@@ -71,7 +63,7 @@ class PlannedSums:
         self.degree, self.plan = degree, plan_segments(kernel, degree, windows, span, n)
 
     def moments(self, x: Floats, a: Floats, b: Floats) -> Floats:
-        """For a sample in each row, with two responses: shape (samples, windows, J + 1, 4)."""
+        """Return the moments of two responses, in the shape (samples, windows, J + 1, 4)."""
         plan, J = self.plan, 2 * self.degree + 1
         moments = empty_quads(len(x), len(plan.starts) - 1, J + 1)
         sizes = size(J), size(plan.series.shape[1])

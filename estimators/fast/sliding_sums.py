@@ -12,26 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from estimators.compiled import (
-    OPTIONS,
-    Floats,
-    Index,
-    Indices,
-    Size,
-    compiled,
-    helper,
-    inlined,
-    size,
-    unroll_in_caller,
-)
-from estimators.fast.columns import EXTENTS, empty_columns, write_four
+from estimators.compiled import OPTIONS, Size, compiled, helper, inlined, size, unroll_in_caller
+from estimators.fast.arrays import Data
+from estimators.fast.columns import EXTENTS, SPARE, empty_columns, write_four
 from estimators.fast.direct import add_multiple
 from estimators.fast.gaussian_sums import Rows, gaussian_moments
 from estimators.fast.locator import Locator, locate, locator
 from estimators.fast.quads import Quad, Row, aligned, four_at, quad, row_of, scratch_row, transpose
 from estimators.fast.solver import add_point, add_term, clear, copy_row
 from estimators.kernels import Kernel, Shape, bounds
-from estimators.sample import Data
+from estimators.types import Floats, Index, Indices
 
 
 class Distinct(NamedTuple):
@@ -46,7 +36,7 @@ class Scheme(NamedTuple):
     """How the sums are taken for one kernel and degree."""
 
     halves: Size
-    """Of the kernel, with a formula each. The Gaussian has none."""
+    """One for each half of the kernel that has a formula of its own."""
     coefficient_count: Size
     moment_count: Size
     term_count: Size
@@ -58,6 +48,10 @@ class Scheme(NamedTuple):
     """An anchor away from the data costs about this much accuracy, and the solver must know."""
 
 
+class GaussianScheme(Scheme):
+    """The scheme of the Gaussian kernel. Its type tells compiled code to take `gaussian_sums`."""
+
+
 class SlidingSums:
     """A sample, sorted by x, made ready for fits of one kernel and degree at any h."""
 
@@ -67,7 +61,7 @@ class SlidingSums:
         self.scheme = _scheme(kernel, degree)
 
     def moments(self, at: Floats, h: float, side: int = 0) -> Floats:
-        """At sorted points, as `columns` lays them out. A Gaussian window takes no `side`."""
+        """Return the moments at sorted points, laid out by `columns`. A Gaussian has no `side`."""
         return _moments(self.distinct, self.scheme, at, h, side)
 
 
@@ -88,7 +82,8 @@ def _scheme(kernel: Kernel, degree: int) -> Scheme:
     halves = 0 if kernel.gaussian else len(kernel.halves)
     sizes = size(halves), size(degree + 1), size(2 * degree + 1), size(terms)
     penalty = 2.0 ** (degree + 2 * kernel.gaussian)
-    return Scheme(*sizes, kernel.shape, kernel.reach(degree), width, penalty)
+    kind = GaussianScheme if kernel.gaussian else Scheme
+    return kind(*sizes, kernel.shape, kernel.reach(degree), width, penalty)
 
 
 @compiled
@@ -137,7 +132,16 @@ def table_for(distinct: Distinct, scheme: Scheme) -> Floats:
     return aligned(4 * pairs * (len(distinct.rows[0]) + 2) if len(scheme.halves) else 0)
 
 
-def _sum(
+def _sum(*_: Any) -> None:
+    """Stand, in compiled code, for `_sum_gaussian` or `_slide`, so that only one compiles."""
+
+
+@overload(_sum, jit_options=OPTIONS, strict=False)
+def _sum_for(_: Any, scheme: Any, *others: Any) -> Any:
+    return _sum_gaussian if scheme.instance_class is GaussianScheme else _slide
+
+
+def _sum_gaussian(
     distinct: Distinct,
     scheme: Scheme,
     at: Floats,
@@ -146,15 +150,8 @@ def _sum(
     moments: Floats,
     table: Floats,
 ) -> None:
-    """For the Gaussian kernel. For the others, compiled code takes `_slide` instead."""
     width, count = scheme.group_width, scheme.moment_count
     gaussian_moments(distinct.rows, at, h, scheme.reach, width, scheme.penalty, count, moments)
-
-
-@overload(_sum, jit_options=OPTIONS, strict=False)
-def _way_to_sum(_: Any, scheme: Any, *others: Any) -> Any:
-    """By the type of the scheme, so that only the one way is compiled."""
-    return _slide if len(scheme[scheme.fields.index("halves")]) else _sum
 
 
 def _slide(
@@ -166,55 +163,82 @@ def _slide(
     moments: Floats,
     table: Floats,
 ) -> None:
-    halves, _, moment_count, term_count, shape, _, group_width, penalty = scheme
-    J, Q = len(moment_count), len(term_count)
-    size, pairs, count = (J + 1) // 2, (J + Q) // 2, len(at)
-    limits, ends = np.empty((2, count + 3)), np.empty((2, count + 3), np.uint32)
-    points, inverse_h = np.empty(count + 3), 1.0 / h
-    for w in range(count + 3):
-        points[w] = at[min(w, count - 1)]
-    of_one, of_y, series, found = scratch_row(), scratch_row(), scratch_row(), scratch_row()
-    for half in range(len(halves)):
-        sign = -1.0 if half else 1.0
-        for w in range(len(points)):
-            lower, upper = bounds(shape, points[w], h, side)
-            limits[0, w] = max(lower, points[w]) if len(halves) == 2 and not half else lower
-            limits[1, w] = min(upper, points[w]) if half else upper
-        locate(distinct.below, limits.reshape(-1), ends.reshape(-1))
-        firsts, lasts, begin = ends[0], ends[1], 0
-        target = np.empty_like(moments) if half else moments
-        while begin < count:
-            split = np.int64(max(firsts[begin], lasts[begin]))
-            end = _end_of_group(at, firsts, begin, at[begin] + group_width * h, split)
-            anchor = (at[begin] + at[end - 1]) / 2
-            # Row i of the table sums the data from the split to i, on either side.
-            first, last = min(np.int64(firsts[begin]), split), max(np.int64(lasts[end - 1]), split)
-            sums = row_of(table) + (-first * pairs)
-            clear(sums + split * pairs, pairs)
-            _run(distinct.rows, split - 1, first - 1, -1, anchor, inverse_h, sums, pairs)
-            _run(distinct.rows, split, last, 1, anchor, inverse_h, sums + pairs, pairs)
-            # Four windows go at a time. Any past the group's end are written again by the next.
-            for w in range(begin, end, 4):
-                _power_sums(sums, pairs, ends, w, (first, split, last), of_one, of_y)
-                a = (anchor - four_at(points, w)[0]) * inverse_h
-                _expand(shape, sign, a, series, Q)
-                clear(found, J + size + 1)
-                add_term(found, J, of_one, series, Q, a, 1.0)
-                mass, found[J] = found[J], 0.0
-                add_term(found + J, size, of_y, series, Q, a, 1.0)
-                found[J + size] = mass * penalty
-                write_four(target, w, found, J + size + 1)
-            begin = end
+    """Write the moments of a kernel with edges, taking each half that has its own formula in turn.
+
+    The points are padded with repeats of the last, so that any four can be read at once.
+    """
+    points = np.empty(len(at) + SPARE)
+    for w in range(len(points)):
+        points[w] = at[min(w, len(at) - 1)]
+    for half in range(len(scheme.halves)):
+        ends = _rows_of_half(distinct, scheme, points, h, side, half)
+        own = np.empty_like(moments) if half else moments
+        _slide_half(distinct.rows, scheme, points, h, ends, -1.0 if half else 1.0, own, table)
         if half:
-            for j in range(J + size + 1):
-                add_multiple(moments[j], 1.0, target[j])
+            for j in range(len(moments) - 1):  # All but the extents.
+                add_multiple(moments[j], 1.0, own[j])
+
+
+@inlined
+def _rows_of_half(
+    distinct: Distinct, scheme: Scheme, points: Floats, h: float, side: int, half: int
+) -> Indices:
+    """Return the ends of each window, or of its right half (0) or left (1) if it has two."""
+    limits, ends = np.empty((2, len(points))), np.empty((2, len(points)), np.uint32)
+    for w in range(len(points)):
+        lower, upper = bounds(scheme.shape, points[w], h, side)
+        limits[0, w] = max(lower, points[w]) if len(scheme.halves) == 2 and not half else lower
+        limits[1, w] = min(upper, points[w]) if half else upper
+    locate(distinct.below, limits.reshape(-1), ends.reshape(-1))
+    return ends
+
+
+@inlined
+def _slide_half(
+    rows: Rows,
+    scheme: Scheme,
+    points: Floats,
+    h: float,
+    ends: Indices,
+    sign: float,
+    moments: Floats,
+    table: Floats,
+) -> None:
+    """Write the moments of the rows between `ends`, where |u| is `sign` times u, group by group."""
+    J, Q = len(scheme.moment_count), len(scheme.term_count)
+    size, pairs, inverse_h = (J + 1) // 2, (J + Q) // 2, 1.0 / h
+    at, firsts, lasts, begin = points[:-SPARE], ends[0], ends[1], 0
+    of_one, of_y, series, found = scratch_row(), scratch_row(), scratch_row(), scratch_row()
+    while begin < len(at):
+        # The group is the windows from `begin` to `end`, all of which hold the row `split`.
+        split = np.int64(max(firsts[begin], lasts[begin]))
+        end = _end_of_group(at, firsts, begin, at[begin] + scheme.group_width * h, split)
+        anchor = (at[begin] + at[end - 1]) / 2
+        # Row i of the table sums the data from the split to i, on either side.
+        first, last = min(np.int64(firsts[begin]), split), max(np.int64(lasts[end - 1]), split)
+        sums = row_of(table) + (-first * pairs)
+        clear(sums + split * pairs, pairs)
+        _run(rows, split - 1, first - 1, -1, anchor, inverse_h, sums, pairs)
+        _run(rows, split, last, 1, anchor, inverse_h, sums + pairs, pairs)
+        # Four windows go at a time. Any past the group's end are written again by the next.
+        for w in range(begin, end, 4):
+            _power_sums(sums, pairs, ends, w, (first, split, last), of_one, of_y)
+            a = (anchor - four_at(points, w)[0]) * inverse_h
+            _expand(scheme.shape, sign, a, series, Q)
+            clear(found, J + size + 1)
+            add_term(found, J, of_one, series, Q, a, 1.0)
+            mass, found[J] = found[J], 0.0
+            add_term(found + J, size, of_y, series, Q, a, 1.0)
+            found[J + size] = mass * scheme.penalty
+            write_four(moments, w, found, J + size + 1)
+        begin = end
 
 
 @inlined
 def _power_sums(
     sums: Row, pairs: int, ends: Indices, w: int, group: tuple[Any, ...], of_one: Row, of_y: Row
 ) -> None:
-    """Look up those of four windows from w on, given the group's first row, split and last row."""
+    """Look up the sums of four windows from w on, given the group's first, split and last rows."""
     unroll_in_caller()
     (first, split, last), own = group, scratch_row()
     for lane in range(4):
@@ -231,7 +255,7 @@ def _power_sums(
 
 @inlined
 def _end_of_group(at: Floats, firsts: Indices, begin: int, farthest: float, split: Index) -> int:
-    """Past the last window that is near enough to the first, and that holds the split."""
+    """Return the first window that is too far from the group's first, or lacks the split."""
     low, high = begin + 1, len(at)
     while low < high:
         middle = (low + high) // 2
@@ -264,7 +288,7 @@ def _run(
 
 @inlined
 def _expand(shape: Shape, sign: float, a: Quad, series: Row, Q: int) -> None:
-    """The kernel at u = a + t as a series in t, on the side of zero that `sign` names."""
+    """Write the kernel at u = a + t as a series in t, on the side of zero that `sign` names."""
     unroll_in_caller()
     for i in range(Q):
         series[i] = shape.series[i] * (sign if i % 2 else 1.0)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from estimators.compiled import Floats, inlined, unroll_in_caller
+from estimators.compiled import inlined, unroll_in_caller
 from estimators.fast.quads import (
     Quad,
     Row,
@@ -25,6 +25,7 @@ from estimators.fast.quads import (
     scratch_row,
 )
 from estimators.kernels import Kernel
+from estimators.types import Floats
 
 S, T = 0, 1
 MASS, EXTENT = 0, 3
@@ -35,7 +36,7 @@ STRAY_SHARE = 0.1
 
 @inlined
 def is_trusted(condition: Any) -> Any:
-    """Whether a fit may be taken from its moments. If not, the window needs the direct fit.
+    """Return whether a fit may be taken from its moments, or else needs the direct fit.
 
     The condition is about mass * trace(S^-1).
     """
@@ -120,7 +121,7 @@ def add_term(moments: Row, J: int, powers: Row, series: Floats, Q: int, a: float
 
 @inlined
 def solve(moments: Row, size: int, stray: float, b: Row, condition: Floats) -> float:
-    """`fit_each_degree` for one window, with one response in each lane of b."""
+    """Apply `fit_each_degree` to one window, with one response in each lane of b."""
     unroll_in_caller()
     of_one, last = scratch_numbers(), moments[2 * size - 1]
     for j in range(2 * size - 1):
@@ -187,7 +188,7 @@ def _orthogonalise(of_one: Any, c: Any, inverse_norm: Any, p: int, size: int) ->
 
 @inlined
 def _against_power(of_one: Any, c: Any, k: int, size: int, power: int) -> Any:
-    """<u^power, q_k>."""
+    """Return <u^power, q_k>."""
     unroll_in_caller()
     total = of_one[power + k]
     for i in range(k):

@@ -10,31 +10,25 @@ With a = sd^2 that is the variance given X, and with squared residuals it is the
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimators.compiled import (
-    Booleans,
-    Floats,
-    Indices,
-    Integers,
-    Size,
-    compiled,
-    inlined,
-    size,
-    unroll_in_caller,
-)
-from estimators.fast.direct import influence, orthonormal_basis, window_roots
+from estimators.compiled import Size, compiled, inlined, size, unroll_in_caller
 from estimators.fast.locator import Locator, locate, locator
-from estimators.fast.neighbour_residuals import NEIGHBOURS
-from estimators.fast.neighbour_sums import Neighbourhoods, change_at_ends, neighbourhoods
+from estimators.fast.neighbour_sums import (
+    Ends,
+    Neighbourhoods,
+    change_at_ends,
+    change_at_tied_ends,
+    neighbourhoods,
+)
 from estimators.fast.quads import Row, quad, row_of, scratch_numbers, scratch_row
-from estimators.fast.sandwich import HC1, NN, RESIDUALS, sandwich
+from estimators.fast.scores import HC1, NN
 from estimators.fast.segment_sums import PlannedSums
 from estimators.fast.solver import EXTENT, S, T, is_trusted, solve, stray_mass
-from estimators.kernels import AT, LOWER, UPPER, H, Kernel, Shape
-from estimators.sample import NO_CLUSTERS, NO_WEIGHTS, Data
+from estimators.kernels import AT, LOWER, NEIGHBOURS, UPPER, H, Kernel, Shape
+from estimators.types import Floats, Indices, Integers
 
 _LEAST_SHARE = 1e-6
 """A variance is taken from sums only if it is over this share of the terms that went into it."""
@@ -58,7 +52,7 @@ class SquaredKernelSums:
         self._sums = PlannedSums(squared, degree, windows, span, n)
 
     def moments(self, x: Floats, a: Floats, b: Floats) -> Floats:
-        """As `PlannedSums.moments`."""
+        """Return the moments, laid out as by `PlannedSums.moments`."""
         moments = self._sums.moments(x, a, b)
         if self._powers is not None:
             moments *= self._powers
@@ -85,7 +79,7 @@ def fit_and_rho(moments: Row, size: int, p: Any, v: Any, stray: float, rho: Floa
 
 @inlined
 def quadratic_form(first: Floats, second: Floats, size: int, moments: Row, lane: int) -> float:
-    """sum over i and j of first_i second_j U_{i+j}."""
+    """Return the sum over i and j of first_i second_j U_{i+j}."""
     unroll_in_caller()
     total = 0.0
     for i in range(size):
@@ -94,101 +88,79 @@ def quadratic_form(first: Floats, second: Floats, size: int, moments: Row, lane:
     return total
 
 
-@compiled
-def direct_variances(
-    x: Floats, variances: Floats, windows: Floats, shape: Shape, degrees: Any, derivatives: Any
-) -> Floats:
-    """sum l_i^2 variances_i in each window of sorted x, by the direct fit."""
-    totals = np.full(len(windows), np.nan)
-    for w in range(len(windows)):
-        at, h, lower, upper = windows[w, AT], windows[w, H], windows[w, LOWER], windows[w, UPPER]
-        first, root = window_roots(x, np.empty(0), at, h, lower, upper, shape, degrees[w], -1)
-        Q, C = orthonormal_basis(x[first : first + len(root)], root, at, h, degrees[w])
-        if len(Q) > degrees[w]:
-            weights, totals[w] = influence(Q, C, derivatives[w]), 0.0
-            for i in range(len(root)):
-                totals[w] += (weights[i] * root[i]) ** 2 * variances[first + i]
-    return totals
+class _Windows(NamedTuple):
+    """What `_from_sums` needs to know of the fits."""
+
+    table: Floats
+    bound_of: Indices
+    """Where each window's two ends stand among the bounds that `_rows_below` counts."""
+    shape: Shape
+    kind: int
+    stray_share: float
+    coefficient_count: Size
 
 
 class PlannedSandwich:
-    """Coefficient v of the fits in planned windows, and its standard error, on many samples.
-
-    The residuals hc2 and hc3 need each point's leverage in each window, and so the direct fit, as
-    do clusters.
-    """
+    """The fits in planned windows and their variances, by nn, hc0 or hc1, on many samples."""
 
     def __init__(
         self,
         kernel: Kernel,
         degree: int,
         windows: Floats,
-        residuals: str,
+        kind: int,
         span: tuple[float, float],
         n: int,
     ) -> None:
-        self.kernel, self.degree, self.windows = kernel, degree, windows
-        self.kind, self._sums = RESIDUALS.index(residuals), None
         ends = windows[:, [LOWER, UPPER]]
         bounds = np.unique(np.append(ends[np.isfinite(ends)], windows[0, AT]))
         self._bounds = locator(bounds, 4)
-        self._bound_of = np.searchsorted(np.append(-np.inf, bounds), ends).astype(np.uint32)
-        if self.kind == NN or self.kind <= HC1:
-            # The square of the fit's own residual brings in twice as many powers of u.
-            highest = degree if self.kind == NN else 2 * degree
-            self._sums = (
-                PlannedSums(kernel, degree, windows, span, n),
-                SquaredKernelSums(kernel, highest, windows, span, n),
-            )
+        self._windows = _Windows(
+            table=windows,
+            bound_of=np.searchsorted(np.append(-np.inf, bounds), ends).astype(np.uint32),
+            shape=kernel.shape,
+            kind=kind,
+            stray_share=stray_mass(kernel, 1.0),
+            coefficient_count=size(degree + 1),
+        )
+        # The square of the fit's own residual brings in twice as many powers of u.
+        highest = degree if kind == NN else 2 * degree
+        self._of_K = PlannedSums(kernel, degree, windows, span, n)
+        self._of_K2 = SquaredKernelSums(kernel, highest, windows, span, n)
+        self._at_once = _MOMENT_BYTES // (64 * len(windows) * (degree + 1)) + 1
 
-    def __call__(
-        self, x: Floats, y: Floats, v: int, clusters: Integers = NO_CLUSTERS
-    ) -> tuple[Floats, Floats]:
-        """x and y have a sample, sorted by x, in each row. So have the results."""
-        estimate, se = np.empty((2, len(x), len(self.windows)))
-        doubtful = np.ones(estimate.shape, dtype=bool)
-        shape, stray = self.kernel.shape, stray_mass(self.kernel, 1.0)
-        if self._sums:
-            of_K, of_K2 = self._sums
-            step = _MOMENT_BYTES // (64 * len(self.windows) * (self.degree + 1)) + 1
-            for rows in (slice(start, start + step) for start in range(0, len(x), step)):
-                xs, ys = x[rows], y[rows]
-                whole = neighbourhoods(xs, ys, shape.edge)
-                if self.kind != NN:
-                    whole = whole._replace(squares=ys * ys)
-                _from_sums(
-                    xs,
-                    ys,
-                    whole,
-                    _rows_below(self._bounds, xs),
-                    self._bound_of,
-                    of_K.moments(xs, ys, ys),
-                    of_K2.moments(xs, whole.squares, ys),
-                    self.windows,
-                    shape,
-                    v,
-                    self.kind,
-                    stray,
-                    size(self.degree + 1),
-                    np.empty(x.shape[1]),
-                    estimate[rows],
-                    se[rows],
-                    doubtful[rows],
-                )
-        data = Data(x, y, NO_WEIGHTS, 0.0, clusters)
-        if not self._sums:
-            windows = np.tile(self.windows, (len(x), 1, 1))
-            return sandwich(data, windows, windows, shape, self.degree, v, self.kind)
-        for r in np.flatnonzero(doubtful.any(axis=1)):
-            own, windows = data.samples(slice(r, r + 1)), self.windows[None, doubtful[r]]
-            found = sandwich(own, windows, windows, shape, self.degree, v, self.kind)
-            (estimate[r, doubtful[r]],), (se[r, doubtful[r]],) = found
-        return estimate, se
+    def __call__(self, x: Floats, y: Floats, v: int) -> Floats:
+        """Return coefficient v and its variance, which are NaN where the sums cannot be trusted.
+
+        x and y have a sample, sorted by x, in each row. So have the two results.
+        """
+        windows = self._windows
+        found = np.full((2, len(x), len(windows.table)), np.nan)
+        for start in range(0, len(x), self._at_once):
+            rows = slice(start, start + self._at_once)
+            xs, ys = x[rows], y[rows]
+            whole = neighbourhoods(xs, ys, windows.shape.edge)
+            if windows.kind != NN:
+                whole = whole._replace(squares=ys * ys)
+            sums = _Sums(
+                of_K=self._of_K.moments(xs, ys, ys),
+                of_K2=self._of_K2.moments(xs, whole.squares, ys),
+                rows_below=_rows_below(self._bounds, xs),
+            )
+            _from_sums(xs, ys, whole, sums, windows, v, found[0, rows], found[1, rows])
+        return found
+
+
+class _Sums(NamedTuple):
+    of_K: Floats
+    of_K2: Floats
+    """The moments of 1 in lane S, of the squares in lane T, and of Y in the next."""
+    rows_below: Integers
 
 
 @compiled
 def _rows_below(bounds: Locator, x: Floats) -> Integers:
-    """How many x of each sample lie below -inf, each of the bounds, and inf."""
+    """Count how many x of each sample lie below -inf, each of the bounds, and inf."""
     below = np.zeros((len(x), len(bounds.edges) + 1), np.int64)
     found = np.empty(x.shape[1], np.uint32)
     for r in range(len(x)):
@@ -206,32 +178,18 @@ def _from_sums(
     x: Floats,
     y: Floats,
     whole: Neighbourhoods,
-    rows_below: Integers,
-    bound_of: Indices,
-    of_K: Floats,
-    of_K2: Floats,
-    windows: Floats,
-    shape: Shape,
+    sums: _Sums,
+    fits: _Windows,
     v: int,
-    kind: int,
-    stray_share: float,
-    coefficient_count: Size,
-    scratch: Floats,
-    estimate: Floats,
-    se: Floats,
-    doubtful: Booleans,
+    estimates: Floats,
+    variances: Floats,
 ) -> None:
-    """Fill in the windows whose sums can be trusted.
-
-    `of_K2` has the moments of 1 in lane S, of `whole.squares` in lane T, and of Y in the next.
-    `bound_of` says where each window's two ends stand in `rows_below`.
-    """
-    size, n = len(coefficient_count), x.shape[1]
+    """Write the estimate and the variance in each window whose sums can be trusted."""
+    (of_K, of_K2, rows_below), (windows, bound_of, shape, kind, stray_share, counted) = sums, fits
+    size, n = len(counted), x.shape[1]
     rho = scratch_numbers()
     for r in range(len(x)):
-        stray_squares = 0.0
-        for i in range(n if stray_share else 0):
-            stray_squares += stray_share * whole.squares[r, i]
+        stray_squares = stray_share * whole.squares[r].sum() if stray_share else 0.0
         for w in range(len(windows)):
             moments = row_of(of_K) + (r * len(windows) + w) * of_K.shape[2]
             U = row_of(of_K2) + (r * len(windows) + w) * of_K2.shape[2]
@@ -247,23 +205,24 @@ def _from_sums(
                 size_of_fit = size_of_fit * extent + abs(b[j][T])
             terms = totals[T] + stray_squares
             if kind == NN:
-                window = windows[w, AT], windows[w, H]
+                ends = Ends(r, first, last, windows[w, AT], windows[w, H])
                 variance = quadratic_form(rho, rho, size, U, T)
-                variance += change_at_ends(
-                    x, y, whole, r, (first, last), window, shape, rho, size, scratch
-                )
+                if whole.tied[r]:
+                    variance += change_at_tied_ends(x, y, whole, ends, shape, rho, size)
+                else:
+                    variance += change_at_ends(x, y, whole, ends, shape, rho, size)
             else:
                 variance = _of_own_residuals(rho, b, size, U)
                 terms += size_of_fit**2 * (totals[S] + stray_share * n)
             if variance > _LEAST_SHARE * size_of_rho**2 * terms:
                 if kind == HC1:
                     variance *= 1 + size / (last - first - size)
-                estimate[r, w], se[r, w], doubtful[r, w] = b[v][T], np.sqrt(variance), False
+                estimates[r, w], variances[r, w] = b[v][T], variance
 
 
 @inlined
 def _of_own_residuals(rho: Floats, b: Row, size: int, U: Row) -> float:
-    """sum K^2 rho^2 (Y - fit)^2, multiplied out."""
+    """Return sum K^2 rho^2 (Y - fit)^2, multiplied out."""
     unroll_in_caller()
     total = quadratic_form(rho, rho, size, U, T)
     for k in range(size):

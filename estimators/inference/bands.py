@@ -5,9 +5,14 @@ points, and N the number of them at which |Z| passes c,
 
     P(max |Z| > c) = k P(|Z_1| > c) E[1 / N],
 
-where Z is drawn given that it passes c at a point picked at random (Owen, Maximov and Chertkov,
-2019). The mean varies little, and not at all if every correlation is 1. It is taken over fixed
-quasi-random draws, which gives c to about 0.002, and the same c every time.
+where Z is drawn given that it passes c at a point picked at random. The mean varies little, and not
+at all if every correlation is 1. It is taken over fixed quasi-random draws, which gives c to about
+0.002, and the same c every time.
+
+References
+----------
+Owen, A. B., Maximov, Y. and Chertkov, M. (2019). Importance sampling the union of rare events with
+an application to power systems analysis. Electronic Journal of Statistics 13(1), 231-254.
 """
 
 import math
@@ -15,75 +20,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, compiled
-from estimators.fast.sandwich import CLUSTERED, as_window, prepared, scores
-from estimators.kernels import Shape
-from estimators.sample import Data
+from estimators.compiled import compiled
+from estimators.types import Floats, Integers
 
 MAX_POINTS = 1000
 _DRAWS = 2**13
 
 
-def correlations(
-    data: Data,
-    windows: Floats,
-    pilots: Floats,
-    signs: Floats,
-    shape: Shape,
-    degree: int,
-    v: int,
-    kind: int,
-    corrected: bool,
-) -> Floats:
-    """Among the points at which there is a standard error. Arguments are as for `sandwich`.
+def critical_value(covariance: Floats, level: float) -> float:
+    """Return the critical value for fits with this covariance.
 
-    The windows run side after side, and each side has its sign.
-    """
-    from scipy import sparse  # Slow to load, and only bands need it.
-
-    arrays = data.x, data.y, data.weights, data.clusters
-    counts, rows, terms = _terms(*arrays, windows, pilots, shape, degree, v, kind, corrected)
-    side, point = np.divmod(np.repeat(np.arange(len(windows)), counts), len(windows) // len(signs))
-    columns = data.clusters[rows] if kind == CLUSTERED else rows
-    size = len(windows) // len(signs), columns.max(initial=0) + 1
-    by_point = sparse.csr_array((terms * signs[side], (point, columns)), size)
-    covariance = (by_point @ by_point.T).toarray()
-    sd = np.sqrt(np.diag(covariance))
-    usable = np.flatnonzero((sd > 0) & counts.reshape(len(signs), -1).all(axis=0))
-    return covariance[np.ix_(usable, usable)] / np.outer(sd[usable], sd[usable])
-
-
-@compiled
-def _terms(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    clusters: Integers,
-    windows: Floats,
-    pilots: Floats,
-    shape: Shape,
-    degree: int,
-    v: int,
-    kind: int,
-    corrected: bool,
-) -> tuple[Integers, Integers, Floats]:
-    """How many terms each window has, and one after another their rows and values."""
-    sample = prepared(x, y, weights, clusters, shape, kind)
-    found = [
-        scores(sample, as_window(windows[w]), as_window(pilots[w]), shape, degree, v, corrected)
-        for w in range(len(windows))
-    ]
-    counts = np.array([0 if np.isnan(one.variance) else len(one.terms) for one in found])
-    rows, terms, done = np.empty(counts.sum(), np.int64), np.empty(counts.sum()), 0
-    for w, one in enumerate(found):
-        for i in range(counts[w]):
-            rows[done + i], terms[done + i] = one.first + i, one.terms[i]
-        done += counts[w]
-    return counts, rows, terms
-
-
-def critical_value(correlation: Floats, level: float) -> float:
-    """
     Examples
     --------
     >>> round(critical_value(np.ones((3, 3)), 0.95), 6), round(critical_value(np.eye(10), 0.95), 2)
@@ -91,9 +37,11 @@ def critical_value(correlation: Floats, level: float) -> float:
     """
     from scipy.special import ndtr, ndtri
 
-    k, pointwise = len(correlation), float(ndtri((1 + level) / 2))
+    k, pointwise = len(covariance), float(ndtri((1 + level) / 2))
     if k < 2:
         return pointwise
+    sd = np.sqrt(np.diag(covariance))
+    correlation = covariance / np.outer(sd, sd)
     values, vectors = np.linalg.eigh(correlation)
     picked, shares, u, normals = _draws(k)
     Z = normals @ (vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T)
@@ -114,7 +62,7 @@ def critical_value(correlation: Floats, level: float) -> float:
 
 @lru_cache(maxsize=4)
 def _draws(k: int) -> tuple[Integers, Floats, Floats, Floats]:
-    """For each draw: the point picked, its weight, a uniform number and k normal ones."""
+    """Return for each draw the point picked, its weight, a uniform number and k normal ones."""
     from scipy.special import ndtri
     from scipy.stats import qmc
 
@@ -132,7 +80,7 @@ def _draws(k: int) -> tuple[Integers, Floats, Floats, Floats]:
 def _mean_inverse_count(
     Z: Floats, correlation: Floats, picked: Integers, shares: Floats, beyond: Floats, c: float
 ) -> float:
-    """Each draw is moved so that it has the value `beyond` at the point picked."""
+    """Return E[1 / N], with each draw moved to the value `beyond` at the point picked."""
     mean = 0.0
     for t in range(len(Z)):
         z, towards, count = Z[t], correlation[picked[t]], 0

@@ -1,23 +1,20 @@
 """Confidence intervals. INTERVALS lists the methods."""
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, fields
+from functools import cache
 from statistics import NormalDist
-from typing import Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats
-from estimators.fast.routes import WINDOWS_AT_ONCE
-from estimators.fast.sandwich import RESIDUALS, sandwich
-from estimators.fast.variances import PlannedSandwich
+from estimators.estimands import Smoother
 from estimators.inference import bands
-from estimators.inference.worst_case import half_lengths, smoothness_at, worst_biases
-from estimators.kernels import JUMP, H, Kernel, Sides, derivative_scale, signs_of, window_table
-from estimators.sample import Data
+from estimators.inference.fits import Fits
+from estimators.inference.variances import Variance
+from estimators.inference.worst_case import half_lengths
+from estimators.sample import Generators
+from estimators.types import Floats
 
-_WORTH_PLANNING = 1_000_000
-"""Rows times windows."""
 _normal_quantile = cache(NormalDist().inv_cdf)
 
 
@@ -42,151 +39,154 @@ class Interval:
     max_bias: Floats | None = None
 
 
-class IntervalRequest(Protocol):
-    """The estimates for which intervals are wanted. A method treats their arrays elementwise."""
+class NormalTheory(NamedTuple):
+    """Declares an interval to be the fit of this degree, plus and minus z standard errors."""
+
+    degree: int
+    z: float
+
+
+@dataclass(frozen=True)
+class IntervalMethod:
+    """A way to put an interval around a fit. A member defines `__call__`.
+
+    Its fields are its options, which users set under the same names.
+    """
+
+    level: float = 0.95
+
+    takes_pilot: ClassVar[bool] = False
+    """Whether it heeds a pilot bandwidth b."""
+
+    def __call__(self, fits: Fits, variance: Variance, rng: Generators) -> Interval:
+        """Return intervals of shape (samples, points). `rng(r)` has sample r's random numbers."""
+        raise NotImplementedError
 
     @property
-    def level(self) -> float: ...
+    def extra_degree(self) -> int:
+        """How many degrees above the fit's own its windows must support."""
+        return 0
 
-    def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
-        """Of the fit, or of the fit less its estimated bias."""
+    @property
+    def is_simultaneous(self) -> bool:
+        """Whether it is a band, so that each point's interval depends on the other points."""
+        return getattr(self, "simultaneous", False)
 
-    def critical_value(self, corrected: bool = False) -> float | Floats:
-        """The standard errors that an unbiased one of those needs on each side."""
+    def check(self, smoother: Smoother, points: int) -> None:
+        """Raise a ValueError if it cannot serve this fit at so many points."""
 
-    def max_bias(self) -> Floats:
-        """Of the fit, given the smoothness of m."""
-
-
-@dataclass(eq=False)
-class SampleRequest(IntervalRequest):
-    """For fits on sorted samples. The data, h, b and the results have a sample in each row."""
-
-    data: Data
-    kernel: Kernel
-    at: Floats
-    h: Floats
-    degree: int
-    derivative: int
-    sides: Sides
-    residuals: str
-    level: float = 0.95
-    b: Floats | None = None
-    """The pilot bandwidth. Without one, the corrected fit is the one a degree higher."""
-    smoothness: float | str | None = None
-    simultaneous: bool = False
-
-    def estimate_and_se(self, corrected: bool = False) -> tuple[Floats, Floats]:
-        data, kind, windows = self.data, RESIDUALS.index(self.residuals), self._windows
-        degree, corrected = self._fit(corrected)
-        n, v = data.x.shape[1], self.derivative
-        if n * windows.shape[1] < _WORTH_PLANNING or len(data.weights) or self.b is not None:
-            b, se = sandwich(
-                data, windows, self._pilots, self.kernel.shape, degree, v, kind, corrected
-            )
-        else:
-            b, se = np.full((2, *windows.shape[:2]), np.nan)
-            for r, x in enumerate(data.x):
-                own, usable = data.samples(slice(r, r + 1)), np.flatnonzero(windows[r, :, H] > 0)
-                for part in filter(len, np.array_split(usable, len(usable) // WINDOWS_AT_ONCE + 1)):
-                    plan = PlannedSandwich(
-                        self.kernel, degree, windows[r, part], self.residuals, (x[0], x[-1]), n
-                    )
-                    (b[r, part],), (se[r, part],) = plan(own.x, own.y, v, own.clusters)
-        return in_units_of_y(b, se, self.h, v, self.sides, data.level)
-
-    def critical_value(self, corrected: bool = False) -> float | Floats:
-        if not self.simultaneous:
-            return two_sided(self.level)
-        degree, corrected = self._fit(corrected)
-        signs, values = signs_of(self.sides), np.empty((len(self.h), 1))
-        how = self.kernel.shape, degree, self.derivative, RESIDUALS.index(self.residuals), corrected
-        for r, (windows, pilots) in enumerate(zip(self._windows, self._pilots)):
-            correlations = bands.correlations(self.data.sample(r), windows, pilots, signs, *how)
-            values[r] = bands.critical_value(correlations, self.level)
-        return values
-
-    def max_bias(self) -> Floats:
-        assert self.smoothness is not None
-        data, is_jump, biases = self.data, self.sides == JUMP, []
-        for x, y, windows in zip(data.x, data.y, self._windows):
-            M = smoothness_at(x, y, self.at, self.smoothness, is_jump)
-            by_side = worst_biases(x, y, data.weights, windows, self.kernel.shape)
-            biases.append(M * by_side.reshape(len(self.sides), -1).sum(axis=0))
-        return np.array(biases)
-
-    def _fit(self, corrected: bool) -> tuple[int, bool]:
-        """The degree, and whether a pilot corrects it."""
-        return (self.degree + corrected, False) if self.b is None else (self.degree, corrected)
-
-    @cached_property
-    def _windows(self) -> Floats:
-        return window_table(self.kernel.shape, self.at, self.h, self.sides)
-
-    @cached_property
-    def _pilots(self) -> Floats:
-        if self.b is None:
-            return self._windows
-        return window_table(self.kernel.shape, self.at, self.b, self.sides)
-
-
-def in_units_of_y(
-    b: Floats, se: Floats, h: Floats, derivative: int, sides: Sides, level: float
-) -> tuple[Floats, Floats]:
-    """From a coefficient of the fits to Y less `level`, and its standard error.
-
-    Their last axis runs side after side. The two sides of a jump have no rows in common.
-    """
-    if sides == JUMP:
-        half = b.shape[-1] // 2
-        b, se = b[..., half:] - b[..., :half], np.hypot(se[..., half:], se[..., :half])
-    if derivative:
-        return b * derivative_scale(derivative, h), se * derivative_scale(derivative, h)
-    return b if sides == JUMP else b + level, se
-
-
-class IntervalMethod(Protocol):
-    """A way to put an interval around a fit."""
-
-    extra_degree: int = 0
-    """How many degrees above the fit's own its windows must support."""
-    options: tuple[str, ...] = ()
-    """Those of `b`, `simultaneous` and `smoothness` that it heeds. It needs the last if so."""
-
-    def refusal(self, degree: int, derivative: int) -> str | None:
-        """If it does not serve this fit, words that complete "it is defined ..."."""
+    def theory(self, smoother: Smoother) -> NormalTheory | None:
+        """Say what predicts its coverage and length, when there is no pilot bandwidth."""
         return None
 
-    def __call__(self, request: IntervalRequest) -> Interval: ...
+    @classmethod
+    def options(cls) -> list[str]:
+        return [field.name for field in fields(cls)] + ["b"] * cls.takes_pilot
 
 
-class NormalInterval(IntervalMethod):
-    """The fit, or the fit less its estimated bias, plus and minus some of its standard errors."""
+@dataclass(frozen=True)
+class Conventional(IntervalMethod):
+    """The estimate plus and minus z standard errors, which ignores the bias.
 
-    options = ("b", "simultaneous")
+    If it is `corrected`, it is centred on the estimate less its estimated bias, and ignores the
+    noise in that correction. If it is `simultaneous`, z is that of a band.
+    """
 
-    def __init__(self, corrected: bool) -> None:
-        self.corrected, self.extra_degree = corrected, int(corrected)
+    simultaneous: bool = False
+    corrected: bool = False
 
-    def __call__(self, request: IntervalRequest) -> Interval:
-        centre, se = request.estimate_and_se(self.corrected)
-        margin = request.critical_value(self.corrected) * se
-        return Interval(centre, se, centre - margin, centre + margin)
+    takes_pilot: ClassVar[bool] = True
+    _allows_for_correction: ClassVar[bool] = False
+
+    def __call__(self, fits: Fits, variance: Variance, rng: Generators) -> Interval:
+        centre, se = fits.estimate_and_se(variance, self._allows_for_correction)
+        if self.corrected and not self._allows_for_correction:
+            centre = fits.estimate(corrected=True)
+            se = np.where(np.isnan(centre), np.nan, se)
+        z: Any = two_sided(self.level)
+        if self.simultaneous:
+            covariances = fits.covariances(variance, self._allows_for_correction)
+            z = np.array([[bands.critical_value(one, self.level)] for one in covariances])
+        return Interval(centre, se, centre - z * se, centre + z * se)
+
+    @property
+    def extra_degree(self) -> int:
+        return int(self.corrected or self._allows_for_correction)
+
+    def check(self, smoother: Smoother, points: int) -> None:
+        if self.simultaneous and points > bands.MAX_POINTS:
+            limit = f"{bands.MAX_POINTS:,} points"
+            raise ValueError(f"simultaneous: the limit is {limit}, not {points:,}")
+
+    def theory(self, smoother: Smoother) -> NormalTheory | None:
+        if self.simultaneous or self.corrected:
+            return None
+        return NormalTheory(smoother.degree + self.extra_degree, two_sided(self.level))
 
 
+@dataclass(frozen=True)
+class Robust(Conventional):
+    """The estimate less its estimated bias, plus and minus z of that difference's standard errors.
+
+    References
+    ----------
+    Calonico, S., Cattaneo, M. D. and Farrell, M. H. (2018). On the effect of bias estimation on
+    coverage accuracy in nonparametric inference. Journal of the American Statistical Association
+    113(522), 767-779.
+    """
+
+    _allows_for_correction: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
 class BiasAware(IntervalMethod):
-    """Wide enough for the worst bias under a bound on |m''| (Armstrong and Kolesár, 2018)."""
+    """The estimate plus and minus c standard errors, wide enough for the worst bias.
 
-    options = ("smoothness",)
+    With tau that bias over the standard error, Phi(c - tau) - Phi(-c - tau) is the level.
+    `smoothness` is a bound on |m''|, or "rule_of_thumb".
 
-    def refusal(self, degree: int, derivative: int) -> str | None:
-        return None if (degree, derivative) == (1, 0) else "for a local linear fit of m or its jump"
+    References
+    ----------
+    Armstrong, T. B. and Kolesár, M. (2018). Optimal inference in a class of regression models.
+    Econometrica 86(2), 655-683.
+    """
 
-    def __call__(self, request: IntervalRequest) -> Interval:
-        (centre, se), bias = request.estimate_and_se(), request.max_bias()
-        one_sided = _normal_quantile(request.level)
-        margin = half_lengths(bias.ravel(), se.ravel(), request.level, one_sided).reshape(se.shape)
+    smoothness: float | str | None = None
+
+    def __call__(self, fits: Fits, variance: Variance, rng: Generators) -> Interval:
+        assert self.smoothness is not None
+        (centre, se), bias = fits.estimate_and_se(variance), fits.max_bias(self.smoothness)
+        one_sided = _normal_quantile(self.level)
+        margin = half_lengths(bias.ravel(), se.ravel(), self.level, one_sided).reshape(se.shape)
         return Interval(centre, se, centre - margin, centre + margin, bias)
+
+    def check(self, smoother: Smoother, points: int) -> None:
+        if (smoother.degree, smoother.derivative) != (1, 0):
+            raise ValueError(
+                "bias_aware is defined for a local linear fit of m or its jump, not for degree "
+                f"{smoother.degree} and derivative {smoother.derivative}"
+            )
+        if self.smoothness is None:
+            raise ValueError("smoothness: bias_aware needs a bound on |m''|, or rule_of_thumb")
+
+
+INTERVALS: dict[str, type[IntervalMethod]] = {
+    "conventional": Conventional,
+    "robust": Robust,
+    "bias_aware": BiasAware,
+}
+
+
+def interval_method(name: str, **options: Any) -> IntervalMethod:
+    """Make the method of this name. An option that is None or False counts as not given."""
+    given = {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }
+    for key in given.keys() - INTERVALS[name].options():
+        cause = f"{name} intervals are pointwise" if key == "simultaneous" else None
+        raise ValueError(f"{key}: {cause or f'a {name} interval takes none'}")
+    given.pop("b", None)  # It belongs to the fits.
+    return INTERVALS[name](**given)
 
 
 def two_sided(level: float) -> float:
@@ -195,27 +195,3 @@ def two_sided(level: float) -> float:
 
 def normal_interval(centre: Floats, se: Floats, level: float) -> Interval:
     return Interval(centre, se, centre - two_sided(level) * se, centre + two_sided(level) * se)
-
-
-INTERVALS: dict[str, IntervalMethod] = {
-    "conventional": NormalInterval(corrected=False),
-    "robust": NormalInterval(corrected=True),  # Calonico, Cattaneo and Farrell (2018).
-    "bias_aware": BiasAware(),
-}
-
-
-def check_interval(
-    name: str, degree: int, derivative: int, smoothness: object, points: int
-) -> None:
-    """Refuse what a method cannot serve. `points` counts those of a band, if one is wanted."""
-    method = INTERVALS[name]
-    if scope := method.refusal(degree, derivative):
-        raise ValueError(
-            f"{name} is defined {scope}, not for degree {degree} and derivative {derivative}"
-        )
-    if "smoothness" in method.options and smoothness is None:
-        raise ValueError(f"smoothness: {name} needs a bound on |m''|, or rule_of_thumb")
-    if points and "simultaneous" not in method.options:
-        raise ValueError(f"simultaneous: {name} intervals are pointwise")
-    if points > bands.MAX_POINTS:
-        raise ValueError(f"simultaneous: the limit is {bands.MAX_POINTS:,} points, not {points:,}")

@@ -21,7 +21,7 @@ from sim.config.catalogue import SHIPPED, Catalogue
 from sim.config.overrides import DELETE, MAX_JOBS, Override, parse_override
 from sim.config.yaml_file import read
 from sim.data.model_settings import CATALOGUE_PARAMS
-from sim.study.estimators import named
+from sim.study.estimators.reading import named
 from sim.study.settings import KEYS, STUDY_KEYS
 
 _DEFINING = {"design": {"density", "values"}, "regression": {"formula"}, "noise": {"density"}}

@@ -6,8 +6,9 @@ Each lane gives exactly what numpy's SFC64 gives from the same state, at several
 import numpy as np
 from numpy.typing import NDArray
 
-from estimators.compiled import Floats, Index, compiled
+from estimators.compiled import compiled
 from estimators.fast.quads import aligned
+from estimators.types import Floats, Index
 
 LANES = 64
 _BITS_OF_ONE = np.float64(1).view(np.uint64)

@@ -7,8 +7,9 @@ import numpy as np
 
 from analysis.theory.discrete import Discrete
 from analysis.theory.distribution import Distribution, Function, distribution
-from estimators.compiled import Floats, Integers, compiled
+from estimators.compiled import compiled
 from estimators.fast.locator import BLOCK, Locator, locate, locator
+from estimators.types import Floats, Integers
 from sim.data.bits import Stream, next_uniforms
 from sim.data.sampler import Table, draw, quantile_table
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from analysis.errors import StudyError, blaming, interruption
 from analysis.theory.model import TYPICAL_LEVELS, Domain
-from estimators.compiled import Floats
 from estimators.inputs import paired
+from estimators.types import Floats
 from sim.data.free_memory import ROW_BYTES, refuse_past_memory
 from sim.data.model_settings import read_group
 from sim.data.source import Source

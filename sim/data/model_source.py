@@ -9,8 +9,8 @@ from analysis.errors import StudyError, blaming
 from analysis.theory.discrete import Discrete
 from analysis.theory.distribution import Function
 from analysis.theory.model import Domain, Model
-from estimators.compiled import Floats
 from estimators.inputs import one_of
+from estimators.types import Floats
 from sim.data.draws import ContinuousDraws, DiscreteDraws, Draws, tabulated
 from sim.data.model_settings import read_group, read_values
 from sim.data.model_streams import SAMPLINGS, ModelStreams, Recipe

@@ -7,8 +7,8 @@ from functools import cache, cached_property
 import numpy as np
 
 from analysis.theory.dependence import Dependence
-from estimators.compiled import Floats
 from estimators.fast.quads import aligned
+from estimators.types import Floats
 from sim.data.bits import Stream, new_stream
 from sim.data.draws import DiscreteDraws, Draws, fill_uniform
 from sim.data.noises import Noise

@@ -10,8 +10,9 @@ import numpy as np
 from analysis.errors import StudyError, blaming, mapping
 from analysis.theory.dependence import Dependence
 from analysis.theory.distribution import Function
-from estimators.compiled import Floats, compiled, inlined
+from estimators.compiled import compiled, inlined
 from estimators.inputs import one_of
+from estimators.types import Floats
 from sim.data.bits import Stream
 from sim.data.draws import Draws, fill_uniform
 from sim.data.streams import Purpose

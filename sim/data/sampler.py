@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from analysis.theory.distribution import Distribution, Pieces, invert
-from estimators.compiled import Floats, Index, compiled, helper, inlined
+from estimators.compiled import compiled, helper, inlined
 from estimators.fast.quads import (
     Quad,
     Row,
@@ -22,6 +22,7 @@ from estimators.fast.quads import (
     row_of,
     transpose,
 )
+from estimators.types import Floats, Index
 from sim.data.bits import Stream, next_uniforms
 
 _STEP_BITS, _FINE, _TERMS = 9, 64, 8

@@ -6,9 +6,9 @@ import numpy as np
 
 from analysis.theory.distribution import Function
 from analysis.theory.model import Domain, Model
-from estimators.compiled import Floats, Integers
 from estimators.inputs import MAX_DEGREE
 from estimators.kernels import EDGE
+from estimators.types import Floats, Integers
 from sim.data.streams import Streams
 from sim.user.functions import UserFunction
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 
 
 class Purpose(IntEnum):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 
 Failure = tuple[int, str]
 """A replication in which a user's function failed, and why."""
@@ -20,16 +20,16 @@ class CurveFits:
     """The estimate, the chosen h and so on, with a row for each replication and a column for each
     x. One that is the same at every x may have one column."""
     failure: Failure | None
-    """The first."""
+    """The first of those in which a function of the user's failed."""
 
     def packed(self) -> "CurveFits":
-        """As small as it can be, and without the values that are NaN throughout."""
+        """Return the same as small as it can be, without the values that are NaN throughout."""
         present = {key: _narrowed(v) for key, v in self.values.items() if not np.isnan(v).all()}
         return replace(self, values=present)
 
     @classmethod
     def joined(cls, parts: list["CurveFits"]) -> "CurveFits":
-        """Of consecutive parts."""
+        """Join the fits of consecutive runs of replications."""
         first, stop, values = parts[0].first, parts[-1].stop, {}
         for key in dict.fromkeys(key for part in parts for key in part.values):
             having = [part for part in parts if key in part.values]
@@ -40,7 +40,7 @@ class CurveFits:
         return cls(first, stop, values, next((p.failure for p in parts if p.failure), None))
 
     def between(self, first: int, stop: int) -> "CurveFits":
-        """Those of its replications that lie in a range, which must not start before it does."""
+        """Return those of its replications in a range, which must not start before it does."""
         stop = max(min(stop, self.stop), first)
         rows = slice(first - self.first, stop - self.first)
         failure = self.failure if self.failure and first <= self.failure[0] < stop else None

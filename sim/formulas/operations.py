@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.formulas.sine import turned_sine
 
 Node = Any
-"""A float, ("x",), or a tuple of an operation's name and its operands."""
+"""A float, ("x",), ("named", one of several variables), or an operation's name and its operands."""
 
 ELEMENTARY = (
     *("exp", "log", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan"),
@@ -31,7 +31,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(node: Node, x: Floats, out: Floats | None = None, sample: bool = False) -> Any:
+def evaluate(node: Node, x: Any, out: Floats | None = None, sample: bool = False) -> Any:
     """The value at x, a flat array if it is a `sample`.
 
     The last operation writes the value to `out` if it can, which saves a copy.
@@ -41,6 +41,8 @@ def evaluate(node: Node, x: Floats, out: Floats | None = None, sample: bool = Fa
     operation, *operands = node
     if operation == "x":
         return x
+    if operation == "named":
+        return x[operands[0]]
     values = [evaluate(operand, x, None, sample) for operand in operands]
     if sample and operation in ("sin", "cos"):
         return turned_sine(values[0], int(operation == "cos"))

@@ -12,8 +12,8 @@ import numpy as np
 
 from analysis.errors import blaming
 from analysis.theory.quadrature import closing_in
-from estimators.compiled import Floats
 from estimators.inputs import unknown, whole_number
+from estimators.types import Floats
 from sim.formulas.operations import ELEMENTARY, STEPS, Node, evaluate
 from sim.formulas.taylor import taylor
 
@@ -36,7 +36,7 @@ _OPERATORS: dict[type, str] = {
 
 @dataclass(frozen=True)
 class Formula:
-    """A function of one variable. Build one with `parse`."""
+    """A function of one variable, or of a few that have names. Build one with `parse`."""
 
     tree: Node
     names: frozenset[str]
@@ -53,6 +53,11 @@ class Formula:
 
     def at(self, value: float) -> float:
         return float(self(np.array([float(value)]))[0]) if self.constant is None else self.constant
+
+    def of(self, **variables: Any) -> Floats:
+        """Evaluate a formula that was parsed with several variables, which broadcast together."""
+        with np.errstate(all="ignore"):
+            return np.broadcast_arrays(evaluate(self.tree, variables), *variables.values())[0]
 
     def write(self, x: Floats, out: Floats) -> None:
         """Put the values in `out`, a block at a time so that temporaries stay in the cache."""
@@ -109,7 +114,9 @@ class Formula:
 
 
 def parse(
-    text: Any, variable: str | None = "x", params: Mapping[str, float] | None = None
+    text: Any,
+    variable: str | tuple[str, ...] | None = "x",
+    params: Mapping[str, float] | None = None,
 ) -> Formula:
     """Parse a formula, or raise a ValueError that says what is wrong with it.
 
@@ -133,7 +140,9 @@ def parse(
             f"cannot read {source[:60]!r} as a formula such as 2*sin(x)^2{hint}"
         ) from None
     known: dict[str, Node] = {**_CONSTANTS, **{k: float(v) for k, v in (params or {}).items()}}
-    if variable:
+    if isinstance(variable, tuple):
+        known |= {name: ("named", name) for name in variable}
+    elif variable:
         known[variable] = ("x",)
     tree = _convert(syntax, known, 0)
     called = {id(node.func) for node in ast.walk(syntax) if isinstance(node, ast.Call)}

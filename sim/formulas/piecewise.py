@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from estimators.compiled import Floats, Integers, Size, compiled, size
+from estimators.compiled import Size, compiled, size
 from estimators.fast.locator import BLOCK, Locator, locate, locator
+from estimators.types import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from estimators.compiled import Floats, compiled
+from estimators.compiled import compiled
+from estimators.types import Floats
 
 _HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
 """Whole multiples of the first two parts, of 33 bits each, are exact (Cody and Waite, 1980)."""

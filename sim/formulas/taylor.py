@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.formulas.operations import STEPS, Node, evaluate
 
 _NEGATIVE = np.array([[-1.0], [1.0]])

@@ -1,8 +1,7 @@
 """How much memory a study needs, and so how many workers it may have."""
 
-import psutil
-
-from analysis.errors import StudyError
+from estimators.inference.fits import LEAST_BLOCK
+from sim.data.free_memory import ROW_BYTES, refuse_past_memory
 from sim.data.streams import chunk_length
 from sim.study.cells import Cells, Curve
 from sim.study.measures import kept_values
@@ -12,22 +11,18 @@ _ROW_BYTES = 2000
 """A row of results, from its tally to its line of CSV."""
 
 
-def available_bytes() -> int:
-    """What the machine has free, or what a limit on this process leaves, if that is less."""
-    free, process = psutil.virtual_memory().available, psutil.Process()
-    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free = min(free, limit - process.memory_info().vms)
-    return free
-
-
 def sample_bytes(cells: Cells) -> int:
-    """What a worker needs for one sample, to sort it for intervals, and to choose h on it."""
+    """Return what a worker needs for one sample, to sort it, and to choose h or make a band."""
     detailed = any(curve.detailed for curve in cells.curves)
-    return cells.n * (64 + 48 * detailed + max(map(_to_select, cells.curves)))
+    has_band = any(
+        c.estimator.interval and c.estimator.interval.is_simultaneous for c in cells.curves
+    )
+    to_band = 2 * 8 * min(len(cells.x_rules), LEAST_BLOCK) * has_band  # Two blocks of scores.
+    return cells.n * (ROW_BYTES + 48 * detailed + max(to_band, *map(_to_select, cells.curves)))
 
 
 def _to_select(curve: Curve) -> int:
-    """Bytes for each point. A search holds each one's moments, a fold's, and its power sums."""
+    """Return the bytes for each row. A search holds its moments, a fold's, and its power sums."""
     if not (curve.rule.chosen and curve.rule.suits_fit):
         return 0
     if "candidates" not in curve.rule.options or curve.rule.needs_truth:
@@ -37,14 +32,14 @@ def _to_select(curve: Curve) -> int:
 
 
 def tally_bytes(cells: Cells) -> int:
-    """About one chunk's moments."""
+    """Return about the size of one chunk's moments."""
     grouped = 256 * len(cells) if len(cells.x_rules) > 1 else 0
     detailed = len(cells.layout.interval_cells)
     return 48 * (7 * len(cells) + 5 * cells.pair_count + 9 * detailed) + grouped
 
 
 def kept_bytes(cells: Cells, replications: int) -> int:
-    """One chunk's kept estimates."""
+    """Return the size of one chunk's kept estimates."""
     columns = 5 if any(curve.detailed for curve in cells.curves) else 1
     if len(cells.x_rules) > 1:
         columns += 1  # The integrated squared error.
@@ -64,8 +59,4 @@ def check_memory(study: Study, keep: bool) -> None:
         f"measures: the {values:,} values that quantiles need": 32 * values,
         "keep_estimates: one chunk's estimates": 2 * kept if keep else 0,
     }
-    if sum(needs.values()) > (free := available_bytes()):
-        raise StudyError(
-            f"{max(needs, key=needs.__getitem__)} would take about {sum(needs.values()) / 1e9:.1f} "
-            f"GB, past the limit of the {free / 1e9:.1f} GB of memory that are free"
-        )
+    refuse_past_memory(needs)

@@ -19,8 +19,8 @@ from analysis.results.settings_file import to_yaml
 from sim.config.catalogue import SHIPPED
 from sim.config.composition import Job
 from sim.config.paper_file import Paper
-from sim.engine.chunks import RETURNED, Engine, Order
-from sim.engine.user_fits import FURTHER
+from sim.engine.block import RETURNED
+from sim.engine.chunks import Engine, Order
 from sim.engine.version import REPORT
 from sim.running.memory import check_memory
 from sim.running.progress import progress
@@ -29,6 +29,7 @@ from sim.running.reuse import CHECKED_SAMPLES
 from sim.running.runs import OUTPUTS, Place, run_study
 from sim.running.sweeps import Sweep, plan_sweep, run_sweep
 from sim.study.control import build_control
+from sim.study.estimators.estimator import FURTHER
 from sim.study.identity import digest_of
 from sim.study.settings import Study, build_study
 from sim.summary.outline import outline

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import StudyError
-from sim.engine.chunks import RETURNED, Chunk, Engine, Order
-from sim.engine.user_fits import FURTHER
+from sim.engine.block import RETURNED
+from sim.engine.chunks import Chunk, Engine, Order
+from sim.study.estimators.estimator import FURTHER
 from sim.user.functions import UserFunction
 from sim.user.reach import GENERATOR_TYPES, SHARED_GENERATORS
 

@@ -50,7 +50,7 @@ class Reuse:
         engine, source, keys = self.engine, self.engine.cells.source, {}
         for curve in engine.cells.curves:
             if not curve.linear and (identity := fit_identity(source, curve)):
-                samples = [engine.seed, engine.cells.n, engine.level]
+                samples = [engine.seed, engine.cells.n, engine.offset]
                 keys[curve.first] = digest_of([ENGINE, samples, identity, self._check(curve)], 32)
         return keys
 

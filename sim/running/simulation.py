@@ -11,10 +11,9 @@ from analysis.results.frames import Results, estimands_frame
 from analysis.results.measures import ERRORS, Measure
 from analysis.results.monte_carlo import LEAST_TO_JUDGE
 from analysis.results.tally import Tally
-from estimators.compiled import Booleans
+from estimators.types import Booleans
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
-from sim.engine.general import culprit
 from sim.engine.version import ENGINE
 from sim.running.checkpoint import Checkpoint, State
 from sim.running.estimates import KeptEstimates
@@ -119,7 +118,7 @@ class _Run:
 
     @cached_property
     def predictions(self) -> Predictions:
-        return predict(self.cells)
+        return predict(self.cells, self.study.seed)
 
     @cached_property
     def engine(self) -> Engine:
@@ -138,7 +137,7 @@ class _Run:
         chunk = self._run_one(self._order(0))
         fits = chunk.tally.moments(ERRORS, len(self.cells)).number
         for name, (replication, cause) in chunk.problems.items():
-            if not any(fits[c.cells].any() for c in self.cells.curves if culprit(c) == name):
+            if not any(fits[c.cells].any() for c in self.cells.curves if c.name_in_errors == name):
                 raise StudyError(
                     f"estimators.{name}: failed on each of its first {chunk.count} samples: "
                     f"{cause}\n{self._replay_hint(replication)}"

@@ -26,6 +26,7 @@ from threadpoolctl import threadpool_limits
 
 from analysis import stopping
 from analysis.errors import StudyError
+from sim.data.free_memory import available_bytes
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.version import ENGINE
@@ -165,7 +166,7 @@ def _choose(engine: Engine, control: Control, chunk_bytes: int) -> tuple[str, in
         threads = Cluster(control.scheduler).threads()
         return "dask", control.n_jobs or threads
     each = memory.sample_bytes(engine.cells) + 4 * chunk_bytes
-    workers = max(min(control.n_jobs or default_workers(), memory.available_bytes() // each), 1)
+    workers = max(min(control.n_jobs or default_workers(), available_bytes() // each), 1)
     compiled = not (engine.detailed or engine.functions) and workers <= _MOST_THREADS
     return control.backend or ("threading" if compiled else "loky"), workers
 

@@ -11,15 +11,12 @@ from analysis.errors import StudyError, blaming
 from analysis.results.measures import Layout, Measure, Refined, Scope
 from analysis.results.targets import same_target
 from analysis.theory.model import Domain
-from estimators.compiled import Booleans, Floats, Integers
-from estimators.inference.intervals import Interval
 from estimators.kernels import EDGE
-from estimators.sample import Data
-from sim.data.source import Source
-from sim.formulas.parser import Formula
+from estimators.types import Booleans, Floats, Integers
+from sim.data.source import Rounding, Source
 from sim.study.axes import Entry
-from sim.study.bandwidths.rule import LIMITS, BandwidthRule, Plan, past_limits
-from sim.study.estimators import Estimator
+from sim.study.bandwidths.rule import LIMITS, BandwidthRule, Bandwidths, Setting, past_limits
+from sim.study.estimators.estimator import Estimator
 from sim.study.integration import Weight, integration_rule
 
 
@@ -31,37 +28,50 @@ class Curve:
     rule: BandwidthRule
     first: int
     x: Floats
-    h: Floats
-    """NaN where it is chosen in each replication."""
+    h_by_term: Floats
+    """Its shape is (terms or 1, points), and it is NaN if it is chosen in each replication."""
     truth: Floats
     weights: Floats
     """The rule of integration over x."""
     h_scale: float
-    pilot: Formula | None
-    """The b that its estimator gives, as a formula in h."""
 
     @property
     def cells(self) -> slice:
         return slice(self.first, self.first + len(self.x))
 
+    @cached_property
+    def h(self) -> Floats:
+        """The h at each x, which is the mean of the terms'."""
+        return self.h_by_term.mean(axis=0)
+
     @property
     def linear(self) -> bool:
-        """Whether it is a built-in fit at a fixed h, which is linear in Y, as theory needs."""
-        return not self.rule.chosen and self.estimator.function is None
+        """Whether it is least squares at a fixed h, which is linear in Y, as theory needs."""
+        return not self.rule.chosen and self.estimator.has_theory
 
     @property
     def detailed(self) -> bool:
         """Whether it may have an interval or a varying h, which needs work on each sample."""
         return not self.linear or self.estimator.interval is not None
 
-    def windows(self, side: int) -> Floats:
-        return self.estimator.smoother.kernel.windows(self.x, self.h, side)
+    @property
+    def name_in_errors(self) -> str:
+        """A name that the curves which rest on the same functions of the user's have in common."""
+        rule = f" with h from {self.rule.text}" if self.rule.function else ""
+        return self.estimator.name + rule
 
-    def interval(self, data: Data, h: Floats, chosen_b: Floats | None = None) -> Interval:
-        """On a sorted sample in each row. The pilot is the estimator's, or any that came with h."""
-        assert self.estimator.interval
-        b = self.pilot(h) if self.pilot else chosen_b
-        return self.estimator.interval.on_samples(data, self.estimator.smoother, self.x, h, b)
+    def h_of_term(self, k: int) -> Floats:
+        return self.h_by_term[k % len(self.h_by_term)]
+
+    def fixed(self, samples: int) -> Bandwidths:
+        """Return its fixed h, for so many samples."""
+        h = self.h_by_term if self.rule.per_point else self.h_by_term[:, :1]
+        return Bandwidths(np.repeat(h[:, None], samples, axis=1))
+
+    def columns_by_term(self, h: Floats) -> dict[str, Floats]:
+        """Return the columns h_left and h_right, if the first axis of h runs over those terms."""
+        terms = self.estimator.smoother.estimand.terms if len(h) > 1 else ()
+        return {f"h_{term.name}": own for term, own in zip(terms, h)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +89,37 @@ class Cells:
         return len(self.curves) * len(self.x_rules)
 
     def each(self, attribute: str) -> Any:
-        """An attribute that is one value for a curve, for each cell."""
+        """Return for each cell an attribute that is one value for its curve."""
         return np.repeat([attrgetter(attribute)(curve) for curve in self.curves], len(self.x_rules))
 
     def joined(self, attribute: str) -> Floats:
-        """An attribute that is an array for a curve, for each cell."""
+        """Return for each cell an attribute that is an array for its curve."""
         return np.concatenate([getattr(curve, attribute) for curve in self.curves])
+
+    @cached_property
+    def fixed_h(self) -> dict[str, Floats]:
+        """The column h, and any for each term's h. They are NaN in cells where h is chosen."""
+        columns = {"h": self.joined("h")}
+        for curve in self.curves:
+            for name, h in curve.columns_by_term(curve.h_by_term).items():
+                columns.setdefault(name, np.full(len(self), np.nan))[curve.cells] = h
+        return columns
+
+    def rounding_of_intervals(self, chosen_h: Floats) -> Floats:
+        """Return how far rounding can move each detailed cell's interval, given any chosen h."""
+        index = self.layout.interval_cells
+        if not len(index):
+            return chosen_h
+        h = np.fmax(chosen_h, self.fixed_h["h"][index])
+        return self._rounding(self.layout.truth[index], self._derivatives[index], h)
+
+    @cached_property
+    def _rounding(self) -> Rounding:
+        return Rounding(self.source)
+
+    @cached_property
+    def _derivatives(self) -> Integers:
+        return self.each("estimator.smoother.derivative")
 
     @cached_property
     def layout(self) -> Layout:
@@ -120,14 +155,16 @@ class Cells:
         return by_name
 
     def having(self, measure: Measure) -> Booleans:
-        """The cells that can have a measure of cells."""
+        """Return the cells that can have a measure of cells."""
         has_it = ~np.isnan(self.layout.truth) | (not measure.needs_truth)
         if isinstance(measure, Refined):
             model = self.source.model
             is_known = model and (measure.plain == "bias" or model.dependence.acts_as_independent)
             return has_it & self.each("linear") & bool(is_known)
         if measure.scope is Scope.INTERVALS:
-            giving = [bool(c.estimator.interval or c.estimator.function) for c in self.curves]
+            giving = [
+                bool(c.estimator.interval or c.estimator.may_return_intervals) for c in self.curves
+            ]
             return has_it & np.repeat(giving, len(self.x_rules))
         return has_it
 
@@ -170,7 +207,7 @@ class Cells:
         return np.concatenate([np.empty((0, 2), np.int64), *parts])
 
     def fixed_rivals(self, curve: Curve) -> list[Curve]:
-        """The curves at fixed h against whose best a chosen h is judged: the same fit, if any."""
+        """Return the curves at fixed h against whose best a chosen h is judged: the same fit's."""
         if not curve.rule.chosen:
             return []
         fixed = [
@@ -180,7 +217,11 @@ class Cells:
             other
             for other in fixed
             if other.estimator.smoother == curve.estimator.smoother
-            and other.estimator.settings.get("_target_") == curve.estimator.settings.get("_target_")
+            and all(
+                (other.estimator.settings.get(key) or None)
+                == (curve.estimator.settings.get(key) or None)
+                for key in ("_target_", "corrected")
+            )
         ]
         return same or fixed
 
@@ -191,9 +232,15 @@ class Cells:
         pairs += [(curve, rival) for curve in self.curves for rival in self.fixed_rivals(curve)]
         return list(dict.fromkeys(pairs)) if len(self.x_rules) > 1 else []
 
+    @cached_property
+    def curve_pair_positions(self) -> Integers:
+        """Those pairs, as rows of two positions among the curves."""
+        firsts = np.array([[a.first, b.first] for a, b in self.curve_pairs], dtype=int)
+        return firsts.reshape(-1, 2) // len(self.x_rules)
+
     @staticmethod
     def _same_estimand(a: Curve, b: Curve) -> Booleans:
-        key, other_key = a.estimator.estimand.key, b.estimator.estimand.key
+        key, other_key = a.estimator.target.key, b.estimator.target.key
         return same_target(key, a.truth, other_key, b.truth) & (a.x == b.x)
 
 
@@ -205,48 +252,63 @@ def build_cells(
     baseline: str,
     weight: Weight,
 ) -> Cells:
-    fixed = np.array([point.formula.constant for point in points], dtype=float)
+    """Lay out the curves of one n, and check that each can be simulated."""
     curves: list[Curve] = []
     for estimator in estimators:
-        key = f"estimators.{estimator.name}.h" if "h" in estimator.settings else "h"
-        truths: dict[bytes, Floats] = {}
-        scale, pilot = estimator.h_scale.at(n), None
-        if not 0 < scale < np.inf:
-            raise StudyError(
-                f"estimators.{estimator.name}.h_scale: must be positive, not {scale:g}"
-            )
+        key, truths = f"estimators.{estimator.name}", {}
+        if not 0 < (scale := estimator.h_scale.at(n)) < np.inf:
+            raise StudyError(f"{key}.h_scale: must be positive, not {scale:g}")
         if estimator.interval:
-            with blaming(f"estimators.{estimator.name}"):
-                estimator.interval.check(estimator.smoother, len(points))
-                pilot = estimator.interval.pilot(n)
-        for rule in estimator.h:
-            if rule.needs_x and np.isnan(fixed).any():
-                raise StudyError(f"x: a formula in h needs a fixed h, not {rule.text}")
-            if rule.needs_x:
-                _within_support(source.domain, fixed)
             with blaming(key):
-                plan = Plan(estimator.name, estimator.smoother, source.model, n, fixed, weight)
-                h = scale * rule.planned(plan)
-                if len(extreme := h[past_limits(h, source.domain)]):
-                    raise ValueError(f"{extreme[0]:g} is past {LIMITS}")
-            b = pilot(np.nan_to_num(h, nan=source.domain.spread)) if pilot else h[:0]
-            if len(extreme := b[np.isnan(b) | past_limits(b, source.domain)]):
-                raise StudyError(f"estimators.{estimator.name}.b: {extreme[0]:g} is past {LIMITS}")
-            x = fixed.copy()
-            for k in np.flatnonzero(np.isnan(fixed)):
-                x[k] = points[k].formula.at(h[k])
-            x = _within_support(source.domain, x)
+                estimator.interval.check(estimator.smoother, len(points))
+        for rule in estimator.h:
+            h, x = _h_and_x(source, estimator, rule, n, points, weight)
             if x.tobytes() not in truths:
-                with blaming(f"estimators.{estimator.name}"):
-                    truths[x.tobytes()] = estimator.estimand.truth(source, x)
-            truth, rule_of_x = truths[x.tobytes()], integration_rule(x, weight)
+                with blaming(key):
+                    truths[x.tobytes()] = estimator.target.truth(source, x)
+            truth = truths[x.tobytes()]
             if rule.needs_truth and len(lacking := x[np.isnan(truth)]):
                 raise StudyError(
-                    f"{key}: {rule.text} needs the truth, and there is none at x = {lacking[0]:g}"
+                    f"{_key_of_h(estimator)}: {rule.text} needs the truth, and there is none at "
+                    f"x = {lacking[0]:g}"
                 )
-            first = len(curves) * len(x)
-            curves.append(Curve(estimator, rule, first, x, h, truth, rule_of_x, scale, pilot))
+            first, weights = len(curves) * len(x), integration_rule(x, weight)
+            curves.append(Curve(estimator, rule, first, x, h, truth, weights, scale))
     return Cells(n, curves, [point.text for point in points], baseline, source, weight)
+
+
+def _h_and_x(
+    source: Source,
+    estimator: Estimator,
+    rule: BandwidthRule,
+    n: int,
+    points: list[Entry],
+    weight: Weight,
+) -> tuple[Floats, Floats]:
+    """Return a curve's h for each term, and its x, either of which may depend on the other."""
+    domain, x = source.domain, np.array([point.formula.constant for point in points], dtype=float)
+    if rule.needs_x:
+        if np.isnan(x).any():
+            raise StudyError(f"x: a formula in h needs one fixed h, not {rule.text}")
+        _within_support(domain, x)
+    with blaming(_key_of_h(estimator)):
+        planned = rule.planned(
+            Setting(estimator.name, estimator.smoother, source.model, n, x, weight)
+        )
+        terms = len(estimator.smoother.estimand.terms) if rule.by_term else 1
+        h = estimator.h_scale.at(n) * np.broadcast_to(planned, (terms, len(x)))
+        if len(extreme := h[past_limits(h, domain)]):
+            raise ValueError(f"{extreme[0]:g} is past {LIMITS}")
+    b = estimator.pilot(Bandwidths(np.nan_to_num(h[:, None], nan=domain.spread)), n)
+    if b is not None and len(extreme := b[np.isnan(b) | past_limits(b, domain)]):
+        raise StudyError(f"estimators.{estimator.name}.b: {extreme[0]:g} is past {LIMITS}")
+    for k in np.flatnonzero(np.isnan(x)):
+        x[k] = points[k].formula.at(h[0, k])
+    return h, _within_support(domain, x)
+
+
+def _key_of_h(estimator: Estimator) -> str:
+    return f"estimators.{estimator.name}.h" if "h" in estimator.settings else "h"
 
 
 def _within_support(domain: Domain, x: Floats) -> Floats:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.data.source import Source
 from sim.study.cells import Curve
-from sim.study.estimators import Estimator
+from sim.study.estimators.estimator import Estimator
 from sim.user.basis import Inputs
 from sim.user.functions import UserFunction, storable
 
@@ -51,13 +51,13 @@ def fit_identity(source: Source, curve: Curve) -> list[Any] | None:
     functions = functions_of(source, estimator, rule)
     if any(function.basis.state is None for function in functions):
         return None
-    arrays = {"x": curve.x, "h": np.nan_to_num(curve.h)}
+    arrays = {"x": curve.x, "h": np.nan_to_num(curve.h_by_term)}
     if rule.needs_truth:
         arrays |= {"truth": curve.truth, "weights": curve.weights}
     return [
         storable(source.identity),
         settings_without(estimator, ("name", "h", "truth")),
-        [smoother.kernel.name, smoother.degree, smoother.derivative, smoother.sides],
+        [smoother.kernel.name, smoother.degree, smoother.estimand],
         [estimator.options, curve.h_scale, estimator.interval],
         rule.description if rule.chosen else rule.per_point,
         digest_of_arrays(arrays),

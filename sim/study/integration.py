@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import blaming
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.data.source import A_DENSITY, Source
 from sim.formulas.parser import parse
 
@@ -25,7 +25,7 @@ def read_weight(value: Any, source: Source) -> Weight:
 
 
 def integration_rule(x: Floats, weight: Weight) -> Floats:
-    """The trapezoid rule on x, in any order, times the weight."""
+    """Return the weights of the trapezoid rule on x, in any order, times the weight function."""
     values = weight(x)
     with blaming("integration_weight"):
         if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):

@@ -11,18 +11,18 @@ from analysis.results import monte_carlo
 from analysis.results.columns import is_taken
 from analysis.results.measures import (
     MEASURES,
-    Draws,
     Label,
     Layout,
     Measure,
+    Outcomes,
     Quantile,
     Scope,
     rejection_rate,
 )
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
-from estimators.compiled import Floats
 from estimators.inputs import one_of, unknown
+from estimators.types import Floats
 from sim.formulas.grids import entries
 from sim.formulas.parser import count, number
 from sim.study.cells import Cells
@@ -48,24 +48,26 @@ class Loss(Measure):
     function: UserFunction
     scope, optional = Scope.CELLS, True
 
-    def add(self, name: str, tally: Tally, draws: Draws) -> None:
+    def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
         try:
-            tally.add(name, self._losses(draws))
+            tally.add(name, self._losses(outcomes))
         except Exception as error:
             if isinstance(error, MemoryError) or interruption(error):
                 raise
             raise StudyError(f"measures.{name}: {self.function.failure(error)}") from error
 
-    def _losses(self, draws: Draws) -> Floats:
-        truth = np.broadcast_to(draws.layout.truth, draws.errors.shape)
-        estimate, losses = draws.errors + truth, np.full(draws.errors.shape, np.nan)
+    def _losses(self, outcomes: Outcomes) -> Floats:
+        truth = np.broadcast_to(outcomes.layout.truth, outcomes.errors.shape)
+        estimate, losses = outcomes.errors + truth, np.full(outcomes.errors.shape, np.nan)
         if (exists := ~np.isnan(estimate)).any():
             returned = self.function(estimate[exists], truth[exists])
             losses[exists] = self.function.numbers(returned, "loss", exists.sum())
         # To leave out a draw whose loss is NaN would flatter the estimator that gave it.
         if len(bad := np.argwhere(exists & ~(losses > -np.inf))):
             row, cell = bad[0]
-            where = f"in replication {draws.first + row}, at the estimate {estimate[row, cell]:g}"
+            where = (
+                f"in replication {outcomes.first + row}, at the estimate {estimate[row, cell]:g}"
+            )
             raise self.function.wrong(f"{losses[row, cell]} {where}", "a number")
         return losses
 

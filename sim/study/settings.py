@@ -11,7 +11,7 @@ from analysis import stopping
 from analysis.errors import StudyError, blaming, mapping
 from analysis.results.measures import Measure
 from estimators.bandwidths.tuning import TRIM
-from estimators.inputs import kernel_named, one_of, unknown
+from estimators.inputs import kernel_named, unknown
 from sim.data.source import Source
 from sim.data.sources import SOURCES, build_source
 from sim.formulas.parser import count
@@ -19,11 +19,11 @@ from sim.study.axes import default_points, read_points, sample_sizes
 from sim.study.bandwidths.registry import read_rules
 from sim.study.cells import Cells, build_cells
 from sim.study.control import CONTROL_KEYS
-from sim.study.estimands import OfRegression, Stated
-from sim.study.estimators import Estimator, Shared, read_estimators, read_trim
+from sim.study.estimators.estimator import Estimator
+from sim.study.estimators.least_squares import read_switch
+from sim.study.estimators.reading import Shared, read_estimators, read_trim
 from sim.study.identity import code_of, digest_of, functions_of, settings_without
 from sim.study.integration import read_weight
-from sim.study.intervals import read_switch
 from sim.study.measures import (
     Loss,
     Precision,
@@ -32,6 +32,7 @@ from sim.study.measures import (
     read_precision,
     read_published,
 )
+from sim.study.targets import read_target
 from sim.user.functions import UserFunction, storable
 
 MAX_CELLS = 500_000
@@ -63,7 +64,7 @@ class Study:
         """All of the user's that it calls."""
         parts: list[Any] = [self.source, *self._losses]
         for estimator in self.estimators:
-            parts += [estimator, estimator.estimand, *estimator.h]
+            parts += [estimator, estimator.target, *estimator.h]
         return functions_of(*parts)
 
     @cached_property
@@ -91,7 +92,7 @@ class Study:
         parts: list[Any] = [[fixed, self.cells[0].x_rules, code_of(self.source)]]
         parts += [cells.n for cells in self.cells]
         for estimator in self.estimators:
-            own = [settings_without(estimator, ["h"]), code_of(estimator, estimator.estimand)]
+            own = [settings_without(estimator, ["h"]), code_of(estimator, estimator.target)]
             parts += [[own, r.identity, r.description, code_of(r)] for r in estimator.h]
         parts += [name for name, measure in self.measures.items() if measure.optional]
         parts += (
@@ -111,7 +112,7 @@ class Study:
     @property
     def estimand_keys(self) -> dict[str, str]:
         """What each estimator aims at, by its name."""
-        return {estimator.name: estimator.estimand.key for estimator in self.estimators}
+        return {estimator.name: estimator.target.key for estimator in self.estimators}
 
     @property
     def _losses(self) -> list[Loss]:
@@ -135,17 +136,17 @@ def build_study(config: dict[str, Any]) -> Study:
     for n in (sizes := sample_sizes(config["n"])):
         source.check_size(n)
     rules, trim = read_rules("h", config["h"], source), read_trim("trim", config.get("trim", TRIM))
-    if (truth := config.get("truth")) is not None:
-        Stated.read("truth", truth, OfRegression(), source)
-    with blaming("estimand"):
-        estimand = one_of("estimand", config.get("estimand", "value"), ("value", "jump"))
+    truth = config.get("truth")
+    estimand = read_target(
+        "", {"truth": truth, "estimand": config.get("estimand")}, source
+    ).estimand.name
     with blaming("simultaneous"):
         band = read_switch("simultaneous", config.get("simultaneous", False))
     shared = Shared(source, kernel, rules, trim, truth, estimand, band)
     estimators = read_estimators(config["estimators"], shared)
     if band and not any(estimator.interval for estimator in estimators):
         raise StudyError("simultaneous: applies only with an estimator that has an `interval`")
-    has_jump = any(estimator.smoother.jump for estimator in estimators)
+    has_jump = any(estimator.smoother.estimand.has_cutoff for estimator in estimators)
     if has_jump and not has_own_x:
         raise StudyError("x: needs a value, as it is the cutoff of a jump")
     names = [estimator.name for estimator in estimators]

@@ -1,12 +1,17 @@
 """Decide which cells need care. docs/outputs.md gives the meaning of each flag."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from analysis.results import flags, monte_carlo
 from analysis.results.measures import ERRORS, Measure, Scope
 from analysis.results.tally import Tally
-from analysis.theory.columns import at_boundary, sparse_window_chance
-from estimators.compiled import Booleans
+from analysis.theory.columns import at_boundary, few_rows_chance, sparse_window_chance
+from analysis.theory.model import Model
+from estimators.estimands import Smoother
+from estimators.types import Booleans, Floats
 from sim.data.source import Rounding
 from sim.study.cells import Cells
 from sim.study.measures import Precision
@@ -17,17 +22,26 @@ from sim.summary.predictions import Predictions
 def raised_flags(
     cells: Cells, predictions: Predictions, tally: Tally, columns: Columns
 ) -> dict[str, Booleans]:
-    """Each flag but that of the precision, for each cell. `columns` holds what was measured."""
+    """Return each flag but that of the precision, for each cell, given the measured `columns`."""
     model, layout = cells.source.model, cells.layout
     boundary, sparse = predictions.boundary.copy(), predictions.sparse_chance.copy()
     for curve in cells.curves:
-        # The windows of a chosen h are judged at its mean.
-        h, smoother = columns["h"][curve.cells], curve.estimator.smoother
-        if model and curve.rule.chosen and not curve.estimator.function and not np.isnan(h).any():
+        # Windows that theory has not seen are judged at their mean h.
+        smoother, terms = curve.estimator.smoother, curve.estimator.smoother.estimand.terms
+        mean_h = columns["h"][curve.cells]
+        names = [f"h_{term.name}" if f"h_{term.name}" in columns else "h" for term in terms]
+        h = np.array([columns[name][curve.cells] for name in names])
+        h = np.where(np.isnan(h), mean_h, h)
+        if curve.linear or curve.estimator.function or np.isnan(h).any():
+            continue
+        smoother = replace(
+            smoother, degree=smoother.degree + bool(curve.estimator.settings.get("corrected"))
+        )
+        if model:
             boundary[curve.cells] = at_boundary(model, smoother, curve.x, h)
-            if not curve.rule.fills_windows:
-                sparse[curve.cells] = sparse_window_chance(model, smoother, cells.n, curve.x, h)
-
+            sparse[curve.cells] = sparse_window_chance(model, smoother, cells.n, curve.x, h)
+        if (rows := curve.rule.rows_in_window(cells.n)) and (not model or model.continuous):
+            sparse[curve.cells] = _among_neighbours(model, smoother, rows)
     heavy = (columns["replications"] * sparse > 0.01) | cells.source.heavy_noise
     rounding = Rounding(cells.source)(layout.truth, columns["derivative"], columns["h"])
     heavy |= monte_carlo.one_square_dominates(tally.moments(ERRORS, len(cells)), rounding)
@@ -48,10 +62,22 @@ def raised_flags(
     }
 
 
+def _among_neighbours(model: Model | None, smoother: Smoother, rows: int) -> Floats | float:
+    """Return the chance of a sparse window, where h is the distance to so many of the nearest rows.
+
+    The farthest of them has no weight, unless the kernel is uniform. A Gaussian reaches well past.
+    """
+    if smoother.kernel.gaussian or (model and not model.redrawn):
+        return 0.0
+    distinct = math.ceil(rows / (model.dependence.rows_per_x if model else 1))
+    inside, terms = distinct - (len(smoother.kernel.base) > 1), len(smoother.estimand.terms)
+    return terms * few_rows_chance(smoother, inside, 1 / terms)
+
+
 def falls_short(
     cells: Cells, measure: Measure, precision: Precision, columns: Columns, heavy: Booleans
 ) -> Booleans:
-    """The cells that have the measure, and not yet to the precision."""
+    """Return the cells that have the measure, and not yet to the precision."""
     name, count = precision.measure, columns["replications"] - columns["failures"]
     has_it, error = cells.having(measure), columns[f"{name}_mcse"]
     if measure.scope is Scope.INTERVALS:
@@ -60,4 +86,5 @@ def falls_short(
     if getattr(measure, "formula", None) is monte_carlo.share:
         # The plain error of a share is too small just when, by chance, it lies near 0 or 1.
         error = np.maximum(error, monte_carlo.agresti_coull_error(columns[name], count))
-    return has_it & (heavy | (count < monte_carlo.LEAST_TO_JUDGE) | ~(error < precision.target))
+    unsettled = heavy & flags.is_unsettled(name)
+    return has_it & (unsettled | (count < monte_carlo.LEAST_TO_JUDGE) | ~(error < precision.target))

@@ -11,10 +11,10 @@ from analysis.results.columns import SUMMARY
 from analysis.results.measures import ERRORS, Layout, Measure, Scope
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Tally
-from estimators.compiled import Booleans, Floats
-from sim.engine.chunks import DIFFERENCES, REFINED_DIFFERENCES, RETURNED
-from sim.engine.user_fits import FURTHER
+from estimators.types import Booleans, Floats
+from sim.engine.block import DIFFERENCES, REFINED_DIFFERENCES, RETURNED
 from sim.study.cells import Cells
+from sim.study.estimators.estimator import FURTHER
 
 Columns = dict[str, Any]
 
@@ -22,7 +22,7 @@ Columns = dict[str, Any]
 def measured(
     cells: Cells, layout: Layout, measures: dict[str, Measure], tally: Tally, replications: int
 ) -> Columns:
-    """The columns of summary.csv that come from simulation."""
+    """Return the columns of summary.csv that come from simulation."""
     columns: Columns = {"replications": np.full(len(cells), replications)}
     columns["failures"] = (replications - tally.moments(ERRORS, len(cells)).number).astype(np.int64)
     for name, measure in measures.items():
@@ -39,9 +39,17 @@ def measured(
     columns["intervals"] = np.where(has_interval, intervals, np.nan)
     columns["level"] = np.where(has_interval, cells.each("estimator.level"), np.nan)
 
+    chosen = [
+        name.removeprefix(RETURNED)
+        for name in sorted(tally.names())
+        if name.startswith(RETURNED + "h_")
+    ]
+    for name in dict.fromkeys([*cells.fixed_h, *chosen]):
+        mean_h = in_every_cell(
+            cells, monte_carlo.mean(tally.moments(RETURNED + name, detailed)).value
+        )
+        columns[name] = np.where(np.isnan(mean_h), cells.fixed_h.get(name, np.nan), mean_h)
     h = tally.moments(RETURNED + "h", detailed)
-    mean_h = in_every_cell(cells, monte_carlo.mean(h).value)
-    columns["h"] = np.where(np.isnan(mean_h), cells.joined("h"), mean_h)
     columns["h_sd"] = in_every_cell(cells, np.sqrt(monte_carlo.variance(h).value))
     for name in "edge_hits", "capped":
         hits = tally.moments(RETURNED + name, detailed)
@@ -56,7 +64,7 @@ def measured(
 
 
 def in_every_cell(cells: Cells, of_detailed: Floats) -> Floats:
-    """Values of the detailed cells, with NaN in the others."""
+    """Return the values of the detailed cells, with NaN in the others."""
     values = np.full(len(cells), np.nan)
     values[cells.layout.interval_cells] = of_detailed
     return values
@@ -74,7 +82,7 @@ def labels(cells: Cells) -> Columns:
 
 
 def summary(columns: Columns, raised: dict[str, Booleans], redrawn: bool) -> Columns:
-    """In the order of summary.csv, with the flags."""
+    """Put the columns in the order of summary.csv, and add the flags."""
     if not redrawn:
         # X is fixed, so the refined values are the exact ones.
         columns = columns | {
@@ -87,7 +95,7 @@ def summary(columns: Columns, raised: dict[str, Booleans], redrawn: bool) -> Col
 def differences(
     cells: Cells, tally: Tally, summary: Columns, raised: dict[str, Booleans]
 ) -> Columns:
-    """Each estimator less its baseline."""
+    """Return the columns of differences.csv: each estimator less its baseline."""
     own, other = cells.pairs.T
     pairs = tally.comoments(DIFFERENCES, len(own))
     columns = {"estimator": summary["estimator"][own], "baseline": summary["estimator"][other]}
@@ -120,7 +128,7 @@ def differences(
 
 
 def stacked(parts: Sequence[Columns]) -> pd.DataFrame:
-    """The parts, one under another. A column that a part lacks is NaN there."""
+    """Put the parts one under another. A column that a part lacks is NaN there."""
     keys = sorted(dict.fromkeys(key for part in parts for key in part), key=lambda k: k == "flags")
     blanks = [np.full(len(part.get("estimator", ())), np.nan) for part in parts]
     return pd.DataFrame(

@@ -1,29 +1,27 @@
 """The model, one sample and its fits, which the figure of the model draws."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from estimators.compiled import Floats, Integers
-from estimators.sample import common_level
+from estimators.estimands import value
+from estimators.inference.fits import Fits
+from estimators.inputs import sample as checked_sample
+from estimators.types import Floats, Integers
 from sim.data.source import Source
-from sim.data.streams import Batch, Sample
-from sim.engine.planned_fits import Estimates, Part, by_kernel
-from sim.study.cells import Curve
+from sim.data.streams import Sample
 from sim.study.settings import Study
 
 _POINTS_SHOWN, _GRID_POINTS = 500, 201
 
 
 def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """From the first sample of the first n. Each fit of m is at its middle h."""
+    """Tabulate the model, and the first sample of the first n with each fit at its middle h."""
     n = study.cells[0].n
     sample = study.source.streams(study.seed, n).sample(0)
     model = _model(study.source, sample)
-    curves = list(_shown_curves(study, summary[summary.n == n], model.x.to_numpy().copy()))
-    fits = _fits(curves, sample) if np.isfinite(sample.y).all() else []
+    fits = list(_fits(study, summary[summary.n == n], sample, model.x.to_numpy().copy()))
     shown = shown_rows(n)
     no_fits = pd.DataFrame(columns=["estimator", "h", "x", "value"])
     observed = {}
@@ -37,32 +35,21 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
     }
 
 
-def _shown_curves(study: Study, rows: pd.DataFrame, x: Floats) -> Iterator[Curve]:
-    """One for each built-in fit of m that can have the same h at every x."""
-    for name, curve in {c.estimator.name: c for c in study.cells[0].curves}.items():
-        estimator, smoother = curve.estimator, curve.estimator.smoother
-        used = np.sort(rows.h[rows.estimator == name].dropna())
-        is_fit_of_m = not (estimator.function or smoother.derivative or smoother.jump)
-        has_one_h = not all(rule.fills_windows for rule in estimator.h)
+def _fits(study: Study, rows: pd.DataFrame, sample: Sample, x: Floats) -> Iterator[pd.DataFrame]:
+    """Fit the sample by each least-squares fit of m that can have the same h at every x."""
+    for estimator in study.estimators if np.isfinite(sample.y).all() else ():
+        used, estimand = (
+            np.sort(rows.h[rows.estimator == estimator.name].dropna()),
+            estimator.smoother.estimand,
+        )
+        is_fit_of_m = estimator.has_theory and estimand.key == value().key
+        has_one_h = not all(rule.rows_in_window(len(sample.x)) for rule in estimator.h)
         if len(used) and is_fit_of_m and has_one_h:
-            yield replace(curve, x=x, h=np.full(len(x), used[len(used) // 2]))
-
-
-def _fits(curves: list[Curve], sample: Sample) -> list[pd.DataFrame]:
-    """Fit each curve to the sample with the engine's own code, so that no more is compiled."""
-    count = sum(len(curve.x) for curve in curves)
-    out, parts = Estimates(*np.full((3, 1, count), np.nan)), []
-    for k, curve in enumerate(curves):
-        side, points = curve.estimator.smoother.side, len(curve.x)
-        parts.append(Part(curve, 1.0, side, k * points, np.zeros(points), None))
-    batch = Batch(0, sample.x[None], sample.y[None], np.zeros((1, len(sample.x))))
-    span = sample.x.min(), sample.x.max()
-    for fits in by_kernel(parts, len(sample.x), span, common_level(sample.y)):
-        fits.fill(batch, fits.workspace(), out, np.empty(0, np.int64))
-    return [
-        pd.DataFrame({"estimator": c.estimator.name, "h": c.h, "x": c.x, "value": values})
-        for c, values in zip(curves, out.errors.reshape(len(curves), _GRID_POINTS))
-    ]
+            h, data = used[len(used) // 2], checked_sample(*sample, None).sorted().stacked(True)
+            fits = Fits(data, estimator.smoother, x[:, None], np.full((1, 1, 1, 1), h))
+            yield pd.DataFrame(
+                {"estimator": estimator.name, "h": h, "x": x, "value": fits.estimate()[0]}
+            )
 
 
 def shown_rows(n: int) -> Integers:

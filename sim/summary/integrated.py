@@ -9,11 +9,10 @@ from analysis.results.digits import range_text
 from analysis.results.measures import ISE, Measure, Scope
 from analysis.results.monte_carlo import Estimate
 from analysis.results.tally import Comoments, Tally
-from analysis.results.targets import STATED
 from analysis.theory.leading import optimal_integrated_bandwidth
-from estimators.compiled import Booleans, Floats
+from estimators.types import Booleans, Floats
 from sim.data.source import Rounding
-from sim.engine.chunks import PAIRED_ISE
+from sim.engine.block import PAIRED_ISE
 from sim.study.cells import Cells, Curve
 from sim.summary.frames import Columns
 
@@ -25,7 +24,7 @@ def integrated(
     summary: Columns,
     raised: dict[str, Booleans],
 ) -> Columns:
-    """No columns unless there are two or more x."""
+    """Return the columns, of which there are none unless there are two or more x."""
     curves, points, layout = cells.curves, len(cells.x_rules), cells.layout
     if points == 1:
         return {}
@@ -60,20 +59,21 @@ def integrated(
 
 
 def _optimal_bandwidths(cells: Cells) -> Floats:
-    """Of each estimator that has a curve which theory covers, and no truth of its own."""
+    """Return the h of least leading MISE, for each estimator that theory covers."""
     model = cells.source.model
     optima: dict[Any, float] = {}
     for curve in cells.curves:
         fit, smoother = (curve.estimator, curve.x.tobytes()), curve.estimator.smoother
-        stated = curve.estimator.estimand.key == STATED
-        if model and curve.linear and not stated and fit not in optima:
+        unsuited = curve.estimator.target.is_stated or curve.rule.by_term
+        if model and curve.linear and not unsuited and fit not in optima:
             x = np.sort(curve.x)
             optima[fit] = optimal_integrated_bandwidth(model, smoother, x, cells.n, cells.weight)
-    return np.array([optima.get((c.estimator, c.x.tobytes()), np.nan) for c in cells.curves])
+    found = [optima.get((c.estimator, c.x.tobytes()), np.nan) for c in cells.curves]
+    return np.where([curve.rule.by_term for curve in cells.curves], np.nan, found)
 
 
 def _paired(cells: Cells, tally: Tally, mise: Floats, own_flags: list[str]) -> Columns:
-    """Against the baseline, at its best h if it has several, and against the best fixed h."""
+    """Set each curve against its baseline (at its best h, of several) and the best fixed h."""
     position = {pair: k for k, pair in enumerate(cells.curve_pairs)}
     score = dict(zip(cells.curves, np.nan_to_num(mise, nan=np.inf)))
     flags_of = dict(zip(cells.curves, own_flags))

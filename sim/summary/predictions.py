@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from analysis.results import flags
-from analysis.results.targets import STATED
 from analysis.theory.columns import (
     COLUMNS,
     INTERVAL_COLUMNS,
@@ -17,13 +16,14 @@ from analysis.theory.columns import (
     sparse_window_chance,
     theory_columns,
 )
-from analysis.theory.discrete import Discrete
+from analysis.theory.discrete import Discrete, discrete
 from analysis.theory.model import Model
 from analysis.theory.population import Population, total
-from estimators.compiled import Booleans, Floats
+from estimators.types import Booleans, Floats
 from sim.data.source import Source
 from sim.study.cells import Cells, Curve
-from sim.study.estimators import Estimator
+from sim.study.estimators.estimator import Estimator
+from sim.study.estimators.least_squares import LeastSquares
 from sim.study.settings import Study
 
 _DENSE_H, _DENSE_X, _MOST_SERIES, _MOST_VALUES = 48, 161, 24, 3000
@@ -31,17 +31,18 @@ _DENSE_H, _DENSE_X, _MOST_SERIES, _MOST_VALUES = 48, 161, 24, 3000
 
 @dataclass(frozen=True)
 class Predictions:
-    """For the cells of one n. Theory is NaN unless a cell is a built-in fit at a fixed h."""
+    """The theory of the cells of one n. It is NaN unless a cell is least squares at a fixed h."""
 
     columns: dict[str, Floats]
     boundary: Booleans
     sparse_chance: Floats
     no_theory: Booleans
     populations: dict[Curve, list[Population]]
-    """Of each side."""
+    """The population fit of each term."""
 
 
-def predict(cells: Cells) -> Predictions:
+def predict(cells: Cells, seed: int) -> Predictions:
+    """Work out the theory of every cell that it covers."""
     model, points = cells.source.model, len(cells.x_rules)
     columns = {name: np.full(len(cells), np.nan) for name in (*COLUMNS, *INTERVAL_COLUMNS)}
     boundary, sparse, populations = np.zeros(len(cells), dtype=bool), np.zeros(len(cells)), {}
@@ -49,9 +50,8 @@ def predict(cells: Cells) -> Predictions:
     for smoother in dict.fromkeys(curve.estimator.smoother for curve in covered):
         assert model
         curves = [curve for curve in covered if curve.estimator.smoother == smoother]
-        index = np.concatenate([curve.first + np.arange(points) for curve in curves])
-        x, h, truth = (cells.joined(key)[index] for key in ("x", "h", "truth"))
-        values, sides = theory_columns(model, smoother, np.full(len(x), cells.n), x, h, truth)
+        index, n, x, h, truth = _side_by_side(curves, cells.n)
+        values, sides = theory_columns(model, smoother, n, x, h, truth)
         for name in COLUMNS:
             columns[name][index] = values[name]
         boundary[index] = at_boundary(model, smoother, x, h)
@@ -59,19 +59,11 @@ def predict(cells: Cells) -> Predictions:
         for k, curve in enumerate(curves):
             part = slice(k * points, (k + 1) * points)
             populations[curve] = [side.rows(part) for side in sides]
-    for estimator in dict.fromkeys(
-        curve.estimator for curve in covered if curve.estimator.interval
-    ):
-        assert model
-        index = np.flatnonzero(
-            cells.each("linear") & (cells.each("estimator.name") == estimator.name)
-        )
-        x, h, truth = (cells.joined(key)[index] for key in ("x", "h", "truth"))
-        for name, predicted in _of_intervals(
-            model, estimator, np.full(len(x), cells.n), x, h, truth
-        ).items():
-            columns[name][index] = predicted
-
+    columns["h_optimal"][cells.each("rule.by_term")] = np.nan
+    for estimator in dict.fromkeys(c.estimator for c in covered if c.estimator.interval):
+        index, *where = _side_by_side([c for c in covered if c.estimator is estimator], cells.n)
+        for name, column in _of_intervals(_as_sampled(cells, seed), estimator, *where).items():
+            columns[name][index] = column
     no_theory = np.isnan(columns["bias_population"])
     if model and model.continuous:
         no_theory |= np.isnan(columns["mse_leading"])
@@ -89,32 +81,55 @@ def predict(cells: Cells) -> Predictions:
     return Predictions(columns, boundary, sparse, no_theory, populations)
 
 
+def _side_by_side(curves: list[Curve], n: int) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Return the cells of some curves of one estimand, with their n, x, h by term, and truth."""
+    index = np.concatenate([curve.first + np.arange(len(curve.x)) for curve in curves])
+    terms = range(len(curves[0].estimator.smoother.estimand.terms))
+    h = np.array([np.concatenate([curve.h_of_term(k) for curve in curves]) for k in terms])
+    x, truth = np.concatenate([c.x for c in curves]), np.concatenate([c.truth for c in curves])
+    return index, np.full(len(x), n), x, h, truth
+
+
+def _as_sampled(cells: Cells, seed: int) -> Model:
+    """Return the model. If X is not redrawn, the design is then the very X that are kept.
+
+    The bias and the variance given those can be far from the population's, and decide coverage.
+    """
+    model = cells.source.model
+    assert model
+    if model.redrawn:
+        return model
+    return replace(model, design=discrete(cells.source.streams(seed, cells.n).sample(0).x))
+
+
 def _of_intervals(
     model: Model, estimator: Estimator, n: Floats, x: Floats, h: Floats, truth: Floats
 ) -> dict[str, Floats]:
-    """Theory covers the intervals that are a fit plus and minus z standard errors."""
-    if not (plan := estimator.interval) or not plan.is_plain:
+    """Predict the coverage and length, if the interval and its variance both declare a theory."""
+    assert isinstance(estimator, LeastSquares)
+    method, limit_of_se = estimator.interval, estimator.variance.limit
+    theory = method.theory(estimator.smoother) if method and not estimator.b else None
+    if theory is None or limit_of_se is None:
         return dict.fromkeys(INTERVAL_COLUMNS, np.full(len(x), np.nan))
-    smoother = estimator.smoother
-    centre = replace(smoother, degree=smoother.degree + plan.method.extra_degree)
-    return interval_columns(model, centre, n, x, h, truth, plan.options.residuals, plan.level)
+    centre = replace(estimator.smoother, degree=theory.degree)
+    return interval_columns(model, centre, n, x, h, truth, limit_of_se, theory.z)
 
 
 def _too_rough(source: Source, curve: Curve) -> Booleans:
-    """Where m has a jump or a kink, or the design a hole, as far as they are known."""
-    smoother = curve.estimator.smoother
+    """Return where m has a jump or a kink, or the design a hole, as far as they are known."""
+    smoother, nowhere = curve.estimator.smoother, np.zeros(len(curve.x), dtype=bool)
     if source.model and source.model.continuous:
-        return assumptions_fail(source.model, smoother, curve.x)
-    if source.model:
-        return np.zeros(len(curve.x), dtype=bool)  # Theory for a discrete design needs no more.
-    if source.regression is None or curve.estimator.estimand.key == STATED:
-        return np.zeros(len(curve.x), dtype=bool)
+        return np.any([assumptions_fail(source.model, s, curve.x) for s in smoother.singles()], 0)
+    # Theory for a discrete design needs no smoothness.
+    if source.model or source.regression is None or curve.estimator.target.is_stated:
+        return nowhere
     order = max(smoother.degree, smoother.derivative) + 1
-    return np.isnan(source.domain.derivative(source.regression, curve.x, order, smoother.sides))
+    terms = [term._replace(derivative=order) for term in smoother.estimand.terms]
+    return np.isnan(sum(source.domain.limit(source.regression, curve.x, t) for t in terms))
 
 
 def dense_theory(study: Study) -> pd.DataFrame:
-    """Theory along h and along x, wherever the study's own grid is too coarse for a smooth line."""
+    """Return theory along h and x, wherever the study's grid is too coarse for a smooth line."""
     model, frames = study.source.model, []
     if model and isinstance(model.design, Discrete) and len(model.design.values) > _MOST_VALUES:
         return pd.DataFrame()  # Each window would be a sum over all the values in it.
@@ -125,25 +140,27 @@ def dense_theory(study: Study) -> pd.DataFrame:
                 cells, [c for c in cells.curves if c.estimator is estimator and c.linear]
             )
         # A user's function for the truth may be slow, or known at the study's own x alone.
-        if model and series and not estimator.estimand.function:
+        if model and series and not estimator.target.function:
             rows = {
                 key: np.concatenate([np.broadcast_to(one[key], len(one["x"])) for one in series])
                 for key in series[0]
             }
             n, x, h = (rows[key].astype(float) for key in ("n", "x", "h"))
             try:
-                truth = estimator.estimand.truth(study.source, x)
+                truth = estimator.target.truth(study.source, x)
             except ValueError:  # A stated truth need not exist between the study's x.
                 continue
             columns = theory_columns(model, estimator.smoother, n, x, h, truth)[0]
             columns |= _of_intervals(model, estimator, n, x, h, truth)
+            if not model.redrawn:  # Coverage then rests on the kept X, and is no smooth curve.
+                columns |= dict.fromkeys(INTERVAL_COLUMNS, np.full(len(x), np.nan))
             words = flags.words({flags.BOUNDARY: at_boundary(model, estimator.smoother, x, h)})
             frames.append(pd.DataFrame(rows | columns | {"flags": words}))
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def _series(cells: Cells, curves: list[Curve]) -> list[dict[str, Any]]:
-    curves = sorted((c for c in curves if np.ptp(c.h) == 0), key=lambda curve: curve.h[0])
+    curves = sorted((c for c in curves if np.ptp(c.h_by_term) == 0), key=lambda curve: curve.h[0])
     if not curves:
         return []
     common, series = {"estimator": curves[0].estimator.name, "n": cells.n}, []
@@ -155,7 +172,9 @@ def _series(cells: Cells, curves: list[Curve]) -> list[dict[str, Any]]:
             if np.allclose(np.interp(h, h[[0, -1]], points[[0, -1]]), points, rtol=1e-12, atol=0):
                 along = {"h": dense, "x": np.interp(dense, h, points), "h_rule": "", "x_rule": rule}
                 series.append(common | {"along": "h"} | along)
-    has_curve = not curves[0].estimator.smoother.jump  # Between its cutoffs, a jump is 0.
+    has_curve = not curves[
+        0
+    ].estimator.smoother.estimand.has_cutoff  # Between its cutoffs, a jump is 0.
     if has_curve and 4 <= len(cells.x_rules) < 100 and len(curves) <= _MOST_SERIES:
         for curve in curves:
             dense = np.linspace(curve.x.min(), curve.x.max(), _DENSE_X)

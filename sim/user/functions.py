@@ -17,7 +17,7 @@ import numpy as np
 
 from analysis import stopping
 from analysis.errors import blaming, mapping
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.user.basis import Basis, find_basis
 from sim.user.inputs import Caller, Log, running, watching
 from sim.user.reach import Reach

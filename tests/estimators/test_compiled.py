@@ -3,13 +3,9 @@
 import subprocess
 import sys
 
-import numpy as np
 import pytest
-from numba.extending import is_jitted
-from numpy.testing import assert_allclose
 
-from estimators.compiled import interpreted
-from estimators.fast.direct import orthonormal_basis
+from estimators.compiled import source_digest
 
 pytestmark = pytest.mark.slow
 
@@ -55,13 +51,21 @@ def test_no_folder_need_be_writable(run, tmp_path):
     assert not list(tmp_path.rglob("*.nbi"))
 
 
-def test_the_interpreter_and_the_compiler_give_the_same_basis():
-    rng = np.random.default_rng(0)
-    arguments = rng.random(30).round(1), rng.random(30), 0.5, 0.4, 3
-    plain = interpreted(orthonormal_basis)
-    assert not any(is_jitted(plain.__globals__[name]) for name in ("dot", "influence"))
-    for ours, theirs in zip(plain(*arguments), orthonormal_basis(*arguments)):
-        assert_allclose(ours, theirs, atol=1e-13)
+def test_a_comment_changes_no_digest_and_any_code_does(tmp_path):
+    texts = {
+        "plain": 'def f():\n    return "a#b", 1\n',
+        "prose": '"""About."""\n\n\ndef f():  # Why.\n    """A\n    b."""\n    return "a#b", 1\n',
+        "after a hash": 'def f():\n    return "a#b", 2\n',
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    plain, prose, changed = (source_digest(tmp_path / name) for name in texts)
+    assert plain == prose != changed
+
+
+def test_it_runs_uncached_if_numbas_cache_has_changed(run, tmp_path):
+    run(tmp_path, "import numba.core.caching as c, numba; del c.FunctionCache; ")
+    assert not list(tmp_path.rglob("*.nbi"))
 
 
 def test_code_that_was_saved_for_other_types_is_not_loaded(run, tmp_path):

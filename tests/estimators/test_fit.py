@@ -4,23 +4,18 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from estimators import KERNELS, local_polynomial
-from estimators.fast.columns import solve_windows
-from estimators.fast.direct import NO_SKIPS, direct_fits
-from estimators.fast.segment_sums import segment_moments
-from estimators.fast.sliding_sums import SlidingSums
-from estimators.fast.solver import is_trusted
-from estimators.sample import NO_WEIGHTS, Data
+from estimators import KERNELS, fast, local_polynomial
+from estimators.fast.routes import can_slide
 
 X, Y = np.arange(5.0), np.array([1.0, 3, 2, 5, 4])
 
 
-@pytest.fixture(params=["sliding", "segments", "direct"])
+@pytest.fixture(params=["plain", *fast.ROUTES])
 def every_route(request, monkeypatch):
-    def route(n, points, can_slide):
-        return "segments" if request.param == "sliding" and not can_slide else request.param
+    def route(samples, fits):
+        return "segments" if request.param == "sliding" and not can_slide(fits) else request.param
 
-    monkeypatch.setattr("estimators.fast.routes._route", route)
+    monkeypatch.setattr(fast, "quickest_route", route)
 
 
 def derivatives(fit):
@@ -240,97 +235,14 @@ def test_no_rows():
 
 @pytest.mark.parametrize("degree", range(4))
 @pytest.mark.parametrize("name", KERNELS)
-def test_direct_fit_against_60_digits(name, degree):
+def test_the_plain_fit_against_60_digits(name, degree, monkeypatch):
+    monkeypatch.setattr(fast, "claims", lambda data: False)
     rng, kernel = np.random.default_rng([degree, len(name)]), KERNELS[name]
-    x, y, weights = np.sort(rng.random(40)), rng.normal(size=40), rng.random(40)
+    x, y, weights = rng.random(40), rng.normal(size=40), rng.random(40)
     at, h = np.array([0, 0.37, 0.9]), 0.02 if kernel.gaussian else 0.35
-    b = direct_fits(x, y[None], weights, kernel.windows(at, h), NO_SKIPS, kernel.shape, degree)[0]
-    for point, coefficients in zip(at, b[:, 0]):
+    for point, b in zip(at, local_polynomial(x, y, at, h, degree, name, weights).coefficients):
         expected = precise_fit(x, y, point, h, degree, weights * kernel((x - point) / h))
-        assert_allclose(coefficients, expected, atol=1e-11 * np.abs(expected).max())
-
-
-@pytest.mark.parametrize("degree", range(4))
-@pytest.mark.parametrize("name", KERNELS)
-def test_fast_sums_against_the_direct_fit(name, degree):
-    """Wherever the solver trusts the moments, both ways of gathering them give the direct fit."""
-    rng, kernel = np.random.default_rng([degree, len(name)]), KERNELS[name]
-    for _ in range(25):
-        n, side = int(10 ** rng.uniform(1.5, 4)), int(rng.choice([-1, 0, 0, 0, 1]))
-        x = np.sort(rng.beta(*rng.uniform(0.5, 4, 2), n).round(rng.choice([2, 16])))
-        y, at = np.sin(5 * x) + rng.normal(size=n), np.sort(rng.uniform(-0.02, 1.02, 60))
-        weights = rng.uniform(0.1, 1, n) if rng.random() < 0.3 else NO_WEIGHTS
-        h = 10 ** rng.uniform(-2.3, 2)
-        mixed = kernel.windows(at, 10 ** rng.uniform(-2.3, 2, 60), side)
-        sliding_side = 0 if kernel.gaussian else side
-        for windows, moments in [
-            (mixed, segment_moments(x, y, weights, mixed, kernel, degree)),
-            (mixed[:3], segment_moments(x, y, weights, mixed[:3], kernel, degree)),
-            (
-                kernel.windows(at, h, sliding_side),
-                SlidingSums(Data(x, y, weights, 0), kernel, degree).moments(at, h, sliding_side),
-            ),
-        ]:
-            b, condition, _ = solve_windows(moments)
-            exact = direct_fits(x, y[None], weights, windows, NO_SKIPS, kernel.shape, degree)[0][
-                :, 0
-            ]
-            trusted = is_trusted(condition)
-            # Where h is wider than the data, compare coefficients on the scale of the data.
-            b, exact = (
-                c * np.minimum(1 / windows[:, 1:2], 1) ** np.arange(degree + 1) for c in (b, exact)
-            )
-            scale = np.maximum(np.abs(exact).max(axis=1, keepdims=True), np.abs(y).max())
-            assert np.all(np.abs(b - exact)[trusted] <= 1e-9 * scale[trusted])
-
-
-@pytest.mark.parametrize(
-    ("name", "degree"), [("gaussian", 2), ("gaussian", 8), ("epanechnikov", 5)]
-)
-@pytest.mark.slow
-def test_fast_sums_near_the_limit_of_trust(name, degree):
-    """Clusters, outliers and uneven weights bring many windows close to that limit."""
-    rng, kernel, at = np.random.default_rng(degree), KERNELS[name], np.linspace(-0.2, 1.2, 141)
-    for trial in range(600):
-        n, h = int(10 ** rng.uniform(1, 2.7)), 10 ** rng.uniform(-2, 0.5)
-        clusters = rng.normal(np.arange(n) % 2, 10 ** rng.uniform(-2.5, -1))
-        x = np.sort([rng.random(n), rng.lognormal(size=n), clusters][trial % 3])
-        y, weights = rng.normal(size=n), 10 ** rng.uniform(-3 * (trial % 2), 0, n)
-        windows = kernel.windows(at, h)
-        exact = direct_fits(x, y[None], weights, windows, NO_SKIPS, kernel.shape, degree)[0][
-            :, 0, 0
-        ]
-        for moments in (
-            segment_moments(x, y, weights, windows, kernel, degree),
-            SlidingSums(Data(x, y, weights, 0), kernel, degree).moments(at, h),
-        ):
-            b, condition, _ = solve_windows(moments)
-            error = np.abs(b[:, 0] - exact) / np.maximum(np.abs(exact), np.abs(y).max())
-            assert np.all(error[is_trusted(condition)] <= 1e-9)
-
-
-@pytest.mark.parametrize("name", ["epanechnikov", "gaussian"])
-@pytest.mark.parametrize("degree", [1, 3])
-def test_sliding_sums_over_many_blocks_of_points(name, degree):
-    rng, kernel = np.random.default_rng(degree), KERNELS[name]
-    x, y = np.sort(rng.lognormal(0, 0.3, 3001)), rng.normal(size=3001)
-    at = x[100:-100]
-    sums = SlidingSums(Data(x, y, NO_WEIGHTS, 0), kernel, degree)
-    b, condition, _ = solve_windows(sums.moments(at, 0.3))
-    exact = direct_fits(
-        x, y[None], NO_WEIGHTS, kernel.windows(at, 0.3), NO_SKIPS, kernel.shape, degree
-    )
-    assert is_trusted(condition).all()
-    assert_allclose(b, exact[0][:, 0], rtol=0, atol=1e-9)
-
-
-@pytest.mark.parametrize("degree", range(4))
-@pytest.mark.parametrize("name", KERNELS)
-def test_ordinary_windows_are_trusted(name, degree):
-    x, kernel = np.linspace(0, 1, 2000), KERNELS[name]
-    windows = kernel.windows(np.linspace(0.1, 0.9, 9), 0.1)
-    moments = segment_moments(x, x, NO_WEIGHTS, windows, kernel, degree)
-    assert is_trusted(solve_windows(moments)[1]).all()
+        assert_allclose(b, expected, atol=1e-11 * np.abs(expected).max())
 
 
 @pytest.mark.usefixtures("every_route")

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -119,3 +121,29 @@ def test_a_band_allows_for_clusters_that_have_no_weight():
     ours = local_polynomial(x, y, [0.4, 0.6], 0.5, weights=1.0 * kept, cluster=cluster)
     theirs = local_polynomial(x[kept], y[kept], [0.4, 0.6], 0.5, cluster=cluster[kept])
     assert_allclose(*(fit.interval(simultaneous=True).upper for fit in (ours, theirs)))
+
+
+@pytest.mark.slow
+def test_a_bands_memory_does_not_grow_with_its_points():
+    rng = np.random.default_rng(0)
+    x, y = rng.random(150_000), rng.normal(size=150_000)
+    local_polynomial(x[:99], y[:99], [0.4, 0.5], 0.3).interval(simultaneous=True)  # Loads the code.
+    peaks = []
+    for points in 64, 192:
+        fit = local_polynomial(x, y, np.linspace(0, 1, points), 0.1)
+        tracemalloc.start()
+        fit.interval("conventional", simultaneous=True)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
+
+
+def test_a_band_is_the_same_in_blocks_of_any_size(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, y, cluster = rng.random(300), rng.normal(size=300), rng.integers(40, size=300)
+    fit = local_polynomial(x, y, rng.random(11), 0.15, cluster=cluster)
+    whole = [fit.interval(residuals=kind, simultaneous=True).upper for kind in ("nn", "cluster")]
+    monkeypatch.setattr("estimators.inference.fits.LEAST_BLOCK", 2)
+    monkeypatch.setattr("estimators.inference.fits._BLOCK_VALUES", 1)
+    parts = [fit.interval(residuals=kind, simultaneous=True).upper for kind in ("nn", "cluster")]
+    assert_allclose(parts, whole, rtol=1e-6)

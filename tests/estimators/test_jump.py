@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
-from estimators import KERNELS, local_jump, local_polynomial, select_bandwidth
-from estimators.bandwidths import imbens, minimax
+from estimators import local_jump, local_polynomial, select_bandwidth
+from estimators.bandwidths import minimax
+from estimators.fast import minimax_search
 from estimators.inference.bands import critical_value
 
 
@@ -21,6 +22,9 @@ def assert_as_published(fit, row, b):
     found = [fit.derivative(row.derivative), plain.centre, robust.centre, plain.se, robust.se]
     expected = [row.estimate, row.estimate, row.corrected, row.se, row.se_robust]
     assert_allclose(np.ravel(found), expected, rtol=1e-7, err_msg=str(row))
+    moved = fit.interval("conventional", corrected=True, **options)
+    found = [fit.corrected(row.derivative, b), moved.centre, moved.se]
+    assert_allclose(np.ravel(found), [row.corrected, row.corrected, row.se], rtol=1e-7)
 
 
 def test_jumps_and_their_bandwidths_are_rdrobusts(reference, engel):
@@ -31,6 +35,105 @@ def test_jumps_and_their_bandwidths_are_rdrobusts(reference, engel):
             choice = select_bandwidth(*engel, row.rule, **how, **more)
             assert_allclose([choice.h, choice.b], [row.h, row.b], rtol=1e-7, err_msg=str(row))
         assert_as_published(local_jump(*engel, h=row.h, **how), row, row.b)
+
+
+def test_bandwidths_for_each_side_are_rdrobusts(reference, engel):
+    i, x = np.arange(1, 236), engel[0]
+    treated = i * 2**0.5 % 1 < 0.2 + 0.6 * (x >= 900)
+    y = engel[1] + 100 * treated + 40 * np.sin(i) - 30 * (i * 3**0.5 % 1 < 0.4)
+    for row in reference("engel_sides").itertuples():
+        h, b = (
+            {"left": getattr(row, f"{k}_left"), "right": getattr(row, f"{k}_right")} for k in "hb"
+        )
+        how = {"degree": row.degree, "kernel": row.kernel, "at": 900, "cluster": (i - 1) // 5}
+        if row.rule != "given":
+            more = {"derivative": row.derivative, "residuals": row.residuals}
+            choice = select_bandwidth(x, y, row.rule, **how, **more)
+            assert (choice.h, choice.b) == (pytest.approx(h, 1e-7), pytest.approx(b, 1e-7))
+        fit = local_jump(x, y, h=h, **how)
+        assert {side: own[0] for side, own in fit.h.items()} == h
+        assert_as_published(fit, row, b)
+
+
+def test_mserd_with_weights_is_rdrobusts():
+    """The expected values are those of rdrobust 2.1.1."""
+    i = np.arange(400.0)
+    x = i**2 * 2**0.5 % 1 * 2 - 1
+    y, how = np.sin(3 * x) + (x >= 0) + 0.3 * np.sin(i**2), {"at": 0, "kernel": "triangular"}
+    for residuals, expected in {
+        "nn": [0.2553496011, 0.3984636524],
+        "hc2": [0.2403770367, 0.3869642516],
+    }.items():
+        choice = select_bandwidth(x, y, "mserd", weights=1 + i % 5, residuals=residuals, **how)
+        assert_allclose([choice.h, choice.b], expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("method", ["mserd", "cerrd", "msetwo", "ik"])
+def test_a_chosen_h_has_a_fit_on_a_coarse_grid(method):
+    x = np.repeat(np.arange(-7, 7), 200)
+    y = np.sin(x) + (x >= 0) + 0.1 * np.random.default_rng(0).normal(size=len(x))
+    choice = select_bandwidth(x, y, method, at=0, kernel="triangular")
+    left = choice.h["left"] if method == "msetwo" else choice.h
+    assert (left, choice.capped) == (pytest.approx(2, rel=1e-5), True)
+    assert np.isfinite(
+        local_jump(x, y, 0, choice.h, kernel="triangular").interval(b=choice.b or 4).se
+    )
+
+
+@pytest.mark.parametrize("estimand", ["value", "jump"])
+def test_minimax_serves_whole_years_and_a_side_without_noise(estimand):
+    x, rng = np.repeat(np.arange(-6.0, 6), 1000), np.random.default_rng(0)
+    how = {"at": 0, "estimand": estimand, "smoothness": 0.02, "kernel": "triangular"}
+    fit = local_jump if estimand == "jump" else local_polynomial
+
+    def worst_mse(y, h):
+        found = fit(x, y, 0, h, kernel="triangular").interval("bias_aware", smoothness=0.02)
+        return found.max_bias[0] ** 2 + found.se[0] ** 2
+
+    for sd in np.ones(len(x)), 1.0 * (x >= 0):
+        y = sd * rng.normal(size=len(x))
+        h = select_bandwidth(x, y, "minimax", **how).h
+        # The criterion's variances come from a pilot, and are within a tenth of these.
+        assert worst_mse(y, h) < 1.1 * min(worst_mse(y, g) for g in np.arange(2.1, 6, 0.2))
+
+
+@pytest.mark.parametrize(("of_x", "of_at"), [(np.float32, float), (float, np.float32)])
+@pytest.mark.parametrize("cutoff", [7, 8])
+def test_a_row_at_the_cutoff_is_on_its_right_in_any_precision(of_x, of_at, cutoff):
+    steps = np.repeat(np.arange(2, 15), 3)
+    x, y = (steps / 100).astype(of_x), steps / 10 + (steps >= cutoff)
+    fit = local_jump(x, y, of_at(cutoff / 100), 0.045)
+    assert fit.value == pytest.approx(1, abs=1e-5)
+    noisy = y + 0.1 * np.sin(np.arange(len(x)) ** 2)
+    ours = select_bandwidth(x, noisy, "mserd", at=of_at(cutoff / 100)).h
+    assert ours == pytest.approx(select_bandwidth(steps, noisy, "mserd", at=cutoff).h / 100, 1e-4)
+
+
+@pytest.mark.parametrize("kind", ["conventional", "robust"])
+def test_clusters_that_span_the_cutoff_covary(kind):
+    """Against one regression with a polynomial for each side, and its clusters' scores."""
+    rng, terms = np.random.default_rng(0), 2 if kind == "conventional" else 3
+    x, cluster = rng.uniform(-1, 1, 2000), np.arange(2000) % 50
+    y = x + rng.normal(size=50)[cluster] + rng.normal(size=2000)
+    K, powers = np.maximum(1 - np.abs(x) / 0.9, 0), np.vander(x, terms, increasing=True)
+    Z = np.hstack([powers * (x >= 0)[:, None], powers * (x < 0)[:, None]])
+    L = np.linalg.solve(Z.T * K @ Z, Z.T * K)
+    k = np.where(x >= 0, np.sum(K * (x >= 0) > 0), np.sum(K * (x < 0) > 0))
+    scores = (L[0] - L[terms]) * (y - Z @ L @ y) * np.sqrt((k - 1) / (k - terms) * 50 / 49)
+    fit = local_jump(x, y, 0, 0.9, kernel="triangular", cluster=cluster)
+    assert_allclose(fit.interval(kind).se, np.linalg.norm(np.bincount(cluster, scores)))
+    assert fit.interval(kind).se < 0.9 * fit.interval(kind, residuals="cluster_by_side").se
+
+
+def test_a_fit_through_every_clusters_mean_has_no_interval():
+    x = np.repeat(np.arange(-6, 6), 200)
+    y = np.random.default_rng(0).normal(size=len(x))
+    fit = local_jump(x, y, -0.5, 3, cluster=x)
+    assert fit.interval("conventional").se > 1e-3
+    with pytest.raises(ValueError, match="passes through every cluster's mean"):
+        fit.interval("robust")
+    with pytest.warns(UserWarning, match="passes through every cluster's mean"):
+        assert np.isnan(local_polynomial(x, y, 0, 1.5, cluster=x).interval("robust").se)
 
 
 def test_on_few_distinct_x_the_pilots_reach_ten_of_them():
@@ -70,7 +173,10 @@ def test_bias_aware_intervals_are_rdhonests(reference, engel):
 def test_the_other_published_values(engel):
     assert select_bandwidth(*engel, "ik", at=900, kernel="triangular").h == pytest.approx(1024.5406)
     fit = local_jump(*engel, 900, 300, kernel="triangular", cluster=np.arange(235) // 5)
-    se = [fit.interval(kind, b=480).se[0] for kind in ("conventional", "robust")]
+    se = [
+        fit.interval(kind, b=480, residuals="cluster_by_side").se[0]
+        for kind in ("conventional", "robust")
+    ]
     assert_allclose(se, [25.64744656, 30.91896885], rtol=1e-7)
     band = local_polynomial(*engel, [700, 900], 400).interval(
         "conventional", residuals="hc0", simultaneous=True
@@ -100,29 +206,27 @@ def weights_of(fit, x):
 
 @pytest.mark.parametrize("kernel", ["triangular", "uniform", "gaussian"])
 @pytest.mark.parametrize("estimand", ["value", "jump"])
-def test_minimax_finds_the_lowest_minimum(estimand, kernel):
+def test_minimax_finds_the_lowest_minimum(estimand, kernel, monkeypatch):
     """Against a dense grid, on small and lumpy samples whose criteria have several."""
-    rng, jump = np.random.default_rng(0), estimand == "jump"
+    rng, problems = np.random.default_rng(0), []
+
+    def recorded(*arguments):
+        problems.append(minimax_search._Problem(*arguments[:-1]))
+        return minimax_search.least_worst_mse(*arguments)
+
+    monkeypatch.setattr(minimax, "least_worst_mse", recorded)
     for trial in range(40):
         x = np.sort(np.round(rng.normal(rng.choice([-1, 0, 1], 90), 0.25), 2 + trial % 2 * 6))
         y, M = np.sin(2 * x) + 0.3 * rng.normal(size=90), 10 ** rng.uniform(-1, 1)
         h = select_bandwidth(
             x, y, "minimax", kernel=kernel, at=0.05, estimand=estimand, smoothness=M
         ).h
-        g = imbens.bandwidth(x, y, 0.05, 480.0) if jump else minimax._pilot_for_value(x, y, 0.05)
-        noise = [
-            minimax._variance(x, y, 0.05, g, s, minimax._TRIANGULAR)
-            for s in ((-2, 2) if jump else (0,))
-        ]
-        problem, reach = (
-            minimax._Problem(x, 0.05, KERNELS[kernel].shape, M, np.array(noise)),
-            np.abs(x - 0.05),
+        reach = np.sort(np.abs(x - 0.05))
+        found, *others = (
+            minimax_search._worst_mse(problems[-1], h)[0]
+            for h in (h, *np.geomspace(reach[5], reach[-1], 1500))
         )
-        least = min(
-            minimax._worst_mse(problem, h)[0]
-            for h in np.geomspace(np.sort(reach)[5], reach.max(), 1500)
-        )
-        assert minimax._worst_mse(problem, h)[0] <= least * (1 + 1e-4)
+        assert found <= min(others) * (1 + 1e-4)
 
 
 def test_the_worst_bias_is_attained_and_not_passed():
@@ -187,7 +291,20 @@ def test_what_supports_no_jump_is_an_error_that_says_why(engel, method):
         ),
         (lambda d: local_jump(*d, 900, 300).interval("robust", smoothness=1), "takes none"),
         (lambda d: select_bandwidth(*d, "mserd"), "at: mserd needs it"),
-        (lambda d: select_bandwidth(*d, "cv", estimand="jump"), "ik, mserd, cerrd, minimax may"),
+        (lambda d: select_bandwidth(*d, "cv", estimand="jump"), "ik, mserd, cerrd, msetwo, certwo"),
+        (
+            lambda d: local_jump(*d, 900, {"left": 300}),
+            "h: needs the keys left and right, not left",
+        ),
+        (lambda d: local_jump(*d, 900, {"left": 1, "right": 300}), "within 1 and 300 there are"),
+        (
+            lambda d: local_polynomial(*d, 900, 300).interval(b={"left": 1, "right": 2}),
+            "b: one for each side needs a jump",
+        ),
+        (
+            lambda d: local_jump(*d, 900, 300).interval("bias_aware", smoothness=1, corrected=True),
+            "corrected: a bias_aware interval takes none",
+        ),
         (lambda d: select_bandwidth(*d, "mse_dpi", degree=2, at=900), "is odd"),
     ],
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from analysis.errors import StudyError
-from analysis.report.labels import level_text, title
+from analysis.report.labels import title, value_text
 from analysis.report.specs import choice, number_within, read_fields, read_names
 from analysis.report.text import read_text
 from analysis.theory.model import DEGREES
@@ -48,7 +48,7 @@ class Chart:
         return self.labels.get(key.removesuffix("_rule"), title(key))
 
     def level(self, key: str, value: Any) -> str:
-        text = _STANDARD_NAMES.get(value, value) if key == "estimator" else level_text(value)
+        text = _STANDARD_NAMES.get(value, value) if key == "estimator" else value_text(key, value)
         return self.labels.get(str(value), text)
 
 

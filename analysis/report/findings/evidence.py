@@ -12,7 +12,7 @@ from analysis.report.rows import sharpest
 from analysis.results import flags
 from analysis.results.frames import Results
 from analysis.results.monte_carlo import LEAST_TO_JUDGE, Estimate
-from estimators.compiled import Booleans, Floats
+from estimators.types import Booleans, Floats
 
 CLEAR = 4
 """The number of Monte Carlo errors by which a claim must hold."""
@@ -101,7 +101,7 @@ def _difference(
     a, b = sharpest(first, measure), sharpest(second, measure)
     value, error = a.value - b.value, a.mcse + b.mcse
     pairs = results.differences if "x_rule" in first else results.integrated
-    if f"{measure}_difference" not in pairs or "baseline" in results.factors:
+    if f"{measure}_difference" not in pairs:
         return Estimate(value, error)
     setting = [key for key in (*results.factors, "n", "x_rule", "x_range") if key in first]
     keys = [*setting, "estimator", "h_rule"]

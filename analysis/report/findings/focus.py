@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.report.labels import level_text
+from analysis.report.labels import value_text
 from analysis.report.rows import RULES, sharpest, thinned
 from analysis.results import flags
 from analysis.results.frames import Results
@@ -81,7 +81,7 @@ def check_focus(wanted: Mapping[str, Any], results: Results) -> None:
         if key not in (keys := ["n", "h", "x", *factors]):
             raise StudyError(f"focus: the key {unknown(key, keys)}")
         if _match(cells, key, value) is None:
-            present = [level_text(level) for level in thinned(cells, RULES.get(key, key), 12)]
+            present = [value_text(key, level) for level in thinned(cells, RULES.get(key, key), 12)]
             raise StudyError(f"focus.{key}: the study has {', '.join(present)}, not {value}")
 
 

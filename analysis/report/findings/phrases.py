@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.report.findings.records import Cell, Number
-from analysis.report.labels import level_text, listed, title
+from analysis.report.labels import is_name, level_text, listed, title, value_text
 from analysis.results.digits import significant, with_error
 from analysis.results.frames import Results
 
@@ -53,7 +53,7 @@ class Place:
     def whereabouts(self, some: pd.DataFrame, rows: pd.DataFrame) -> str:
         """Return what `some` of the rows have in common, in brackets, if that is anything."""
         parts = [
-            _range_of(symbol(key), some[key].unique(), rows[key].unique())
+            _range_of(key, some[key].unique(), rows[key].unique())
             for key in self.varying
             if key in rows and some[key].nunique() < rows[key].nunique()
         ]
@@ -108,18 +108,19 @@ def out_of(count: float, total: float, noun: str) -> str:
 
 def at(place: Cell) -> str:
     """Write a place, such as "n = 1000, h = 0.1"."""
-    return ", ".join(f"{symbol(key)} = {level_text(value, 3)}" for key, value in place.items())
+    return ", ".join(f"{symbol(key)} = {value_text(key, value, 3)}" for key, value in place.items())
 
 
 def symbol(key: str) -> str:
     return key.removesuffix("_rule").split(".params.")[-1]
 
 
-def _range_of(name: str, some: Any, every: Any) -> str:
+def _range_of(key: str, some: Any, every: Any) -> str:
     """Give a range only if it holds none of the other values."""
     numbers, all_numbers = (pd.to_numeric(pd.Series(v), errors="coerce") for v in (some, every))
-    if len(some) <= 3 or numbers.isna().any():
-        texts = (level_text(some[k], 3) for k in np.argsort(numbers.to_numpy(), kind="stable"))
+    name = symbol(key)
+    if len(some) <= 3 or numbers.isna().any() or is_name(key, some[0]):
+        texts = (value_text(key, some[k], 3) for k in np.argsort(numbers.to_numpy(), kind="stable"))
         return f"{name} = {listed(texts)}" if len(some) <= 4 else ""
     others = all_numbers[~all_numbers.isin(numbers)].dropna()
     if not others.between(low := numbers.min(), high := numbers.max()).any():

@@ -8,7 +8,7 @@ from analysis.report.labels import label_of
 from analysis.report.rivals import contests, of_its_cells
 from analysis.results.columns import is_taken
 from analysis.results.frames import Results
-from estimators.compiled import Booleans
+from estimators.types import Booleans
 
 
 def can_be_ranked(measure: str) -> bool:

@@ -112,8 +112,7 @@ def pivot(results: Results, spec: Pivot) -> Table:
     down, across = _in_order([k[:depth] for k in entries]), _in_order([k[depth:] for k in entries])
     if len(down) * len(across) > _MOST_ENTRIES:
         raise TooManyRowsError(f"where: the table has over {_MOST_ENTRIES:,} entries; narrow it")
-    texts = {key: level_texts(first[key].unique().tolist()) for key in panels + rows + columns}
-    texts["estimator"] = {}
+    texts = {key: level_texts(key, first[key].unique().tolist()) for key in panels + rows + columns}
 
     def label(key: str, value: Any) -> str:
         return spec.labels.get(str(value), texts[key].get(value, str(value)))

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from analysis.theory.discrete import discrete
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.data.draws import DiscreteDraws, Draws, tabulated
 from sim.data.model_source import Parts
 from sim.formulas.piecewise import Piecewise

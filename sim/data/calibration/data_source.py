@@ -13,9 +13,9 @@ from analysis.errors import StudyError, blaming, mapping
 from analysis.results.folder import CALIBRATION
 from analysis.theory.discrete import Discrete
 from estimators.bandwidths.neighbours import kth_distance
-from estimators.compiled import Floats
 from estimators.inputs import MAX_DEGREE, one_of
 from estimators.kernels import EDGE
+from estimators.types import Floats
 from sim.data.calibration.calibrated import Calibration
 from sim.data.calibration.table_file import Columns, find, read_columns
 from sim.data.model_source import ModelSource, read_model

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from analysis.errors import StudyError
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.data.calibration import spline
 from sim.data.calibration.calibrated import Calibration
 from sim.data.calibration.regression import Fit, penalised_spline, polynomial

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial, legendre
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.data.calibration.spline import Spline, as_piecewise
 from sim.formulas.piecewise import Piecewise
 

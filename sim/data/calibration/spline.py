@@ -21,7 +21,7 @@ from numpy.polynomial import legendre
 from scipy.interpolate import BSpline
 from scipy.optimize import lsq_linear
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.formulas.piecewise import Piecewise
 
 _ROWS_PER_KNOT = 4

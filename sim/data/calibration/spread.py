@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.special import ndtri
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.data.calibration.spline import Spline
 from sim.formulas.piecewise import Piecewise
 

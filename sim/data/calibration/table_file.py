@@ -8,7 +8,7 @@ import pandas as pd
 
 import conf
 from analysis.errors import StudyError
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.data.calibration.file_formats import read_table
 from sim.data.calibration.table_values import place_in_file, to_numbers
 from sim.data.calibration.totals import find_total

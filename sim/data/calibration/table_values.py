@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from estimators.compiled import Floats
+from estimators.types import Floats
 from sim.formulas.decimals import widened
 
 TEXT = pd.StringDtype("pyarrow")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimators.compiled import Floats
+from estimators.types import Floats
 
 _LEAST_ROWS = 5
 _EXACT = 1e-9

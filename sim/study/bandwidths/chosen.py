@@ -1,18 +1,19 @@
 """Rules that take h from each sample."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from analysis.errors import check_name, mapping
-from analysis.theory.model import Smoother
+from analysis.errors import mapping
 from estimators.bandwidths.neighbours import (
     check_neighbours,
     kth_distance,
     neighbour_bandwidths,
     neighbour_count,
 )
+from estimators.bandwidths.pointwise import AtEachPoint, PointTuning
 from estimators.bandwidths.search import minimise
 from estimators.bandwidths.selectors import SELECTORS, check_serves
 from estimators.bandwidths.tuning import (
@@ -22,22 +23,16 @@ from estimators.bandwidths.tuning import (
     distinct_values,
     range_of_h,
 )
-from estimators.compiled import Floats
-from estimators.fast.search_steps import Span
+from estimators.estimands import Smoother
+from estimators.fast import Span
+from estimators.inference.variances import VARIANCES
+from estimators.sample import Samples
+from estimators.types import Floats
 from sim.data.source import Source
 from sim.data.streams import Purpose
 from sim.formulas.grids import entries
 from sim.formulas.parser import number
-from sim.study.bandwidths.rule import (
-    LIMITS,
-    BandwidthRule,
-    Choice,
-    Occasion,
-    Options,
-    Plan,
-    past_limits,
-)
-from sim.user.functions import as_target, load_function, short_name, storable
+from sim.study.bandwidths.rule import BandwidthRule, Bandwidths, ChoiceRequest, Options, Setting
 
 
 class Selected(BandwidthRule):
@@ -46,48 +41,67 @@ class Selected(BandwidthRule):
     chosen = suits_fit = True
 
     def __init__(self, name: str) -> None:
-        self.text, self.description = name, SELECTORS[name].description
-        self.options = SELECTORS[name].options
+        self.text, selector = name, SELECTORS[name]
+        self.description, self.options = selector.description, selector.options
+        if isinstance(selector, AtEachPoint):
+            self.by_term, self.has_pilot = selector.by_term, selector.has_pilot
 
     def check(self, smoother: Smoother, is_users: bool) -> None:
-        check_serves(self.text, smoother.degree, smoother.derivative, smoother.estimand)
+        check_serves(self.text, smoother)
 
-    def choose(self, occasion: Occasion) -> Choice:
-        selector, latest = SELECTORS[self.text], occasion.sample.latest_tuning
-        key = occasion.smoother, occasion.options, selector.per_point and occasion.x.tobytes()
-        if key not in latest:
-            latest.clear()
-            latest[key] = self._tuning(occasion)
-        found = selector.choose(latest[key], self.text)
-        return Choice(np.atleast_1d(found.h), found.on_edge, found.capped, b=found.b)
-
-    @staticmethod
-    def _tuning(occasion: Occasion) -> Tuning:
-        sample, smoother, options = occasion.sample, occasion.smoother, occasion.options
-        return Tuning(
-            sample.sorted(options.residuals),
-            smoother.kernel,
-            smoother.degree,
-            smoother.derivative,
-            options.trim,
-            np.array(options.candidates) if options.candidates else None,
-            options.folds,
-            options.partition,
-            partial(sample.rng, Purpose.ESTIMATOR),
-            occasion.x,
-            smoother.jump,
-            options.residuals,
-            options.smoothness,
+    def choose(self, request: ChoiceRequest) -> Bandwidths:
+        selector, options = SELECTORS[self.text], request.options
+        if not isinstance(selector, AtEachPoint):
+            tuning_of = partial(_tuning, request, request.replications.sorted())
+            return _one_by_one(request, lambda r: selector.choose(tuning_of(r), self.text))
+        variance = VARIANCES[options.residuals]
+        samples = request.replications.sorted(variance.clustered)
+        tuning = PointTuning(samples, request.smoother, request.x, variance, options.smoothness)
+        h, capped, b = selector.choose(tuning)
+        return Bandwidths(
+            h, np.zeros((len(samples), 1)), 1.0 * capped, b, selector.pilot_by_default
         )
 
     def sharing(self, smoother: Smoother, options: Options) -> Any:
         return self.text, smoother, *(getattr(options, name) for name in self.options)
 
 
+def _tuning(request: ChoiceRequest, samples: Samples, r: int) -> Tuning:
+    """Return sample r's tuning. Selectors that follow one another share it, and so its fits."""
+    replications, smoother, options = request.replications, request.smoother, request.options
+    settings, tuning = replications.latest_tuning.get(r, (None, None))
+    if settings != (smoother, options):
+        tuning = Tuning(
+            sample=samples[r],
+            kernel=smoother.kernel,
+            degree=smoother.degree,
+            derivative=smoother.derivative,
+            trim=options.trim,
+            candidates=np.array(options.candidates) if options.candidates else None,
+            folds=options.folds,
+            partition=options.partition,
+            rng=partial(replications.streams.rng, replications.number(r), Purpose.ESTIMATOR),
+        )
+        replications.latest_tuning[r] = (smoother, options), tuning
+    return tuning
+
+
+def _one_by_one(request: ChoiceRequest, choose: Callable[[int], Bandwidth]) -> Bandwidths:
+    """Choose one h on each sample in turn. A sample that supports none is left with NaN."""
+    h, on_edge, capped = np.full((3, len(request.replications), 1), np.nan)
+    for r in range(len(h)):
+        try:
+            found = choose(r)
+        except NoBandwidthError:
+            continue
+        h[r], on_edge[r], capped[r] = found.h, found.on_edge, found.capped
+    return Bandwidths(h[None], on_edge, capped)
+
+
 class Neighbours(BandwidthRule):
     """At each x, the distance to the k-th nearest X."""
 
-    chosen = fills_windows = True
+    chosen = True
 
     def __init__(self, neighbours: float) -> None:
         self.neighbours, self.text = neighbours, f"neighbours {neighbours:.12g}"
@@ -101,15 +115,19 @@ class Neighbours(BandwidthRule):
         )
         return [cls(check_neighbours(number(entry))) for entry in listed]
 
-    def planned(self, plan: Plan) -> Floats:
-        k, degree = neighbour_count(self.neighbours, plan.n), plan.smoother.degree
-        if k <= degree:
-            raise ValueError(f"{self.text} is {k} of {plan.n} rows, too few for degree {degree}")
-        return super().planned(plan)
+    def rows_in_window(self, n: int) -> int:
+        return neighbour_count(self.neighbours, n)
 
-    def choose(self, occasion: Occasion) -> Choice:
-        x = occasion.sample.sorted().x
-        return Choice(neighbour_bandwidths(x, occasion.x, neighbour_count(self.neighbours, len(x))))
+    def planned(self, setting: Setting) -> Floats:
+        n, degree = setting.n, setting.smoother.degree
+        if (k := self.rows_in_window(n)) <= degree:
+            raise ValueError(f"{self.text} is {k} of {n} rows, too few for degree {degree}")
+        return super().planned(setting)
+
+    def choose(self, request: ChoiceRequest) -> Bandwidths:
+        x = request.replications.sorted().x[:, :, 0]
+        k = self.rows_in_window(x.shape[1])
+        return Bandwidths(np.array([[neighbour_bandwidths(own, request.x, k) for own in x]]))
 
 
 class Oracle(BandwidthRule):
@@ -120,72 +138,27 @@ class Oracle(BandwidthRule):
     options = ("candidates",)
     chosen = suits_fit = needs_truth = True
 
-    def choose(self, occasion: Occasion) -> Choice:
-        candidates = occasion.options.candidates
-        smooth = occasion.smoother.kernel.gaussian
-        among = np.array(candidates) if candidates else Span(*self._range(occasion), smooth)
-        found = minimise(self.text, occasion.integrated_error, among, 0.0)
-        return Choice(np.array([found.h]), found.on_edge, found.capped)
+    def choose(self, request: ChoiceRequest) -> Bandwidths:
+        x, candidates = request.replications.sorted().x[:, :, 0], request.options.candidates
+
+        def best(r: int) -> Bandwidth:
+            among = np.array(candidates) if candidates else self._span(x[r], request)
+            return minimise(self.text, partial(request.integrated_error, r), among, 0.0)
+
+        return _one_by_one(request, best)
 
     @staticmethod
-    def _range(occasion: Occasion) -> tuple[float, float]:
-        """From the least h that gives every x of the study a fit."""
-        x, smoother = occasion.sample.sorted().x, occasion.smoother
-        values, _ = distinct_values(x)
-        if len(values) < max(smoother.degree + 1, 2):
+    def _span(x: Floats, request: ChoiceRequest) -> Span:
+        """Return the range to search, from the least h that gives every x of the study a fit."""
+        (values, _), kernel = distinct_values(x), request.smoother.kernel
+        degree, terms = request.smoother.degree, request.smoother.estimand.terms
+        if len(values) < max(degree + 1, 2):
             raise NoBandwidthError
-        needed = min((smoother.degree + 1) * len(smoother.sides), len(values))
-        radii = np.sort(kth_distance(values, occasion.x, needed))
-        radii = np.maximum(radii, np.diff(values).min() / 2)
-        return range_of_h(smoother.kernel, radii, (x[0], x[-1]), True, 2 * len(values) <= len(x))
-
-
-class UsersSelector(BandwidthRule):
-    """select(x, y, **params), which returns one h, or one for each point."""
-
-    chosen = True
-    _OF_FIT = ("degree", "derivative", "kernel", "estimand")
-
-    def __init__(self, key: str, settings: dict[str, Any], source: Source) -> None:
-        offered = ("at", *self._OF_FIT, "rng", *source.columns)
-        self.function = function = load_function(key, settings, ("x", "y"), offered)
-        self.text = check_name(key, str(settings.get("name", short_name(settings["_target_"]))))
-        self.suits_fit = any(name in function.takes for name in self._OF_FIT)
-        params = storable(settings).get("params") or {}
-        listed = ", ".join(f"{name} = {value}" for name, value in params.items())
-        self.description = f"the function {function.name}" + (f" ({listed})" if listed else "")
-        self._domain = source.domain
-
-    @classmethod
-    def read(cls, key: str, value: dict[str, Any], source: Source) -> list[BandwidthRule]:
-        return [cls(key, as_target(key, value, ("name",)), source)]
-
-    def choose(self, occasion: Occasion) -> Choice:
-        function, sample, smoother = self.function, occasion.sample, occasion.smoother
-        assert function
-        offers: dict[str, Any] = {
-            "at": occasion.x.copy,
-            "degree": lambda: smoother.degree,
-            "derivative": lambda: smoother.derivative,
-            "kernel": lambda: smoother.kernel.name,
-            "estimand": lambda: smoother.estimand,
-            **sample.offers(Purpose.SELECTOR),
-        }
-        result, marks = function(sample.x, sample.y, offers=offers), (np.nan, np.nan)
-        b = None
-        if isinstance(result, Bandwidth):
-            marks, b = (result.on_edge, result.capped), result.b
-            b = None if b is None else function.numbers(b, "b", len(occasion.x), one_will_do=True)
-            result = result.h
-        h = function.numbers(result, "h", len(occasion.x), one_will_do=True)
-        unusable, complaint = np.isnan(h) | past_limits(h, self._domain), ""
-        if unusable.any():
-            complaint = str(function.wrong(f"h = {h[unusable][0]:g}", f"an h within {LIMITS}"))
-        return Choice(np.where(unusable, np.nan, h), *marks, complaint, b)
-
-    def sharing(self, smoother: Smoother, options: Options) -> Any:
-        assert self.function
-        return id(self.function.function), self.description, self.suits_fit and smoother
+        radii = np.sort(
+            kth_distance(values, request.x, min((degree + 1) * len(terms), len(values)))
+        )
+        radii, tied = np.maximum(radii, np.diff(values).min() / 2), 2 * len(values) <= len(x)
+        return Span(*range_of_h(kernel, radii, (x[0], x[-1]), True, tied), kernel.gaussian)
 
 
 class Own(BandwidthRule):

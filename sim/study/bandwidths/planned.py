@@ -8,12 +8,14 @@ import numpy as np
 from analysis.errors import mapping
 from analysis.theory.leading import limit, optimal_bandwidth, optimal_integrated_bandwidth
 from analysis.theory.model import Model
-from estimators.compiled import Floats
+from estimators.estimands import Smoother, jump
+from estimators.inputs import in_order_of_terms
+from estimators.types import Floats
 from sim.data.source import A_DENSITY, Source
 from sim.formulas.grids import entries
 from sim.formulas.parser import Formula, parse
 from sim.study.axes import read_entry
-from sim.study.bandwidths.rule import BandwidthRule, Plan
+from sim.study.bandwidths.rule import BandwidthRule, Setting
 
 _NO_OPTIMUM = "the leading bias or variance is 0, or does not exist"
 
@@ -34,8 +36,8 @@ class Given(BandwidthRule):
     def identity(self) -> Any:
         return [self.formula.tree]
 
-    def planned(self, plan: Plan) -> Floats:
-        return _positive(np.full(len(plan.x), self.formula.at(plan.n)))
+    def planned(self, setting: Setting) -> Floats:
+        return _positive(np.full(len(setting.x), self.formula.at(setting.n)))
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,35 @@ class PerPoint(BandwidthRule):
     def identity(self) -> Any:
         return [formula.tree for formula in self.formulas]
 
-    def planned(self, plan: Plan) -> Floats:
-        if len(self.formulas) != len(plan.x):
+    def planned(self, setting: Setting) -> Floats:
+        if len(self.formulas) != len(setting.x):
             raise ValueError(
-                f"per_x lists {len(self.formulas)} bandwidths for {len(plan.x)} values of x"
+                f"per_x lists {len(self.formulas)} bandwidths for {len(setting.x)} values of x"
             )
-        return _positive(np.array([formula.at(plan.n) for formula in self.formulas]))
+        return _positive(np.array([formula.at(setting.n) for formula in self.formulas]))
+
+
+@dataclass(frozen=True)
+class EachSide(BandwidthRule):
+    """A number or a formula in n for each side of a cutoff."""
+
+    sides: dict[str, Given]
+    text: str
+    description = "a value for each side of the cutoff"
+    by_term = True
+
+    @classmethod
+    def read(cls, key: str, value: dict[str, Any], source: Source) -> list[BandwidthRule]:
+        listed = in_order_of_terms(key, value, jump())
+        sides = {term.name: Given.read(entry) for term, entry in zip(jump().terms, listed)}
+        return [cls(sides, ", ".join(f"{name} {rule.text}" for name, rule in sides.items()))]
+
+    def check(self, smoother: Smoother, is_users: bool) -> None:
+        in_order_of_terms("h", self.sides, smoother.estimand)
+
+    def planned(self, setting: Setting) -> Floats:
+        rules = in_order_of_terms("h", self.sides, setting.smoother.estimand)
+        return np.array([rule.planned(setting) for rule in rules])
 
 
 class Optimal(BandwidthRule):
@@ -69,12 +94,12 @@ class Optimal(BandwidthRule):
     text, description = "optimal", "the pointwise asymptotic optimum"
     per_point = suits_fit = True
 
-    def planned(self, plan: Plan) -> Floats:
-        terms = limit(_model(self, plan), plan.smoother, plan.x)
-        h = optimal_bandwidth(terms, plan.smoother.derivative, plan.n)
-        if len(lacking := plan.x[np.isnan(h)]):
+    def planned(self, setting: Setting) -> Floats:
+        terms = limit(_model(self, setting), setting.smoother, setting.x)
+        h = optimal_bandwidth(terms, setting.smoother.derivative, setting.n)
+        if len(lacking := setting.x[np.isnan(h)]):
             raise ValueError(
-                f"no h is optimal for {plan.estimator} at x = {lacking[0]:g}: {_NO_OPTIMUM}"
+                f"no h is optimal for {setting.estimator} at x = {lacking[0]:g}: {_NO_OPTIMUM}"
             )
         return h
 
@@ -85,24 +110,28 @@ class OptimalIntegrated(BandwidthRule):
     text, description = "optimal_integrated", "the integrated asymptotic optimum"
     suits_fit = True
 
-    def planned(self, plan: Plan) -> Floats:
-        model = _model(self, plan)
-        if len(plan.x) == 1 and np.isinf([model.design.lower, model.design.upper]).any():
+    def planned(self, setting: Setting) -> Floats:
+        model = _model(self, setting)
+        if len(setting.x) == 1 and np.isinf([model.design.lower, model.design.upper]).any():
             raise ValueError(f"{self.text} needs a grid of x, or a bounded support")
-        h = optimal_integrated_bandwidth(model, plan.smoother, np.sort(plan.x), plan.n, plan.weight)
+        h = optimal_integrated_bandwidth(
+            model, setting.smoother, np.sort(setting.x), setting.n, setting.weight
+        )
         if np.isnan(h):
-            raise ValueError(f"no h is optimal for {plan.estimator} over x: {_NO_OPTIMUM}")
-        return np.full(len(plan.x), h)
+            raise ValueError(f"no h is optimal for {setting.estimator} over x: {_NO_OPTIMUM}")
+        return np.full(len(setting.x), h)
 
 
-def _model(rule: BandwidthRule, plan: Plan) -> Model:
-    if plan.model is None:
+def _model(rule: BandwidthRule, setting: Setting) -> Model:
+    if setting.model is None:
         raise ValueError(f"{rule.text} comes from theory, which needs a design and a noise")
-    if plan.model.continuous is None:
+    if setting.model.continuous is None:
         raise ValueError(f"{rule.text} comes from the leading terms, which need {A_DENSITY}")
-    if plan.smoother.derivative > plan.smoother.degree:
+    if setting.smoother.estimand.independent_signs is None:
+        raise ValueError(f"{rule.text} comes from theory, which does not cover this estimand")
+    if setting.smoother.derivative > setting.smoother.degree:
         raise ValueError(f"{rule.text} needs a degree of at least the derivative's order")
-    return plan.model
+    return setting.model
 
 
 def _positive(h: Floats) -> Floats:

@@ -9,9 +9,10 @@ from estimators.inputs import unknown
 from sim.data.source import Source
 from sim.formulas.grids import entries
 from sim.study.axes import refuse_repeats
-from sim.study.bandwidths.chosen import Neighbours, Oracle, Own, Selected, UsersSelector
-from sim.study.bandwidths.planned import Given, Optimal, OptimalIntegrated, PerPoint
+from sim.study.bandwidths.chosen import Neighbours, Oracle, Own, Selected
+from sim.study.bandwidths.planned import EachSide, Given, Optimal, OptimalIntegrated, PerPoint
 from sim.study.bandwidths.rule import BandwidthRule
+from sim.study.bandwidths.users import UsersSelector
 
 
 class Form(NamedTuple):
@@ -30,14 +31,15 @@ WORDS: dict[str, BandwidthRule] = {
 }
 FORMS = {
     "per_x": Form(PerPoint.read, "{per_x: [0.3, 0.2, 0.3]}"),
+    "left": Form(EachSide.read, "{left: 0.1, right: 0.2}"),
     "neighbours": Form(Neighbours.read, "{neighbours: 0.3}"),
     "_target_": Form(UsersSelector.read, "{_target_: sim.examples.scaled_spread}"),
 }
-"""By the key that marks each."""
+"""The rules that are written as a mapping, by the key that marks each."""
 
 
 def read_rules(key: str, value: Any, source: Source) -> list[BandwidthRule]:
-    """One entry, a grid, or a list of either."""
+    """Read one entry, a grid, or a list of either."""
     with blaming(key):
         listed = entries(key, value) if isinstance(value, list) else [value]
         rules = [rule for entry in listed for rule in _read(key, entry, source)]

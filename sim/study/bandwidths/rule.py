@@ -5,14 +5,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from analysis.theory.model import Domain, Model, Smoother
-from estimators.bandwidths.tuning import Tuning
-from estimators.compiled import Booleans, Floats
-from estimators.sample import Data
-from sim.data.sorting import SortedBatch
-from sim.data.streams import Purpose
+from analysis.theory.model import Domain, Model
+from estimators.estimands import Smoother
+from estimators.types import Booleans, Floats
+from sim.data.replications import Replications
+from sim.study.faults import Faults
 from sim.study.integration import Weight
-from sim.user.functions import Offers, UserFunction
+from sim.user.functions import UserFunction
 
 LIMITS = "the limits of 1e-12 to 1e12 times the spread of X"
 
@@ -21,7 +20,7 @@ def past_limits(h: Floats, domain: Domain) -> Booleans:
     return (h < 1e-12 * domain.spread) | (h > 1e12 * domain.spread)
 
 
-class Plan(NamedTuple):
+class Setting(NamedTuple):
     """What is known before any sample is drawn."""
 
     estimator: str
@@ -44,52 +43,38 @@ class Options(NamedTuple):
     smoothness: float | str | None
 
 
-class Replication(NamedTuple):
-    """One sample in the order drawn, which is a row of a batch."""
+class ChoiceRequest(NamedTuple):
+    """The samples on which an estimator needs an h, at the points x."""
 
-    x: Floats
-    y: Floats
-    ordered: SortedBatch
-    row: int
-    rng: Callable[[Purpose], np.random.Generator]
-    latest_tuning: dict[Any, Tuning]
-    """By its settings. Selectors that follow one another share it, and so the fits they score."""
-
-    def sorted(self, residuals: str = "") -> Data:
-        """With its clusters, if the residuals need them."""
-        return self.ordered.data(residuals).sample(self.row)
-
-    def offers(self, purpose: Purpose) -> Offers:
-        """What a user's function may ask for by name."""
-        columns = self.ordered.batch.columns
-        copies = (
-            {name: column.copy for name, column in columns[self.row].items()} if columns else {}
-        )
-        return {"rng": lambda: self.rng(purpose), **copies}
-
-
-class Occasion(NamedTuple):
-    """One estimator on one sample."""
-
-    sample: Replication
+    replications: Replications
     smoother: Smoother
     options: Options
     x: Floats
-    integrated_error: Callable[[Floats], Floats]
-    """The integrated squared error of its estimates at each h. No real method could know it."""
+    integrated_error: Callable[[int, Floats], Floats]
+    """Gives one sample's integrated squared error at each h. No real method could know it."""
+    faults: Faults
 
 
-class Choice(NamedTuple):
-    """A bandwidth from one sample."""
+class Bandwidths(NamedTuple):
+    """The bandwidths for some samples.
+
+    Attributes
+    ----------
+    h : ndarray, shape (terms or 1, samples, points or 1), or None
+        NaN where there is none. None leaves h to the estimator.
+    on_edge, capped : ndarray, shape (samples, points or 1), or None
+        As in `Bandwidth`, as 0 or 1.
+    b : ndarray like h, or None
+        A pilot bandwidth that was chosen with h.
+    pilot_by_default : bool
+        Whether that b serves an estimator that gives no `b` of its own.
+    """
 
     h: Floats | None
-    """One, or one for each x, which is NaN where there is none. None leaves h to the estimator."""
-    on_edge: float = np.nan
-    capped: float | Floats = np.nan
-    complaint: str = ""
-    """What a user's function did wrong, if some h are missing through its fault."""
+    on_edge: Floats | None = None
+    capped: Floats | None = None
     b: Floats | None = None
-    """A pilot bandwidth, like h."""
+    pilot_by_default: bool = False
 
 
 class BandwidthRule(Protocol):
@@ -108,10 +93,12 @@ class BandwidthRule(Protocol):
     needs_truth: bool = False
     per_point: bool = False
     """Whether it plans an h for each x."""
+    by_term: bool = False
+    """Whether it always gives each term of the estimand an h of its own."""
+    has_pilot: bool = False
+    """Whether it may choose a pilot bandwidth b too."""
     suits_fit: bool = False
     """Whether h depends on the estimator's degree and kernel."""
-    fills_windows: bool = False
-    """Whether windows widen where x is sparse, so that none is left with only a few points."""
     function: UserFunction | None = None
 
     @property
@@ -123,14 +110,21 @@ class BandwidthRule(Protocol):
         """Raise a ValueError if it cannot serve such an estimator."""
         return
 
-    def planned(self, plan: Plan) -> Floats:
-        """h at each x, or NaN if it is chosen. Raises a ValueError if it cannot serve the plan."""
-        return np.full(len(plan.x), np.nan)
+    def rows_in_window(self, n: int) -> int | None:
+        """Return how many rows each window reaches, if the rule fixes that in place of h."""
+        return None
 
-    def choose(self, occasion: Occasion) -> Choice:
-        """Raises NoBandwidthError if the sample supports no h."""
-        return Choice(None)
+    def planned(self, setting: Setting) -> Floats:
+        """Return h at each x, with a row for each term if they differ. It is NaN if it is chosen.
+
+        Raises a ValueError if the rule cannot serve the setting.
+        """
+        return np.full(len(setting.x), np.nan)
+
+    def choose(self, request: ChoiceRequest) -> Bandwidths:
+        """Choose h on each of the samples."""
+        return Bandwidths(None)
 
     def sharing(self, smoother: Smoother, options: Options) -> Any:
-        """Estimators for which this is equal get the same choice. None shares none."""
+        """Return a key that is equal for estimators that get the same choice, or else None."""
         return None

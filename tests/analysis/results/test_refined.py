@@ -72,7 +72,7 @@ def test_a_refined_error_never_passes_the_plain_one():
 
 def test_without_a_control_it_is_the_mean_of_what_x_decides(monkeypatch):
     """Under 100 replications no control is used, and each one gives g and q, from sums."""
-    monkeypatch.delattr("sim.engine.conditional.direct_variances")
+    monkeypatch.delattr("estimators.fast.given_x._directly")
     at, n, count = np.array([0.1, 0.5]), 80, 30
     results = sim.run(
         regression="sin(3*x)",

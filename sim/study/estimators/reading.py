@@ -1,14 +1,14 @@
 """The `estimators` setting: what each estimator is, and how it gets its bandwidth."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from analysis.errors import StudyError, blaming, check_name, mapping
-from analysis.theory.model import DEGREES, Smoother
+from analysis.theory.model import DEGREES
 from estimators.bandwidths.tuning import PARTITIONS
 from estimators.constants import equivalent_scale
-from estimators.fast.sandwich import RESIDUALS
+from estimators.estimands import Estimand, Smoother
 from estimators.inference.intervals import INTERVALS
+from estimators.inference.variances import VARIANCES
 from estimators.inputs import (
     MAX_DEGREE,
     kernel_named,
@@ -18,39 +18,25 @@ from estimators.inputs import (
     smoothness_bound,
     unknown,
 )
-from estimators.kernels import Kernel
-from sim.data.source import CLUSTER, Source
+from estimators.kernels import BOTH, LEFT, RIGHT, Kernel
+from estimators.sample import CLUSTER
+from sim.data.source import Source
 from sim.formulas.grids import entries
 from sim.formulas.parser import Formula, count, number, parse
 from sim.study.axes import read_entry
 from sim.study.bandwidths.registry import WORDS, read_rules
 from sim.study.bandwidths.rule import BandwidthRule, Options
-from sim.study.estimands import ESTIMANDS, Estimand, read_estimand
-from sim.study.intervals import IntervalPlan, read_interval
-from sim.user.functions import UserFunction, load_function, short_name
+from sim.study.estimators.estimator import Estimator
+from sim.study.estimators.least_squares import LeastSquares
+from sim.study.estimators.users import UsersEstimator
+from sim.study.targets import TARGET_KEYS, read_target
+from sim.user.functions import short_name
 
 MAX_ESTIMATORS = 100
 _KEYS = (
-    *("name", "degree", "kernel", "h", "h_scale", *ESTIMANDS),
+    *("name", "degree", "kernel", "h", "h_scale", *TARGET_KEYS, "corrected"),
     *("interval", "level", "b", "simultaneous", *Options._fields, "_target_", "params"),
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Estimator:
-    name: str
-    estimand: Estimand
-    smoother: Smoother
-    """For a user's estimator, the fit for which its h is chosen."""
-    h: list[BandwidthRule]
-    h_scale: Formula
-    """In n."""
-    options: Options
-    interval: IntervalPlan | None
-    level: float
-    function: UserFunction | None
-    settings: dict[str, Any] = field(repr=False)
-    """As the user gave them, with the name."""
 
 
 class Shared(NamedTuple):
@@ -66,7 +52,7 @@ class Shared(NamedTuple):
 
 
 def named(entry: Any) -> dict[str, Any]:
-    """An entry of `estimators` as a mapping that has a name."""
+    """Return an entry of `estimators` as a mapping that has a name."""
     if isinstance(entry, str):
         return {"name": entry}
     settings = {"_target_": entry} if callable(entry) else mapping("estimators", entry)
@@ -101,10 +87,9 @@ def read_estimators(value: Any, shared: Shared) -> list[Estimator]:
 
 def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
     get, is_users, source = settings.get, "_target_" in settings, shared.source
-    estimand = read_estimand(
-        key, {"truth": shared.truth, "estimand": shared.estimand} | settings, source
-    )
-    smoother = _smoother(key, settings, estimand, shared.kernel)
+    of_study = {"truth": shared.truth, "estimand": shared.estimand}
+    target = read_target(f"{key}.", of_study | settings, source)
+    smoother = _smoother(key, settings, target.estimand, shared.kernel)
     rules = read_rules(f"{key}.h", settings["h"], source) if "h" in settings else shared.h
     for rule in rules:
         rule.check(smoother, is_users)
@@ -116,34 +101,25 @@ def _read(key: str, settings: dict[str, Any], shared: Shared) -> Estimator:
         if not 0 < level < 1:
             raise ValueError(f"must lie between 0 and 1, such as 0.95, not {level:g}")
     options = _options(key, settings, shared.trim)
-    if options.residuals == CLUSTER and CLUSTER not in source.columns:
+    if VARIANCES[options.residuals].clustered and CLUSTER not in source.columns:
         raise ValueError(
-            f"{key}.residuals: cluster needs noise.clusters, or a generator that returns `cluster`"
+            f"{key}.residuals: {options.residuals} needs noise.clusters, or a generator that "
+            "returns `cluster`"
         )
-    interval, function = read_interval(key, settings, level, options, shared.simultaneous), None
     if options.smoothness is None and (needing := [r for r in rules if "smoothness" in r.options]):
         raise ValueError(
             f"{key}.smoothness: {needing[0].text} needs a bound on |m''|, or rule_of_thumb"
         )
-    if is_users:
-        function = load_function(key, settings, ("x", "y", "at", "h"), ("rng", *source.columns))
     # Whoever reads the stored settings has no need to work out a formula such as 19/20.
     numbers = {"degree": smoother.degree, "derivative": smoother.derivative}
     for name, value in (numbers | {"level": level, "trim": options.trim}).items():
         if isinstance(get(name), str):
             settings[name] = value
-    return Estimator(
-        name=settings["name"],
-        estimand=estimand,
-        smoother=smoother,
-        h=rules,
-        h_scale=scale,
-        options=options,
-        interval=interval,
-        level=level,
-        function=function,
-        settings=settings,
-    )
+    common = {"name": settings["name"], "target": target, "smoother": smoother, "h": rules}
+    common |= {"h_scale": scale, "options": options, "level": level, "settings": settings}
+    if is_users:
+        return UsersEstimator.read(key, common, source)
+    return LeastSquares.read(key, common, shared.simultaneous)
 
 
 def _smoother(key: str, settings: dict[str, Any], estimand: Estimand, kernel: Kernel) -> Smoother:
@@ -155,13 +131,13 @@ def _smoother(key: str, settings: dict[str, Any], estimand: Estimand, kernel: Ke
     if not is_users:
         count(f"{key}.derivative", estimand.derivative, 0, degree)
     kernel = kernel_named(settings.get("kernel", kernel.name), f"{key}.kernel")
-    return Smoother(kernel, degree, estimand.derivative, estimand.side, estimand.jump)
+    return Smoother(kernel, degree, estimand)
 
 
 def _refuse_idle_keys(
     key: str, settings: dict[str, Any], smoother: Smoother, rules: list[BandwidthRule]
 ) -> None:
-    """A key that could have no effect is more likely a mistake than a wish."""
+    """Refuse a key that could have no effect, which is more likely a mistake than a wish."""
     is_users, has_interval = "_target_" in settings, "interval" in settings
     tuned = any(rule.suits_fit for rule in rules) or settings.get("h_scale") == "equivalent"
     fixed = not (is_users or any(rule.chosen for rule in rules))
@@ -170,22 +146,28 @@ def _refuse_idle_keys(
         "kernel": (not is_users or tuned, "a built-in fit, or an h that is chosen for one"),
         "params": (is_users, "a _target_"),
         "interval": (not is_users, "a built-in fit; a _target_ returns its own"),
-        "side": (fixed or not smoother.side, "a built-in fit at a fixed h"),
+        "corrected": (not is_users, "a built-in fit"),
+        "side": (
+            fixed or smoother.estimand.terms[0].side not in (LEFT, RIGHT),
+            "a built-in fit at a fixed h",
+        ),
         "level": (is_users or has_interval, "an interval"),
     }
     heeded = {option for rule in rules for option in rule.options}
     if has_interval:
         method = INTERVALS[one_of(f"{key}.interval", settings["interval"], INTERVALS)]
-        heeded |= {"residuals", *method.options}
+        heeded |= {"residuals", *method.options()}
+    if settings.get("corrected"):
+        heeded.add("b")
     for option in (*Options._fields, "b", "simultaneous"):
         takers = {
             "h": [word for word, rule in WORDS.items() if option in rule.options],
             "interval": [
-                k for k, one in INTERVALS.items() if option in (*one.options, "residuals")
+                k for k, one in INTERVALS.items() if option in (*one.options(), "residuals")
             ],
         }
         need = " or ".join(f"{kind}: {', '.join(names)}" for kind, names in takers.items() if names)
-        needs[option] = option in heeded, need
+        needs[option] = option in heeded, need + " or corrected: true" * (option == "b")
     for option, (met, need) in needs.items():
         if option in settings and not met:
             raise ValueError(f"{key}.{option}: applies only with {need}")
@@ -199,7 +181,8 @@ def _scale(
     if any(rule.chosen or rule.suits_fit for rule in rules):
         raise ValueError("equivalent needs a fixed h; a chosen h already suits its kernel")
     degree, v = max(smoother.degree, smoother.derivative), smoother.derivative
-    return parse(equivalent_scale(smoother.kernel, reference, degree, v, smoother.sides != (0,)))
+    one_sided = all(term.side != BOTH for term in smoother.estimand.terms)
+    return parse(equivalent_scale(smoother.kernel, reference, degree, v, one_sided))
 
 
 def _options(key: str, settings: dict[str, Any], trim: float) -> Options:
@@ -212,7 +195,7 @@ def _options(key: str, settings: dict[str, Any], trim: float) -> Options:
             is_word = isinstance(smoothness, str) and smoothness.strip().isidentifier()
             smoothness = smoothness_bound(smoothness if is_word else number(smoothness))
     return Options(
-        residuals=one_of(f"{key}.residuals", settings.get("residuals", "nn"), RESIDUALS),
+        residuals=one_of(f"{key}.residuals", settings.get("residuals", "nn"), VARIANCES),
         smoothness=smoothness,
         trim=read_trim(f"{key}.trim", settings.get("trim", trim)),
         candidates=candidates,

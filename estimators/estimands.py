@@ -1,0 +1,184 @@
+"""What is estimated: a function of a few terms, each of which is one local fit.
+
+ESTIMANDS lists those that a study can name.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.kernels import BELOW, BOTH, FROM, Kernel
+from estimators.sample import Y
+from estimators.types import Floats
+
+
+class Term(NamedTuple):
+    """A derivative of the mean of one column, as the rows on some side of x show it."""
+
+    side: int = BOTH
+    derivative: int = 0
+    """Its order, in the first regressor."""
+    response: str = Y
+    name: str = ""
+    """The key under which it can be given a bandwidth of its own."""
+
+
+@dataclass(frozen=True)
+class Estimand:
+    """A smooth function of some terms. A member defines `combine` and `gradient`.
+
+    The terms' values come as an array whose first axis runs over the terms.
+    """
+
+    name: str
+    terms: tuple[Term, ...]
+
+    def combine(self, values: Floats) -> Floats:
+        """Return the estimand, given the value of each term."""
+        raise NotImplementedError
+
+    def gradient(self, values: Floats) -> Floats:
+        """Return the derivative of `combine` in each term, in the shape of `values`."""
+        raise NotImplementedError
+
+    def estimate(self, values: Floats, offset: float) -> Floats:
+        """Combine the terms of fits to Y less `offset`."""
+        return self.combine((values.T + self.offsets(offset)).T)
+
+    def truth(self, values: Floats) -> Floats:
+        """Combine the terms' true values."""
+        return self.combine(values)
+
+    @property
+    def derivative(self) -> int:
+        return max(term.derivative for term in self.terms)
+
+    @property
+    def key(self) -> str:
+        """The name under which results store it. Only estimands with equal keys compete."""
+        return f"{self.name} {self.derivative}"
+
+    @property
+    def has_cutoff(self) -> bool:
+        """Whether x is a cutoff, which parts the rows between its terms."""
+        return any(term.side in (BELOW, FROM) for term in self.terms)
+
+    @property
+    def shares_rows(self) -> bool:
+        """Whether a row can enter two of its terms, whose estimates then covary."""
+        return any(a.side * b.side >= 0 for a, b in combinations(self.terms, 2))
+
+    @property
+    def independent_signs(self) -> tuple[float, ...] | None:
+        """If it is a signed sum of fits to Y on separate rows, the signs. Theory covers those."""
+        return None
+
+    def offsets(self, offset: float) -> Floats:
+        """Return what each term lacks, if it is fitted to Y less `offset`."""
+        return np.array([offset * (t.response == Y and t.derivative == 0) for t in self.terms])
+
+
+@dataclass(frozen=True)
+class SignedSum(Estimand):
+    """The sum of its terms, each times its sign."""
+
+    signs: tuple[float, ...]
+
+    def combine(self, values: Floats) -> Floats:
+        return np.sum([sign * value for sign, value in zip(self.signs, values)], axis=0)
+
+    def gradient(self, values: Floats) -> Floats:
+        return np.array([np.full_like(value, sign) for sign, value in zip(self.signs, values)])
+
+    def estimate(self, values: Floats, offset: float) -> Floats:
+        # Offsets that cancel are never added, as they would round the estimate.
+        return self.combine(values) + (self.combine(self.offsets(offset)) if offset else 0.0)
+
+    def truth(self, values: Floats) -> Floats:
+        return signed_sum(self.signs, values)
+
+    @property
+    def independent_signs(self) -> tuple[float, ...] | None:
+        is_alike = {(t.response, t.derivative) for t in self.terms} == {(Y, self.derivative)}
+        return self.signs if is_alike and not self.shares_rows else None
+
+
+def signed_sum(signs: Iterable[float], terms: Iterable[Floats]) -> Floats:
+    """Add up the terms with their signs. The sum is exactly 0 where only rounding is left."""
+    signed = np.array([sign * term for sign, term in zip(signs, terms)])
+    total = signed.sum(axis=0)
+    return np.where(np.abs(total) < 1e-13 * np.abs(signed).sum(axis=0), 0.0, total)
+
+
+def value(derivative: int = 0, side: int = BOTH) -> Estimand:
+    """Return m(x) or a derivative, or its limit from one side."""
+    return SignedSum("value", (Term(side, derivative),), (1.0,))
+
+
+def sides_of_cutoff(derivative: int) -> tuple[Term, Term]:
+    """Return the limits from the rows with X < x, and from those with X >= x."""
+    return Term(BELOW, derivative, name="left"), Term(FROM, derivative, name="right")
+
+
+def jump(derivative: int = 0) -> Estimand:
+    """Return the right limit at x less the left, of m or a derivative."""
+    return SignedSum("jump", sides_of_cutoff(derivative), (-1.0, 1.0))
+
+
+ESTIMANDS: dict[str, Callable[[int], Estimand]] = {
+    "value": value,
+    "jump": jump,
+}
+"""Each is made from the order of the derivative."""
+
+
+class TermFits(NamedTuple):
+    """The local polynomial fits that one term needs, at several points and on several samples.
+
+    Attributes
+    ----------
+    at : ndarray, shape (points, d)
+    h : ndarray, shape (samples, points or 1, d)
+        NaN where a sample has no bandwidth.
+    b : ndarray like h, or None
+        The bandwidth of the pilot fit that estimates the bias.
+    """
+
+    kernel: Kernel
+    degree: int
+    term: Term
+    at: Floats
+    h: Floats
+    b: Floats | None = None
+
+    def window(self, r: int, w: int, pilot: bool = False) -> tuple[Floats, Floats]:
+        """Return point w, and its h or its pilot's in sample r."""
+        widths = (self.b if pilot and self.b is not None else self.h)[r]
+        return self.at[w], widths[min(w, len(widths) - 1)]
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """A local polynomial estimator, but for its bandwidth."""
+
+    kernel: Kernel
+    degree: int
+    estimand: Estimand
+
+    @property
+    def derivative(self) -> int:
+        return self.estimand.derivative
+
+    @property
+    def side(self) -> int:
+        """The side of its term, if it has only one."""
+        (term,) = self.estimand.terms
+        return term.side
+
+    def singles(self) -> Iterator["Smoother"]:
+        """Yield the smoother of each term by itself."""
+        for term in self.estimand.terms:
+            yield replace(self, estimand=value(term.derivative, term.side))

@@ -1,0 +1,122 @@
+"""One term's estimates, with each row's score and the sandwich variance, from the plain fit.
+
+A pilot fit, one degree higher and at a bandwidth b, estimates the next coefficient as sum g_i Y_i.
+The fit's bias is about that coefficient times A = sum l_i ((X_i - x)/b)^(p + 1). Taking it off
+leaves another linear estimate, whose influences are
+
+    r_i = l_i - A g_i.
+
+Its residuals are the pilot's. Both variances use the rows in the wider of the two windows.
+
+References
+----------
+Calonico, S., Cattaneo, M. D. and Titiunik, R. (2014). Robust nonparametric confidence intervals for
+regression-discontinuity designs. Econometrica 82(6), 2295-2326.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators import fast
+from estimators.estimands import TermFits
+from estimators.fast import TermEstimates
+from estimators.fits.least_squares import WindowFit, fit_window, rows_in_window
+from estimators.inference.variances import Variance, Window
+from estimators.sample import CLUSTER, Sample, Samples
+from estimators.types import Floats, Integers
+
+
+def sandwich_for(
+    samples: Samples, variance: Variance, plans: fast.Plans | None = None
+) -> "fast.Sandwich | PlainSandwich":
+    """Prepare sorted samples for one kind of variance, by the compiled route if that claims it."""
+    if variance.compiled_as and fast.claims(samples):
+        return fast.Sandwich(samples, variance.compiled_as, plans)
+    return PlainSandwich(samples, variance)
+
+
+class Influence(NamedTuple):
+    """An estimate of one coefficient, as the sum of `weights` times the response in `rows`."""
+
+    rows: Integers
+    weights: Floats
+    fit: WindowFit
+    """The fit whose residuals go with it."""
+
+
+def influence(sample: Sample, fits: TermFits, r: int, w: int, corrected: bool) -> Influence | None:
+    """Return each row's influence on the estimate at point w, or None if there is no estimate."""
+    kernel, degree, term = fits.kernel, fits.degree, fits.term
+    (at, h), (_, b) = fits.window(r, w), fits.window(r, w, pilot=True)
+    if not (b > 0).all() or (fit := fit_window(sample, kernel, degree, term, at, h)) is None:
+        return None
+    rows = rows_in_window(sample.x, kernel, at, np.maximum(h, b), term.side)
+    weights = _spread(fit.L[fit.position(term.derivative)], fit.rows, rows)
+    if not corrected:
+        return Influence(rows, weights, fit)
+    if (pilot := fit_window(sample, kernel, degree + 1, term, at, b)) is None:
+        return None
+    highest = pilot.powers.sum(axis=1) == degree + 1
+    A = weights @ pilot.monomials(sample.x[rows])[:, highest]
+    return Influence(rows, weights - _spread(A @ pilot.L[highest], pilot.rows, rows), pilot)
+
+
+def _spread(values: Floats, own_rows: Integers, rows: Integers) -> Floats:
+    """Return values that belong to some of the rows, with zeros for the others."""
+    everywhere = np.zeros(len(rows))
+    everywhere[rows.searchsorted(own_rows)] = values
+    return everywhere
+
+
+@dataclass(frozen=True, eq=False)
+class PlainSandwich:
+    """Sorted samples, and the variance to estimate on them."""
+
+    samples: Samples
+    variance: Variance
+
+    def window_by_window(self, fits: TermFits, corrected: bool = False) -> TermEstimates:
+        """Estimate the term's coefficient, and its variance, at each point of each sample."""
+        found = TermEstimates(*np.full((3, len(self.samples), len(fits.at)), np.nan))
+        for r, sample in enumerate(self.samples):
+            y, groups = sample.columns[fits.term.response], self.variance.groups(sample, 0)
+            for w in range(len(fits.at)):
+                if (own := influence(sample, fits, r, w, corrected)) is None:
+                    continue
+                at, h = fits.window(r, w)
+                u = (sample.x[own.rows, 0] - at[0]) / h[0]
+                totals = np.bincount(groups[own.rows], self._scores(sample, fits, own))
+                found.coefficient[r, w] = own.weights @ y[own.rows]
+                found.variance[r, w] = totals @ totals
+                found.next_power[r, w] = own.weights @ u ** (fits.degree + 1)
+        return found
+
+    estimates = window_by_window
+
+    def scores(self, fits: TermFits, r: int, w: int, corrected: bool) -> tuple[Integers, Floats]:
+        """Return the rows of sample r that count at point w, and their scores l_i e_i."""
+        own = influence(self.samples[r], fits, r, w, corrected)
+        assert own
+        return own.rows, self._scores(self.samples[r], fits, own)
+
+    def _scores(self, sample: Sample, fits: TermFits, own: Influence) -> Floats:
+        inside, fit = sample.rows(own.rows), own.fit
+        y, clusters = inside.columns[fits.term.response], inside.columns.get(CLUSTER)
+        residuals = y - fit.monomials(inside.x) @ fit.coefficients
+        # A fit to as many units as it has coefficients passes through the mean of each.
+        units = np.column_stack([sample.x[fit.rows], self.variance.groups(sample, 0)[fit.rows]])
+        if len(np.unique(units, axis=0)) == len(fit.powers):
+            residuals = np.full(len(y), np.nan)
+        room = 1 - _spread(fit.leverages, fit.rows, own.rows)
+        window = Window(
+            x=inside.x,
+            y=y,
+            residuals=residuals,
+            room=np.where(room > fast.LEAST_ROOM, room, np.nan),
+            parameters=len(fit.powers),
+            clusters=clusters,
+            edge=fits.kernel.edge,
+        )
+        return own.weights * self.variance.residuals(window)

@@ -1,0 +1,1 @@
+"""The `estimators` setting: least squares, or a function of the user's."""

@@ -1,0 +1,140 @@
+"""An estimator that is a function of the user's: calling it, and checking what it returns."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from analysis.errors import StudyError
+from estimators.inference.intervals import normal_interval
+from estimators.types import Floats
+from sim.data.replications import Replications
+from sim.data.source import Source
+from sim.data.streams import Purpose
+from sim.study.bandwidths.rule import Bandwidths
+from sim.study.estimators.estimator import FURTHER, Estimates, Estimator
+from sim.study.faults import Faults
+from sim.user.functions import Offers, UserFunction, load_function
+
+_MOST_RETURNED = 50
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UsersEstimator(Estimator):
+    """f(x, y, at, h, **params), which estimates the whole estimand by itself."""
+
+    function: UserFunction
+
+    may_return_intervals: ClassVar[bool] = True
+
+    @classmethod
+    def read(cls, key: str, common: dict[str, Any], source: Source) -> "UsersEstimator":
+        """Add its function to the settings that every estimator has."""
+        if by_term := [rule.text for rule in common["h"] if rule.by_term]:
+            raise ValueError(f"h = {by_term[0]} is one for each side, which needs a built-in fit")
+        arguments, offered = ("x", "y", "at", "h"), ("rng", *source.columns)
+        return cls(**common, function=load_function(key, common["settings"], arguments, offered))
+
+    def values(self, samples: Replications, x: Floats, h: Bandwidths, faults: Faults) -> Floats:
+        return self._call(samples, x, h.h, faults)["value"]
+
+    def fit(self, samples: Replications, x: Floats, h: Bandwidths, faults: Faults) -> Estimates:
+        columns = self._call(samples, x, h.h, faults)
+        for r in np.flatnonzero(~np.isfinite(columns["value"]).all(axis=1)).tolist():
+            # Where no X lies within h, a built-in fit fails too, and there is nothing to look into.
+            reach, data = (
+                np.inf if h.h is None else h.h[0, r],
+                np.sort(samples.batch.x[samples.rows[r]]),
+            )
+            empty = data.searchsorted(x - reach, "right") >= data.searchsorted(x + reach)
+            if (~np.isfinite(columns["value"][r]) & ~empty & ~np.isnan(reach)).any():
+                faults.note(r, f"{self.function.name} returned NaN or infinity")
+        return Estimates.of_columns(columns)
+
+    def _call(
+        self, samples: Replications, at: Floats, h: Floats | None, faults: Faults
+    ) -> dict[str, Floats]:
+        """Call it on each sample: once if one h serves all points, and else once for each point."""
+        if h is not None and len(h) > 1:
+            raise StudyError(f"estimators.{self.name}: an h for each side needs a built-in fit")
+        function, blank = self.function, partial(np.full, (len(samples), len(at)), np.nan)
+        columns: dict[str, Floats] = defaultdict(blank, value=blank())
+        values = columns["value"]
+        offers: Mapping[str, Any] = {}
+        widths = [None] * len(samples) if h is None else h[0, :, 0].tolist()
+        copies = zip(*samples.as_drawn(), np.tile(at, (len(samples), 1)), widths)
+        for r, (x, y, points, width) in enumerate(copies):
+            if function.takes:
+                offers = samples.offers(r, Purpose.ESTIMATOR)
+            try:
+                if h is not None and h.shape[2] > 1:
+                    result = self._at_each_point(x, y, at, h[0, r], offers)
+                elif width is None or width > 0:
+                    result = function.on_own_copies(x, y, points, width, offers=offers)
+                    if (
+                        type(result) is np.ndarray
+                        and result.shape == at.shape
+                        and result.dtype == float
+                    ):
+                        values[r] = result  # The usual case needs no more checks.
+                        continue
+                    result = _checked(function, result, len(at))
+                else:
+                    continue
+                for name, column in _with_interval(result, self.level).items():
+                    columns[name][r] = column
+            except Exception as error:
+                faults.excuse(r, function, error)
+        return dict(columns)
+
+    def _at_each_point(
+        self, x: Floats, y: Floats, at: Floats, h: Floats, offers: Offers
+    ) -> dict[str, Floats]:
+        blank = partial(np.full, len(at), np.nan)
+        result = defaultdict(blank, value=blank())
+        for k in np.flatnonzero(h > 0):
+            returned = self.function(x, y, at[k : k + 1], float(h[k]), offers=offers)
+            for name, values in _checked(self.function, returned, 1).items():
+                result[name][k] = values[0]
+        return result
+
+
+def _with_interval(result: dict[str, Floats], level: float) -> dict[str, Floats]:
+    """Complete the interval. One end alone is one-sided, and a standard error alone is normal."""
+    if "lower" in result or "upper" in result:
+        open_ended = np.full(len(result["value"]), np.inf)
+        result = {"lower": -open_ended, "upper": open_ended} | result
+    elif "se" in result:
+        with np.errstate(invalid="ignore"):
+            interval = normal_interval(result["value"], result["se"], level)
+        result = result | Estimates.of_interval(interval).columns()
+    return result | {"centre": result["value"]} if len(result) > 1 else result
+
+
+def _checked(function: UserFunction, result: Any, points: int) -> dict[str, Floats]:
+    """Return what the function gave as arrays, by the names of `Estimates.columns`."""
+    if isinstance(result, np.ndarray) or not isinstance(result, Mapping | tuple | None):
+        return {"value": function.numbers(result, "value", points)}
+    expected = "an array, or a mapping with value and any of se, lower, upper and h"
+    if not isinstance(result, Mapping):
+        raise function.wrong("None" if result is None else "a tuple", expected)
+    if "value" not in result:
+        raise function.wrong(f"the keys {list(result)}", expected)
+    arrays = {}
+    for key, values in result.items():
+        if key in ("value", "se", "lower", "upper", "h"):
+            arrays[key] = function.numbers(values, key, points, one_will_do=key == "h")
+        elif isinstance(key, str) and key.isidentifier() and len(result) <= _MOST_RETURNED:
+            arrays[FURTHER + key] = function.numbers(values, key, points, one_will_do=True)
+            if np.isneginf(arrays[FURTHER + key]).any():
+                raise function.wrong(f"-inf for {key}", "a number")
+        else:
+            raise function.wrong(f"the key {key!r}", f"one of at most {_MOST_RETURNED} plain names")
+    if "se" in arrays and (arrays["se"] < 0).any():
+        raise function.wrong("a negative se", "a positive one")
+    if "lower" in arrays and "upper" in arrays and (arrays["lower"] > arrays["upper"]).any():
+        raise function.wrong("an interval whose lower end is above its upper", "one in order")
+    return arrays

@@ -1,0 +1,29 @@
+"""What users' functions did wrong on the samples of a batch."""
+
+from dataclasses import dataclass, field
+
+from analysis.errors import StudyError, interruption
+from sim.user.functions import UserFunction
+
+
+@dataclass
+class Faults:
+    """Collects the failures behind one curve. Each is a counted failure, and the run goes on."""
+
+    curve: str
+    """The curve's name in errors."""
+    forgives: bool = True
+    """If not, as in a replay, an exception is raised as it is."""
+    by_sample: dict[int, str] = field(default_factory=dict)
+
+    def note(self, r: int, complaint: str) -> None:
+        """Record what went wrong on sample r, unless something did before."""
+        self.by_sample.setdefault(r, complaint)
+
+    def excuse(self, r: int, function: UserFunction, error: Exception) -> None:
+        """Record an exception on sample r, or raise it again if the sample is not its cause."""
+        if not self.forgives or isinstance(error, MemoryError) or interruption(error):
+            raise error
+        if isinstance(error, ImportError):  # That may differ from worker to worker.
+            raise StudyError(f"estimators.{self.curve}: {function.failure(error)}") from None
+        self.note(r, function.failure(error))

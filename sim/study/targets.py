@@ -1,0 +1,76 @@
+"""What an estimator aims at: an estimand, and its true value."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from analysis.errors import blaming
+from analysis.results.targets import STATED
+from estimators.estimands import ESTIMANDS, Estimand, value
+from estimators.inputs import MAX_DEGREE, one_of
+from estimators.kernels import SIDES
+from estimators.types import Floats
+from sim.data.source import Source
+from sim.formulas.parser import Formula, count, parse
+from sim.user.functions import UserFunction, as_target, load_function
+
+TARGET_KEYS = ("derivative", "side", "estimand", "truth")
+
+
+@dataclass(frozen=True)
+class Target:
+    """Its truth is the estimand's value under m, unless the study states one.
+
+    A stated truth is a formula or a function, and is never differentiated.
+    """
+
+    estimand: Estimand
+    formula: Formula | None = None
+    function: UserFunction | None = None
+
+    @property
+    def is_stated(self) -> bool:
+        return bool(self.formula or self.function)
+
+    @property
+    def key(self) -> str:
+        """The stored name by which `same_target` decides what pairs and competes."""
+        return STATED if self.is_stated else self.estimand.key
+
+    def truth(self, source: Source, x: Floats) -> Floats:
+        """Return the truth at each x. It is NaN where m lacks the limit or derivative."""
+        if not self.is_stated:
+            if source.regression is None:
+                raise ValueError("needs a regression or a truth, to say what it estimates")
+            return source.domain.truth(source.regression, x, self.estimand)
+        values = self.formula(x) if self.formula else self._call(x)
+        if len(undefined := x[~np.isfinite(values)]):
+            raise ValueError(f"the truth is not a finite number at x = {undefined[0]:g}")
+        return values
+
+    def _call(self, x: Floats) -> Floats:
+        assert self.function
+        try:
+            return np.resize(self.function.numbers(self.function(x), "truth", len(x), True), len(x))
+        except Exception as error:
+            raise ValueError(f"truth: {self.function.failure(error)}") from error
+
+
+def read_target(prefix: str, settings: dict[str, Any], source: Source) -> Target:
+    """Read those of TARGET_KEYS that are given. `prefix` goes before a key in an error."""
+    given = {key: settings[key] for key in TARGET_KEYS if settings.get(key) is not None}
+    derivative = count(f"{prefix}derivative", given.get("derivative", 0), 0, MAX_DEGREE)
+    with blaming(f"{prefix}estimand", unless=[f"{prefix}side"]):
+        name = one_of(f"{prefix}estimand", given.get("estimand", "value"), ESTIMANDS)
+        side = SIDES[one_of(f"{prefix}side", given.get("side", "both"), SIDES)]
+        if side and name != "value":
+            raise ValueError(f"a {name} uses both sides, so it takes no `side`")
+    estimand = value(derivative, side) if side else ESTIMANDS[name](derivative)
+    if (truth := given.get("truth")) is None:
+        return Target(estimand)
+    with blaming(key := f"{prefix}truth"):
+        if callable(truth) or isinstance(truth, dict):
+            return Target(estimand, function=load_function(key, as_target(key, truth), ("at",)))
+        params = source.settings.get("regression", {}).get("params")
+        return Target(estimand, formula=parse(truth, "x", params))
