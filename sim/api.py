@@ -24,7 +24,7 @@ from sim.data.calibration.data_source import stored_source
 from sim.data.model_source import read_model
 from sim.data.source import Source
 from sim.data.sources import build_source
-from sim.data.streams import Sample
+from sim.data.streams import DrawnSample
 from sim.engine.chunks import Engine
 from sim.formulas.decimals import widened
 from sim.formulas.grids import MAX_GRID
@@ -103,7 +103,7 @@ class StudyResults(Results):
         check_labels(spec.labels, [self])
         return ShownTable(**vars(pivot(self, spec)))
 
-    def sample(self, replication: int, n: int | None = None) -> Sample:
+    def sample(self, replication: int, n: int | None = None) -> DrawnSample:
         """The (x, y) of a replication, counted from 0. `n` defaults to the study's first."""
         if len(self.configs) > 1 or ("data" in self.configs[0] and not self.attachments):
             raise StudyError("samples belong to one study; load the folder of one job")

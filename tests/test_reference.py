@@ -12,7 +12,7 @@ import estimators
 import sim
 from analysis import cli as analysis_cli
 from analysis.report.figures.charts import KINDS, Chart
-from analysis.report.tables.numbers import Number
+from analysis.report.tables.numbers import QuotedNumber
 from analysis.report.tables.pivot import Pivot
 from analysis.results import columns, flags
 from analysis.results.measures import MEASURES
@@ -45,7 +45,10 @@ NAMES = {
         [key for keys in model_settings._OTHER_KEYS.values() for key in keys],
     ),
     "keys of data": ("data", data_source._KEYS),
-    "keys of a paper": ("paper-files", [*keys_of(Pivot, Chart, Number), *KINDS, *columns.DERIVED]),
+    "keys of a paper": (
+        "paper-files",
+        [*keys_of(Pivot, Chart, QuotedNumber), *KINDS, *columns.DERIVED],
+    ),
     "catalogues": (
         "configuration",
         [name for group in ("design", "regression", "noise") for name in Catalogue().files(group)],

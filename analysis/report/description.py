@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.report.jobs import job_rows, own_settings
-from analysis.report.labels import level_text, listed
+from analysis.report.labels import listed, short_text
 from analysis.report.models import formula_or_function, in_brief, in_full, setting, whose
 from analysis.results.frames import Results
 from analysis.theory.model import DEGREES
@@ -188,7 +188,7 @@ def _symbol(symbol: str, values: list[Any]) -> str:
 
 
 def _values(values: list[Any]) -> str:
-    texts = [level_text(value).replace("**", "^") for value in dict.fromkeys(values)]
+    texts = [short_text(value).replace("**", "^") for value in dict.fromkeys(values)]
     return (
         listed(texts) if len(texts) <= 8 else f"{len(texts)} values from {texts[0]} to {texts[-1]}"
     )

@@ -10,7 +10,7 @@ from analysis.errors import StudyError, blaming, blaming_part, mapping
 from analysis.report.figures.charts import OF_DRAWS, OF_MODEL, Chart, read_chart
 from analysis.report.figures.layout import lay_out, model_frames
 from analysis.report.rows import TooManyRowsError, check_labels
-from analysis.report.tables.numbers import Number, quoted, read_number
+from analysis.report.tables.numbers import QuotedNumber, quoted, read_number
 from analysis.report.tables.pivot import Pivot, pivot, read_pivot
 from analysis.report.tables.table import Table
 from analysis.report.text import has_tex
@@ -22,7 +22,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "figures": read_chart,
     "numbers": read_number,
 }
-_KEYS = {field.name for kind in (Pivot, Chart, Number) for field in fields(kind)}
+_KEYS = {field.name for kind in (Pivot, Chart, QuotedNumber) for field in fields(kind)}
 _KNOWN_IN_ADVANCE = (
     *("estimator", "n", "h", "x", "h_rule", "x_rule", "x_range"),
     *("derivative", "truth", "measure", "baseline"),
@@ -35,7 +35,7 @@ class Exhibits:
 
     tables: dict[str, tuple[str, Pivot]]
     figures: dict[str, tuple[str, Chart]]
-    numbers: dict[str, tuple[str, Number]]
+    numbers: dict[str, tuple[str, QuotedNumber]]
 
     def of_draws(self) -> dict[str, str]:
         """The studies that must keep every replication, each with a figure that needs it."""
@@ -109,7 +109,7 @@ def _named(section: str, value: Any) -> dict[str, Any]:
     return entries
 
 
-def _rehearse(outline: Results, spec: Pivot | Chart | Number) -> None:
+def _rehearse(outline: Results, spec: Pivot | Chart | QuotedNumber) -> None:
     """Make the exhibit, short of drawing it."""
     later = [key for key in spec.where if key not in (*_KNOWN_IN_ADVANCE, *outline.factors)]
     columns = {*outline.summary, *outline.differences, *outline.integrated, *outline.rates}
@@ -120,7 +120,7 @@ def _rehearse(outline: Results, spec: Pivot | Chart | Number) -> None:
             )
     known = replace(spec, where={k: v for k, v in spec.where.items() if k not in later})
     try:
-        if isinstance(known, Number):
+        if isinstance(known, QuotedNumber):
             quoted(outline, known)
         elif isinstance(known, Pivot):
             pivot(outline, replace(known, bold=[]))

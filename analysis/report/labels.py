@@ -50,7 +50,7 @@ def title(column: str) -> str:
     return label_of(column).title
 
 
-def level_text(value: Any, digits: int = 4) -> str:
+def short_text(value: Any, digits: int = 4) -> str:
     """Write a number or a formula, short enough for a label."""
     if isinstance(value, int):
         return str(value)  # A seed may have more digits than a float holds.
@@ -69,10 +69,10 @@ def is_name(key: str, value: Any) -> bool:
 
 def value_text(key: str, value: Any, digits: int = 4) -> str:
     """Write a key's value for a label: a name as it was typed, and a number shortened."""
-    return value if is_name(key, value) else level_text(value, digits)
+    return value if is_name(key, value) else short_text(value, digits)
 
 
-def level_texts(key: str, values: Sequence[Any]) -> dict[Any, str]:
+def distinct_texts(key: str, values: Sequence[Any]) -> dict[Any, str]:
     """Write the values of one key, with enough digits to tell them apart."""
     for digits in range(4, 18):
         texts = {value: value_text(key, value, digits) for value in values}

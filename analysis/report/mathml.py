@@ -83,16 +83,18 @@ def _expression(node: ast.expr) -> tuple[Markup, int]:
             times = _tag("mtext", "\u2009") if plain else _tag("mo", "·")
             return _row(_within(left, _PRODUCT), times, _within(right, _POWER)), _PRODUCT
         case ast.BinOp(left, operator, right):
-            sign, level = _OPERATORS[type(operator)]
-            return _row(_within(left, level), _tag("mo", sign), _within(right, level + 1)), level
+            sign, precedence = _OPERATORS[type(operator)]
+            return _row(
+                _within(left, precedence), _tag("mo", sign), _within(right, precedence + 1)
+            ), precedence
         case ast.UnaryOp(ast.Not(), operand):
             return _row(_tag("mo", "¬"), _within(operand, _ATOM)), _NOT
         case ast.UnaryOp(operator, operand):
             sign = "−" if isinstance(operator, ast.USub) else "+"
             return _row(_tag("mo", sign), _within(operand, _PRODUCT)), _SUM
         case ast.BoolOp(operator, values):
-            sign, level = _OPERATORS[type(operator)]
-            return _tag("mrow", _tag("mo", sign).join(_within(v, _NOT) for v in values)), level
+            sign, precedence = _OPERATORS[type(operator)]
+            return _tag("mrow", _tag("mo", sign).join(_within(v, _NOT) for v in values)), precedence
         case ast.Compare(left, operators, others):
             parts = [_within(left, _SUM)]
             for comparison, other in zip(operators, others):
@@ -120,10 +122,10 @@ def _call(name: str, arguments: list[Markup]) -> Markup:
     return _row(_tag("mi", "Γ" if name == "gamma" else _letter(name)), _fenced(listed, "()"))
 
 
-def _within(node: ast.expr, level: int) -> Markup:
+def _within(node: ast.expr, precedence: int) -> Markup:
     """In brackets, unless it binds at least this tightly."""
     text, binds = _expression(node)
-    return text if binds >= level else _fenced(text, "()")
+    return text if binds >= precedence else _fenced(text, "()")
 
 
 def _support(lower: float, upper: float) -> Markup:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from analysis.report.jobs import job_labels
-from analysis.report.labels import brackets, level_text, listed
+from analysis.report.labels import brackets, listed, short_text
 from analysis.results.frames import Results
 
 Config = dict[str, Any]
@@ -111,7 +111,7 @@ def setting(results: Results, key: str) -> str:
 
 def formula_or_function(value: Any) -> str:
     if not isinstance(value, dict):
-        return level_text(value, 12).replace("**", "^")
+        return short_text(value, 12).replace("**", "^")
     params = ", ".join(f"{name} = {entry}" for name, entry in (value.get("params") or {}).items())
     return value["_target_"] + (f" ({params})" if params else "")
 
@@ -174,7 +174,7 @@ def _calibration(results: Results) -> Iterator[str]:
         if "degree" in data:
             text = f"a least-squares polynomial of degree {data['degree']}"
         if data.get("breaks"):
-            text += f" on each side of x = {listed(map(level_text, data['breaks']))}"
+            text += f" on each side of x = {listed(map(short_text, data['breaks']))}"
         return text
 
     sources = [
@@ -195,7 +195,7 @@ def _calibration(results: Results) -> Iterator[str]:
 
 
 def _jump(results: Results) -> str:
-    return _each(results, lambda config: level_text(config.get("data", {}).get("jump", ""), 12))
+    return _each(results, lambda config: short_text(config.get("data", {}).get("jump", ""), 12))
 
 
 def _sampling(config: Config) -> str:
@@ -228,14 +228,14 @@ def _design(config: Config, results: Results) -> str:
     else:
         count, first, last = len(values), values[0], values[-1]
     how = "discrete, with given probabilities," if "probabilities" in design else "uniform"
-    return f"{how} on {count} values from {level_text(first)} to {level_text(last)}"
+    return f"{how} on {count} values from {short_text(first)} to {short_text(last)}"
 
 
 def _dependence(results: Results) -> str:
     """Values that were swept are left to the columns that hold them."""
 
     def value(key: str, number: Any) -> str:
-        return "as swept" if f"noise.{key}" in results.factors else level_text(number)
+        return "as swept" if f"noise.{key}" in results.factors else short_text(number)
 
     def describe(config: Config) -> str:
         noise = config.get("noise", {})
@@ -281,7 +281,7 @@ def _params(config: Config, group: str, formula: str, results: Results) -> str:
     params = [
         f"{name} as swept"
         if f"{group}.params.{name}" in results.factors
-        else f"{name} = {level_text(value, 12)}"
+        else f"{name} = {short_text(value, 12)}"
         for name, value in config.get(group, {}).get("params", {}).items()
         if re.search(rf"\b{re.escape(name)}\b", formula)
     ]

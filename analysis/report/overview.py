@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.report.findings.focus import Focus, best_curves, focus_of
 from analysis.report.findings.phrases import at
 from analysis.report.jobs import is_band
-from analysis.report.labels import level_text, listed, title, value_text
+from analysis.report.labels import listed, short_text, title, value_text
 from analysis.report.rows import sharpest, thinned
 from analysis.results import flags
 from analysis.results.columns import further_measures
@@ -67,7 +67,7 @@ def overview(results: Results) -> Overview:
         if is_band(results, rows).any():
             note = "" if focus.over_x else "The coverage here is at this x alone, even for a band."
         if rows.h.nunique() > 1 or "h_rule" not in place:
-            labels["h"] = [level_text(h, 3) or "-" for h in rows.h]
+            labels["h"] = [short_text(h, 3) or "-" for h in rows.h]
     numbers = {k: [text or "-" for text in texts] for k, texts in numbers.items() if any(texts)}
     return Overview(caption, labels, numbers, cautioned, note)
 
@@ -85,18 +85,18 @@ def _rows(results: Results, focus: Focus) -> tuple[pd.DataFrame, dict[str, list[
     if focus.over_x:
         del held["x"]
     shown = _with_focus(results.summary, swept[0], count, focus.place[swept[0]])
-    jobs = [focus_of(results, held | {swept[0]: level}) for level in shown]
+    jobs = [focus_of(results, held | {swept[0]: choice}) for choice in shown]
     parts = [of(job) for job in jobs if (job.over_x, _axes(job)) == (focus.over_x, _axes(focus))]
     rows = pd.concat(parts or [of(focus)])
-    levels = [value_text(swept[0], level) for level in rows[swept[0]]]
-    return rows, {swept[0]: levels, "": [k for p in parts or [rows] for k in _series_names(p)]}
+    choices = [value_text(swept[0], choice) for choice in rows[swept[0]]]
+    return rows, {swept[0]: choices, "": [k for p in parts or [rows] for k in _series_names(p)]}
 
 
 def _series_names(rows: pd.DataFrame) -> list[str]:
     """Each row's estimator, with its h if the estimator has several rows."""
     several = rows.estimator.duplicated(keep=False)
     return [
-        f"{name} (h = {level_text(rule, 3)})" if repeated else name
+        f"{name} (h = {short_text(rule, 3)})" if repeated else name
         for name, rule, repeated in zip(rows.estimator, rows.h_rule, several)
     ]
 
@@ -114,8 +114,8 @@ def _is_plain_truth(results: Results, rows: pd.DataFrame) -> bool:
 def _with_focus(summary: pd.DataFrame, key: str, count: int, own: object) -> list[object]:
     """Up to `count` of a swept key's values, the nearest of which gives way to the focus's own."""
     position, shown = summary[key].unique().tolist().index, thinned(summary, key, count)
-    nearest = min(shown, key=lambda level: abs(position(level) - position(own)))
-    return [own if level == nearest else level for level in shown]
+    nearest = min(shown, key=lambda choice: abs(position(choice) - position(own)))
+    return [own if choice == nearest else choice for choice in shown]
 
 
 def _axes(focus: Focus) -> list[object]:

@@ -143,7 +143,7 @@ class Quantile(Measure):
     """A quantile of the errors, or for curves of the integrated squared errors."""
 
     label: Label
-    level: float
+    probability: float
     scope: Scope = Scope.CELLS
     of: Callable[[Floats], Floats] = np.asarray
     """What is done to them first."""
@@ -155,7 +155,7 @@ class Quantile(Measure):
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate:
         values = tally.values(self.scope.name, layout.size(self.scope))
-        return monte_carlo.quantile(self.of(values), self.level)
+        return monte_carlo.quantile(self.of(values), self.probability)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def root(square: Estimate) -> Estimate:
     return Estimate(value, square.mcse / np.where(value > 0, 2 * value, 1))
 
 
-def quantile(values: Floats, level: float) -> Estimate:
+def quantile(values: Floats, probability: float) -> Estimate:
     """Of each column, over the values that exist, interpolated as NumPy does by default.
 
     Its error is sqrt(q (1 - q) / R) times the slope of the quantile function. The slope is taken
@@ -66,16 +66,18 @@ def quantile(values: Floats, level: float) -> Estimate:
     ordered, number = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
     columns, last = np.arange(len(number)), np.maximum(number - 1, 0)
 
-    def at(levels: Floats | float) -> Floats:
-        position = levels * last
+    def at(probabilities: Floats | float) -> Floats:
+        position = probabilities * last
         below = np.floor(position).astype(int)
         low, high = ordered[below, columns], ordered[np.minimum(below + 1, last), columns]
         return low + (position - below) * (high - low)
 
-    error_of_level = np.sqrt(level * (1 - level) / np.maximum(number, 1))
-    lower, upper = (np.clip(level + z * error_of_level, 0, 1) for z in (-1.96, 1.96))
-    error = error_of_level * (at(upper) - at(lower)) / (upper - lower)
-    return Estimate(at(level), np.where(number * min(level, 1 - level) >= 2, error, np.nan))
+    error_of_share = np.sqrt(probability * (1 - probability) / np.maximum(number, 1))
+    lower, upper = (np.clip(probability + z * error_of_share, 0, 1) for z in (-1.96, 1.96))
+    error = error_of_share * (at(upper) - at(lower)) / (upper - lower)
+    return Estimate(
+        at(probability), np.where(number * min(probability, 1 - probability) >= 2, error, np.nan)
+    )
 
 
 def share(moments: Moments) -> Estimate:

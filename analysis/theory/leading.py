@@ -84,7 +84,7 @@ def _terms(
 
 
 @dataclass(frozen=True)
-class Limit:
+class LimitingTerms:
     """As h tends to 0 at a fixed x: bias = `bias` h^order, variance = `variance` / (n h^(2v+1))."""
 
     bias: Floats
@@ -92,7 +92,7 @@ class Limit:
     variance: Floats
 
 
-def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -> Limit:
+def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -> LimitingTerms:
     """Return the limit, with interior constants unless x is an end or the fit is one-sided."""
     p, v, ones = smoother.degree, smoother.derivative, np.ones(len(x))
 
@@ -107,10 +107,12 @@ def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -
     bias = np.where(terms.boundary != 0, terms.boundary, terms.bias)
     cancels = np.abs(bias) < 1e-12 * np.abs(terms.curvature)
     order = bias_order(p, v) - (terms.boundary != 0) * ((p - v) % 2 == 0)
-    return Limit(np.where(cancels & (terms.boundary == 0), 0.0, bias), order, terms.variance)
+    return LimitingTerms(
+        np.where(cancels & (terms.boundary == 0), 0.0, bias), order, terms.variance
+    )
 
 
-def optimal_bandwidth(terms: Limit, derivative: int, n: Floats | int) -> Floats:
+def optimal_bandwidth(terms: LimitingTerms, derivative: int, n: Floats | int) -> Floats:
     """Return the h that minimises the leading MSE at each x, or NaN if a part of it vanishes."""
     squared_bias = np.where((terms.bias**2 > 0) & (terms.variance > 0), terms.bias**2, np.nan)
     return balanced_bandwidth(squared_bias, terms.order, terms.variance / n, derivative)

@@ -33,7 +33,7 @@ def signs_of(smoother: Smoother) -> tuple[float, ...]:
     return signs
 
 
-TYPICAL_LEVELS = (np.arange(64) + 0.45) / 64
+TYPICAL_PROBABILITIES = (np.arange(64) + 0.45) / 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Domain:
     lower: float
     upper: float
     typical_x: Floats
-    """The quantiles of X at TYPICAL_LEVELS."""
+    """The quantiles of X at TYPICAL_PROBABILITIES."""
 
     @cached_property
     def spread(self) -> float:
@@ -108,7 +108,9 @@ class Model:
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain(self.design.lower, self.design.upper, self.design.quantile(TYPICAL_LEVELS))
+        return Domain(
+            self.design.lower, self.design.upper, self.design.quantile(TYPICAL_PROBABILITIES)
+        )
 
     @cached_property
     def landmarks(self) -> Floats:

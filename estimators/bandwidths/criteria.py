@@ -11,7 +11,7 @@ import numpy as np
 
 from estimators.bandwidths.search import Criterion
 from estimators.bandwidths.tuning import Tuning
-from estimators.fast import CompiledCriterion, InSampleErrors, InSampleFits
+from estimators.fast import CompiledCriterion, CompiledInSampleFits, InSampleErrors
 from estimators.fits.routes import in_sample_fits
 from estimators.types import Integers
 
@@ -26,7 +26,7 @@ def of_errors(
 
     def criterion(tuning: Tuning) -> Criterion:
         fits = tuning.in_sample_fits
-        if compiles and isinstance(fits, InSampleFits):
+        if compiles and isinstance(fits, CompiledInSampleFits):
             return CompiledCriterion(fits, formula)
         return lambda h: np.array([formula(InSampleErrors(*row)) for row in fits.errors(h)])
 

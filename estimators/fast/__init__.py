@@ -7,8 +7,8 @@ docs/architecture.md says which route serves which case.
 import numba
 
 from estimators.fast.direct import Polynomial, dot, fit_polynomial, orthonormal_basis
-from estimators.fast.given_x import Control, VariancesGivenX
-from estimators.fast.in_sample import InSampleErrors, InSampleFits
+from estimators.fast.given_x import ControlTerms, VariancesGivenX
+from estimators.fast.in_sample import CompiledInSampleFits, InSampleErrors
 from estimators.fast.least_score import CompiledCriterion, Span, search
 from estimators.fast.minimax_search import least_worst_mse
 from estimators.fast.planned_fits import PlannedErrors, PlannedFits, Readout
@@ -22,9 +22,9 @@ __all__ = [
     "LEAST_ROOM",
     "ROUTES",
     "CompiledCriterion",
-    "Control",
+    "CompiledInSampleFits",
+    "ControlTerms",
     "InSampleErrors",
-    "InSampleFits",
     "PlannedErrors",
     "PlannedFits",
     "Plans",

@@ -24,7 +24,7 @@ from estimators.kernels import Shape
 from estimators.types import Booleans, Floats, Integers
 
 
-class Control(NamedTuple):
+class ControlTerms(NamedTuple):
     """What d needs, for each entry of a readout."""
 
     a: Floats
@@ -35,8 +35,8 @@ class Control(NamedTuple):
 class VariancesGivenX:
     """The variances of some planned fits, with the `control` in the order of their readout."""
 
-    def __init__(self, fits: PlannedFits, control: Control) -> None:
-        self.fits, self._control = fits, Control(*(values[fits.order] for values in control))
+    def __init__(self, fits: PlannedFits, control: ControlTerms) -> None:
+        self.fits, self._control = fits, ControlTerms(*(values[fits.order] for values in control))
         self._window_of = np.repeat(np.arange(len(fits.windows)), np.diff(fits.starts))
 
     def fill(
@@ -70,7 +70,7 @@ class VariancesGivenX:
 class _Entries(NamedTuple):
     window_of: Integers
     readout: Readout
-    control: Control
+    control: ControlTerms
     stray: float
     coefficient_count: Size
 

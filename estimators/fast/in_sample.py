@@ -59,7 +59,7 @@ class ScoredRows(NamedTuple):
     """Rows of an h and its `InSampleErrors`, so that none is fitted twice. Unused rows are 0."""
 
 
-class InSampleFits:
+class CompiledInSampleFits:
     """The fits of m at the scored rows of a sorted sample. The twin of `plain.InSampleFits`."""
 
     def __init__(self, sample: Sample, scored: Integers, kernel: Kernel, degree: int) -> None:

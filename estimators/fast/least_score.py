@@ -14,7 +14,13 @@ import numpy as np
 from numba.extending import overload
 
 from estimators.compiled import compiled, helper
-from estimators.fast.in_sample import InSampleErrors, InSampleFits, ScoredRows, errors_at, workspace
+from estimators.fast.in_sample import (
+    CompiledInSampleFits,
+    InSampleErrors,
+    ScoredRows,
+    errors_at,
+    workspace,
+)
 from estimators.types import Floats, Index
 
 _FIRST_STEP, _FINEST_STEP = 1.75, 1.02
@@ -56,7 +62,7 @@ class Span(NamedTuple):
 class CompiledCriterion(NamedTuple):
     """A formula in the errors of some fits, which numba can compile into the search itself."""
 
-    fits: InSampleFits
+    fits: CompiledInSampleFits
     formula: Callable[[InSampleErrors], float]
 
 

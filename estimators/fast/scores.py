@@ -43,7 +43,7 @@ class Prepared(NamedTuple):
     """Scratch, with an entry for each cluster. It holds zeros between uses."""
 
 
-class Influence(NamedTuple):
+class WindowInfluence(NamedTuple):
     """An estimate of one coefficient, as the sum of `weights` times Y in the rows from `first`."""
 
     first: int
@@ -58,11 +58,11 @@ class Influence(NamedTuple):
 @compiled
 def influence_in(
     sample: Prepared, window: Window, pilot: Window, shape: Shape, p: int, v: int, corrected: bool
-) -> Influence:
+) -> WindowInfluence:
     """Return the influences on coefficient v of a fit of degree p. The estimate may be NaN."""
     fit = fit_directly(sample.x, sample.y, sample.weights, window, shape, p, NO_ROW)
     if len(fit.Q) <= p:
-        return Influence(0, sample.x[:0], np.nan, np.nan, fit)
+        return WindowInfluence(0, sample.x[:0], np.nan, np.nan, fit)
     weights, x, next_power = influence(fit.Q, fit.C, v), sample.x[fit.first :], 0.0
     for i in range(len(weights)):
         weights[i] *= fit.root[i]
@@ -70,7 +70,7 @@ def influence_in(
         for _ in range(p + 1):
             term *= u
         next_power += term
-    own = Influence(fit.first, weights, fit.b[v], next_power, fit)
+    own = WindowInfluence(fit.first, weights, fit.b[v], next_power, fit)
     if corrected:
         return _corrected(sample, own, pilot, shape)
     if pilot[H] > window[H]:
@@ -80,32 +80,36 @@ def influence_in(
 
 
 @compiled
-def _corrected(sample: Prepared, own: Influence, pilot: Window, shape: Shape) -> Influence:
+def _corrected(
+    sample: Prepared, own: WindowInfluence, pilot: Window, shape: Shape
+) -> WindowInfluence:
     """Take off the bias that the pilot fit implies: r_i = l_i - A g_i."""
     order = len(own.fit.Q)
     higher = fit_directly(sample.x, sample.y, sample.weights, pilot, shape, order, NO_ROW)
     if len(higher.Q) <= order:
-        return Influence(0, sample.x[:0], np.nan, np.nan, higher)
+        return WindowInfluence(0, sample.x[:0], np.nan, np.nan, higher)
     A = own.next_power * (own.fit.window[H] / pilot[H]) ** order
     wide = _widened(own, higher.first, higher.first + len(higher.root))
     g, weights = influence(higher.Q, higher.C, order), wide.weights[higher.first - wide.first :]
     for i in range(len(g)):
         weights[i] -= A * g[i] * higher.root[i]
-    return Influence(wide.first, wide.weights, own.estimate - A * higher.b[order], 0.0, higher)
+    return WindowInfluence(
+        wide.first, wide.weights, own.estimate - A * higher.b[order], 0.0, higher
+    )
 
 
 @compiled
-def _widened(own: Influence, first: int, last: int) -> Influence:
+def _widened(own: WindowInfluence, first: int, last: int) -> WindowInfluence:
     """Return the same estimate, with weights of zero in any further rows from first to last."""
     first, last = min(first, own.first), max(last, own.first + len(own.weights))
     weights = np.zeros(last - first)
     for i in range(len(own.weights)):
         weights[own.first - first + i] = own.weights[i]
-    return Influence(first, weights, own.estimate, own.next_power, own.fit)
+    return WindowInfluence(first, weights, own.estimate, own.next_power, own.fit)
 
 
 @compiled
-def scores_of(sample: Prepared, own: Influence, wider: Window, edge: float) -> Floats:
+def scores_of(sample: Prepared, own: WindowInfluence, wider: Window, edge: float) -> Floats:
     """Return l_i e_i for the influence's rows. They are NaN if there is no variance.
 
     `wider` is the wider of the windows at h and at b.

@@ -190,7 +190,7 @@ def _resolution(kernel: Kernel, degree: int, points_per_window: float) -> tuple[
 
 
 def _grow(parts: _Parts, widest: Floats, leaf_width: Floats) -> _Tree:
-    """Halve the axis level by level, until every part of a window is a few terms.
+    """Halve the axis step by step, until every part of a window is a few terms.
 
     For each part, a whole node may be `widest` wide, and one that its edge cuts `leaf_width`.
     """
@@ -202,7 +202,7 @@ def _grow(parts: _Parts, widest: Floats, leaf_width: Floats) -> _Tree:
     right = np.array([near_upper[part].max() if len(part) else 1.0])
     if right[0] - left[0] < 1e-290:
         right = left + 1e-290
-    parent, offset, levels = np.zeros(1, dtype=np.int64), 0, []
+    parent, offset, depths = np.zeros(1, dtype=np.int64), 0, []
     while len(left):
         middle = (left + right) / 2
         width = (right - left)[node]
@@ -213,7 +213,7 @@ def _grow(parts: _Parts, widest: Floats, leaf_width: Floats) -> _Tree:
         split[node[~whole & ((cut_left & cut_right) | (width > leaf_width[part]))]] = True
         split &= (left < middle) & (middle < right)
         done = whole | ~split[node]
-        levels.append((left, right, parent, part[done], node[done] + offset))
+        depths.append((left, right, parent, part[done], node[done] + offset))
 
         # The other pairs pass to the halves that they overlap: all left halves, then all right.
         part, node = part[~done], node[~done]
@@ -225,7 +225,7 @@ def _grow(parts: _Parts, widest: Floats, leaf_width: Floats) -> _Tree:
         parent, offset = np.concatenate([parents, parents]), offset + len(left)
         left = np.concatenate([left[split], middle[split]])
         right = np.concatenate([middle[split], right[split]])
-    left, right, parent, part, node = map(np.concatenate, zip(*levels))
+    left, right, parent, part, node = map(np.concatenate, zip(*depths))
     order = np.argsort(part, kind="stable")
     return _Tree(left, right, parent, part[order], node[order])
 

@@ -29,7 +29,7 @@ def coefficients(samples: Samples, fits: TermFits) -> Floats:
 
 def in_sample_fits(
     sample: Sample, scored: Integers, kernel: Kernel, degree: int
-) -> fast.InSampleFits | plain.InSampleFits:
+) -> fast.CompiledInSampleFits | plain.InSampleFits:
     """Prepare the fits at the scored rows of a sorted sample, for any h."""
-    route = fast.InSampleFits if fast.claims(sample) else plain.InSampleFits
+    route = fast.CompiledInSampleFits if fast.claims(sample) else plain.InSampleFits
     return route(sample, scored, kernel, degree)

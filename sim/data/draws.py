@@ -11,13 +11,13 @@ from estimators.compiled import compiled
 from estimators.fast.locator import BLOCK, Locator, locate, locator
 from estimators.types import Floats, Integers
 from sim.data.bits import Stream, next_uniforms
-from sim.data.sampler import Table, draw, quantile_table
+from sim.data.sampler import QuantileTable, draw, quantile_table
 
 
 @dataclass(frozen=True, eq=False)
 class ContinuousDraws:
     distribution: Distribution
-    table: Table
+    table: QuantileTable
 
     def fill(self, stream: Stream, out: Floats, shift: float = 0.0, scale: float = 1.0) -> None:
         """Each row of `out` gets the next draws, times `scale` and plus `shift`."""

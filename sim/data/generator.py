@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError, blaming, interruption
-from analysis.theory.model import TYPICAL_LEVELS, Domain
+from analysis.theory.model import TYPICAL_PROBABILITIES, Domain
 from estimators.inputs import paired
 from estimators.types import Floats
 from sim.data.free_memory import ROW_BYTES, refuse_past_memory
@@ -64,8 +64,8 @@ def read_generator(config: dict[str, Any]) -> GeneratorSource:
     for name in columns:
         if not isinstance(name, str) or name in _ARGUMENTS:
             raise StudyError(f"generator: {function.name} may not name a column {name!r}")
-    domain = Domain(-np.inf, np.inf, np.quantile(x, TYPICAL_LEVELS))
-    typical_y = np.quantile(y, TYPICAL_LEVELS)
+    domain = Domain(-np.inf, np.inf, np.quantile(x, TYPICAL_PROBABILITIES))
+    typical_y = np.quantile(y, TYPICAL_PROBABILITIES)
     return GeneratorSource(settings, regression, domain, typical_y, tuple(columns), function)
 
 

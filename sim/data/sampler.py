@@ -31,7 +31,7 @@ _BLOCK = 1024
 _U_ERROR = 1e-12
 
 
-class Table(NamedTuple):
+class QuantileTable(NamedTuple):
     """Each row is a polynomial's even coefficients and then its odd ones, coarse steps first.
 
     A row that starts with NaN has none. If it is coarse, its next entry is its first fine row.
@@ -41,14 +41,14 @@ class Table(NamedTuple):
     pieces: Pieces
 
 
-def quantile_table(distribution: Distribution) -> Table:
+def quantile_table(distribution: Distribution) -> QuantileTable:
     coarse = _polynomials(distribution, np.arange(_COARSE) / _COARSE, 1 / _COARSE)
     missed = np.flatnonzero(np.isnan(coarse[:, 0]))
     coarse[missed, 1] = _COARSE + _FINE * np.arange(len(missed))
     starts = (missed[:, None] + np.arange(_FINE) / _FINE).ravel() / _COARSE
     fine = _polynomials(distribution, starts, 1 / (_COARSE * _FINE))
     steps = empty_quads(len(coarse) + len(fine), 2).reshape(-1, _TERMS)
-    return Table(np.concatenate([coarse, fine], out=steps), distribution.pieces)
+    return QuantileTable(np.concatenate([coarse, fine], out=steps), distribution.pieces)
 
 
 def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Floats:
@@ -67,7 +67,7 @@ def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Fl
     return steps
 
 
-def draw(table: Table, stream: Stream, out: Floats, shift: float, scale: float) -> None:
+def draw(table: QuantileTable, stream: Stream, out: Floats, shift: float, scale: float) -> None:
     """Fill each row of `out` with scale * quantile(u) + shift, for the stream's next u."""
     step, t = aligned(2 * _BLOCK).reshape(2, -1)
     _draw(table, stream, out, shift, scale, step.view(np.uint64), t)
@@ -75,7 +75,13 @@ def draw(table: Table, stream: Stream, out: Floats, shift: float, scale: float) 
 
 @compiled
 def _draw(
-    table: Table, stream: Stream, out: Floats, shift: float, scale: float, step: Stream, t: Floats
+    table: QuantileTable,
+    stream: Stream,
+    out: Floats,
+    shift: float,
+    scale: float,
+    step: Stream,
+    t: Floats,
 ) -> None:
     for r in range(len(out)):
         for start in range(0, out.shape[1], _BLOCK):
@@ -86,7 +92,7 @@ def _draw(
 
 @inlined
 def _invert_block(
-    table: Table, step: Stream, t: Floats, shift: float, scale: float, values: Floats
+    table: QuantileTable, step: Stream, t: Floats, shift: float, scale: float, values: Floats
 ) -> None:
     """Four at a time: each folds its polynomial to a cubic in t^2, and those run together."""
     steps = row_of(table.steps)
@@ -116,7 +122,7 @@ def _folded(steps: Row, step: Stream, t: Floats, i: Index) -> Quad:
 
 
 @helper
-def _one_quantile(table: Table, step: int, t: float) -> float:
+def _one_quantile(table: QuantileTable, step: int, t: float) -> float:
     row, place = int(np.int64(step)), t
     if np.isnan(table.steps[row, 0]):
         row, place = int(table.steps[row, 1]) + int(t * _FINE), t * _FINE - int(t * _FINE)

@@ -28,7 +28,7 @@ class Source(Protocol):
     """m, from which the truth follows. Without it, a study must state the truth."""
     domain: Domain
     typical_y: Floats
-    """Values that show the level and the spread of Y."""
+    """Values that show the location and the spread of Y."""
     heavy_noise: bool = False
     """Whether the noise is known to have no fourth moment."""
     columns: tuple[str, ...] = ()

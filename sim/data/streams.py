@@ -26,7 +26,7 @@ class Purpose(IntEnum):
     """The part of the errors that a cluster shares."""
 
 
-class Sample(NamedTuple):
+class DrawnSample(NamedTuple):
     x: Floats
     y: Floats
 
@@ -63,9 +63,9 @@ class Streams(ABC):
         _, x, signal, noise, columns = next(self.batches(chunk, row + 1, row + 1))
         return Batch(index, x[row:], signal[row:], noise[row:], columns[row:])
 
-    def sample(self, index: int) -> Sample:
+    def sample(self, index: int) -> DrawnSample:
         batch = self.replication(index)
-        return Sample(batch.x[0].copy(), batch.signal[0] + batch.noise[0])
+        return DrawnSample(batch.x[0].copy(), batch.signal[0] + batch.noise[0])
 
     def rng(self, replication: int, purpose: Purpose) -> np.random.Generator:
         return np.random.default_rng(self.seed_of(purpose, replication))

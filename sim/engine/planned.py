@@ -18,7 +18,14 @@ import numpy as np
 from analysis.results.refined import Controlled, rows_with_variance
 from analysis.theory.population import Population
 from estimators.estimands import Term
-from estimators.fast import Control, PlannedErrors, PlannedFits, Plans, Readout, VariancesGivenX
+from estimators.fast import (
+    ControlTerms,
+    PlannedErrors,
+    PlannedFits,
+    Plans,
+    Readout,
+    VariancesGivenX,
+)
 from estimators.kernels import Kernel, derivative_scale
 from estimators.types import Floats, Integers
 from sim.data.replications import Replications
@@ -179,17 +186,19 @@ class PlannedRunner:
         found = []
         for fits, parts in zip(self._fits, self._parts.values()):
             arrays = map(np.concatenate, zip(*(_control(part, fits.degree) for part in parts)))
-            control = Control(*(np.nan_to_num(values, posinf=0, neginf=0) for values in arrays))
+            control = ControlTerms(
+                *(np.nan_to_num(values, posinf=0, neginf=0) for values in arrays)
+            )
             found.append(VariancesGivenX(fits, control))
         return found
 
 
-def _control(part: _Part, highest_degree: int) -> Control:
+def _control(part: _Part, highest_degree: int) -> ControlTerms:
     """Return what the control of the variance given X needs, padded to the highest degree."""
     population = part.population
     assert population
     padding = (0, 0), (0, highest_degree + 1 - population.inverse_row.shape[1])
-    return Control(
+    return ControlTerms(
         a=np.pad(population.inverse_row, padding),
         AVa=np.pad(population.noise_row, padding),
         aVa=population.noise_variance / derivative_scale(part.term.derivative, part.h) ** 2,

@@ -12,7 +12,7 @@ from sim.formulas.parser import Formula, count, number, parse
 MAX_N = 100_000_000
 
 
-class Entry(NamedTuple):
+class AxisEntry(NamedTuple):
     """One value of an axis, which may depend on another axis."""
 
     text: str
@@ -37,7 +37,7 @@ def default_points(model: Model | None) -> Any:
     return middle if np.isfinite(middle) else {"quantiles": [0.5]}
 
 
-def read_points(value: Any, model: Model | None) -> list[Entry]:
+def read_points(value: Any, model: Model | None) -> list[AxisEntry]:
     with blaming("x"):
         if not (isinstance(value, dict) and "quantiles" in value):
             points = [read_entry(entry, "h") for entry in entries("x", value)]
@@ -49,33 +49,37 @@ def read_points(value: Any, model: Model | None) -> list[Entry]:
         return points
 
 
-def _quantiles(settings: dict[str, Any], design: Design) -> list[Entry]:
-    levels = [number(level) for level in entries("x.quantiles", settings["quantiles"])]
+def _quantiles(settings: dict[str, Any], design: Design) -> list[AxisEntry]:
+    probabilities = [
+        number(probability) for probability in entries("x.quantiles", settings["quantiles"])
+    ]
     if "count" in settings:
-        if len(levels) != 2:
+        if len(probabilities) != 2:
             raise ValueError("x.quantiles: with a count, give the first and the last level")
-        levels = grid("x", {"start": levels[0], "stop": levels[1], "count": settings["count"]})
+        probabilities = grid(
+            "x", {"start": probabilities[0], "stop": probabilities[1], "count": settings["count"]}
+        )
     ends = {0.0: design.lower, 1.0: design.upper}
-    for level in levels:
-        if not 0 <= level <= 1 or np.isinf(ends.get(level, 0)):
-            raise ValueError(f"x.quantiles: the design has no quantile {level:g}")
-    exact = design.exact_quantile(np.array(levels), 1)
+    for probability in probabilities:
+        if not 0 <= probability <= 1 or np.isinf(ends.get(probability, 0)):
+            raise ValueError(f"x.quantiles: the design has no quantile {probability:g}")
+    exact = design.exact_quantile(np.array(probabilities), 1)
     spread = np.ptp(design.quantile(np.array([0.25, 0.75])))
     points = np.where(
         (np.abs(exact) < 1e-15 * spread) & (design.lower < 0 < design.upper), 0.0, exact
     ).tolist()
     return [
-        Entry(f"quantile {level:.15g}", parse(ends.get(level, point)))
-        for level, point in zip(levels, points)
+        AxisEntry(f"quantile {probability:.15g}", parse(ends.get(probability, point)))
+        for probability, point in zip(probabilities, points)
     ]
 
 
-def read_entry(value: Any, variable: str) -> Entry:
+def read_entry(value: Any, variable: str) -> AxisEntry:
     """A number, or a formula in the variable."""
     formula = parse(number(value) if isinstance(value, float) else value, variable)
     if formula.constant is None:
-        return Entry(" ".join(value.split()), formula)
-    return Entry(repr(formula.constant + 0.0).removesuffix(".0"), formula)
+        return AxisEntry(" ".join(value.split()), formula)
+    return AxisEntry(repr(formula.constant + 0.0).removesuffix(".0"), formula)
 
 
 def refuse_repeats(texts: list[str]) -> None:

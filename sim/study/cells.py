@@ -14,7 +14,7 @@ from analysis.theory.model import Domain
 from estimators.kernels import EDGE
 from estimators.types import Booleans, Floats, Integers
 from sim.data.source import Rounding, Source
-from sim.study.axes import Entry
+from sim.study.axes import AxisEntry
 from sim.study.bandwidths.rule import LIMITS, BandwidthRule, Bandwidths, Setting, past_limits
 from sim.study.estimators.estimator import Estimator
 from sim.study.integration import Weight, integration_rule
@@ -248,7 +248,7 @@ def build_cells(
     source: Source,
     estimators: list[Estimator],
     n: int,
-    points: list[Entry],
+    points: list[AxisEntry],
     baseline: str,
     weight: Weight,
 ) -> Cells:
@@ -282,7 +282,7 @@ def _h_and_x(
     estimator: Estimator,
     rule: BandwidthRule,
     n: int,
-    points: list[Entry],
+    points: list[AxisEntry],
     weight: Weight,
 ) -> tuple[Floats, Floats]:
     """Return a curve's h for each term, and its x, either of which may depend on the other."""

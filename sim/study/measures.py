@@ -80,11 +80,13 @@ def _quantiles(settings: dict[str, Any]) -> list[tuple[str, Measure]]:
         "measures.quantile", mapping("measures", settings, ("quantile",)).get("quantile")
     )
     found: list[tuple[str, Measure]] = []
-    for level in map(number, listed):
-        if not 0 < level < 1:
-            raise ValueError(f"a quantile must lie between 0 and 1, such as 0.9, not {level:g}")
-        name = f"error_q{100 * level:.12g}"
-        found.append((name, Quantile(Label(name), level)))
+    for probability in map(number, listed):
+        if not 0 < probability < 1:
+            raise ValueError(
+                f"a quantile must lie between 0 and 1, such as 0.9, not {probability:g}"
+            )
+        name = f"error_q{100 * probability:.12g}"
+        found.append((name, Quantile(Label(name), probability)))
     return found
 
 

@@ -10,7 +10,7 @@ from estimators.inference.fits import Fits
 from estimators.inputs import sample as checked_sample
 from estimators.types import Floats, Integers
 from sim.data.source import Source
-from sim.data.streams import Sample
+from sim.data.streams import DrawnSample
 from sim.study.settings import Study
 
 _POINTS_SHOWN, _GRID_POINTS = 500, 201
@@ -35,7 +35,9 @@ def illustration(study: Study, summary: pd.DataFrame) -> dict[str, pd.DataFrame]
     }
 
 
-def _fits(study: Study, rows: pd.DataFrame, sample: Sample, x: Floats) -> Iterator[pd.DataFrame]:
+def _fits(
+    study: Study, rows: pd.DataFrame, sample: DrawnSample, x: Floats
+) -> Iterator[pd.DataFrame]:
     """Fit the sample by each least-squares fit of m that can have the same h at every x."""
     for estimator in study.estimators if np.isfinite(sample.y).all() else ():
         used, estimand = (
@@ -56,7 +58,7 @@ def shown_rows(n: int) -> Integers:
     return np.unique(np.linspace(0, n - 1, _POINTS_SHOWN).astype(int))
 
 
-def _model(source: Source, sample: Sample) -> pd.DataFrame:
+def _model(source: Source, sample: DrawnSample) -> pd.DataFrame:
     """Tabulate the density, m and sd on a grid of x, as far as they are known."""
     model = source.model
     if model:

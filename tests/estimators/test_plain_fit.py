@@ -19,7 +19,7 @@ import pandas as pd
 from estimators import fast, local_jump, local_polynomial, select_bandwidth
 
 fast.ROUTES.clear()
-fast.Sandwich = fast.InSampleFits = None
+fast.Sandwich = fast.CompiledInSampleFits = None
 x, y = pd.read_csv(sys.argv[1]).to_numpy().T
 five = local_polynomial([0, 1, 2, 3, 4], [1, 3, 2, 5, 4], 2, 2)
 fit = local_polynomial(x, y, float(sys.argv[2]), float(sys.argv[3]))

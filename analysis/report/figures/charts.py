@@ -47,7 +47,7 @@ class Chart:
     def name(self, key: str) -> str:
         return self.labels.get(key.removesuffix("_rule"), title(key))
 
-    def level(self, key: str, value: Any) -> str:
+    def value_label(self, key: str, value: Any) -> str:
         text = _STANDARD_NAMES.get(value, value) if key == "estimator" else value_text(key, value)
         return self.labels.get(str(value), text)
 

@@ -194,8 +194,8 @@ def _y_label(chart: Chart, rows: pd.DataFrame) -> str:
 def _panel_title(chart: Chart, panel: dict[str, Any], width: int) -> str:
     parts = []
     for key, value in panel.items():
-        text = literal(chart.level(key, value), width)
-        if has_tex(chart.level(key, value)):
+        text = literal(chart.value_label(key, value), width)
+        if has_tex(chart.value_label(key, value)):
             parts.append(text)
         elif key == "derivative":
             parts.append(
@@ -211,7 +211,7 @@ def _panel_title(chart: Chart, panel: dict[str, Any], width: int) -> str:
 def _caption(chart: Chart) -> str:
     what = ", ".join(map(chart.name, chart.y)) + (" difference" if chart.difference else "")
     fixed = [
-        f"{chart.name(key)} = {chart.level(key, np.ravel(values)[0].item())}"
+        f"{chart.name(key)} = {chart.value_label(key, np.ravel(values)[0].item())}"
         for key, values in chart.where.items()
         if np.size(values) == 1
     ]

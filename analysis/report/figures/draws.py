@@ -68,7 +68,7 @@ def box(
 ) -> dict[str, Any]:
     """A box for each row, with the estimators side by side."""
     key = RULES.get(chart.x, chart.x)
-    codes, levels = pd.factorize(rows[key])
+    codes, categories = pd.factorize(rows[key])
     place = pd.Series(codes, rows.index)
     step = 0.8 / place.value_counts().max()
     place = place + step * (
@@ -84,10 +84,10 @@ def box(
         ax.hlines(row.q50, *ends, color=colour, lw=1.4)
         ax.plot(position, row.value, ls="", **look | {"ms": 0.7 * look["ms"]})
         if key != "estimator":
-            name = literal(chart.level("estimator", row.estimator))
+            name = literal(chart.value_label("estimator", row.estimator))
             legend[name] = Line2D([], [], ls="", gid="estimator", **look)
-    name_ticks(ax, [chart.level(key, level) for level in levels], 0)
-    ax.set_xlim(-0.5, len(levels) - 0.5)
+    name_ticks(ax, [chart.value_label(key, one) for one in categories], 0)
+    ax.set_xlim(-0.5, len(categories) - 0.5)
     is_error, least = rows.measure.iloc[0] == "error", rows.q5.min()
     if chart.yscale == "log" and least <= 0:
         raise StudyError(f"a log scale cannot show the value {least:g}")

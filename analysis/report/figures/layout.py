@@ -22,7 +22,7 @@ from analysis.results.frames import Results
 _MOST_PANELS = 24
 
 
-class Layout(NamedTuple):
+class PanelLayout(NamedTuple):
     rows: pd.DataFrame
     keys: list[str]
     """By which they are split."""
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     """The values of those in each panel."""
 
 
-def lay_out(results: Results, chart: Chart) -> Layout:
+def lay_out(results: Results, chart: Chart) -> PanelLayout:
     with blaming("y", unless=("where", "difference", "kind")):
         frames = [_rows(results, chart, y).assign(measure=y) for y in chart.y]
         same_source(frames, chart.y)
@@ -52,7 +52,7 @@ def lay_out(results: Results, chart: Chart) -> Layout:
     side_by_side = chart.kind in ("points", "lines", "box")
     one_a_panel = ["measure"] if side_by_side else ["measure", "estimator"]
     keys = _panel_keys(results, chart, rows, [RULES.get(key, key) for key in axes], one_a_panel)
-    return Layout(rows, keys, _split(rows, keys))
+    return PanelLayout(rows, keys, _split(rows, keys))
 
 
 def model_frames(results: Results, chart: Chart) -> list[pd.DataFrame]:
@@ -111,11 +111,11 @@ def _panel_keys(
 def _split(rows: pd.DataFrame, keys: list[str]) -> list[dict[str, Any]]:
     """The values of the keys in each panel. An estimator's only h is no reason for a panel."""
     several = rows.groupby("estimator").h_rule.transform("nunique") > 1
-    levels = [
+    categories = [
         (rows[several] if key == "h_rule" and several.any() else rows)[key].unique().tolist()
         for key in keys
     ]
-    possible = (dict(zip(keys, values)) for values in itertools.product(*levels))
+    possible = (dict(zip(keys, values)) for values in itertools.product(*categories))
     filled = (panel for panel in possible if len(rows_of(rows, panel)))
     panels = list(itertools.islice(filled, _MOST_PANELS + 1))
     if len(panels) > _MOST_PANELS:

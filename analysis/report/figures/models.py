@@ -15,7 +15,7 @@ from analysis.report.figures.canvas import (
 )
 from analysis.report.figures.charts import Chart
 from analysis.report.figures.layout import model_frames
-from analysis.report.labels import level_text
+from analysis.report.labels import short_text
 from analysis.results.frames import Results
 
 
@@ -97,7 +97,9 @@ def _fits_and_density(
         (legend["$m(x)$"],) = left.plot(curves.x, m, color="k", lw=1.2)
     left.set_ylim(left.get_ylim())
     for k, (name, fit) in enumerate(fits.groupby("estimator", sort=False)):
-        label = f"{literal(chart.level('estimator', name))}, $h$ = {level_text(fit.h.iloc[0], 3)}"
+        label = (
+            f"{literal(chart.value_label('estimator', name))}, $h$ = {short_text(fit.h.iloc[0], 3)}"
+        )
         (legend[label],) = left.plot(
             fit.x, fit.value, lw=0.9, markevery=(7 * k % 40, 40), **looks[name]
         )

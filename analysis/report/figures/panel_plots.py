@@ -72,7 +72,7 @@ def points(
                 ax.axvline(best[0], color=look["color"], ls=":", lw=0.9)
                 legend["Optimal $h$"] = Line2D([], [], ls=":", color=_GREY)
         legend |= (_banded if is_line and len(series) > 1 else _simulated)(ax, series, look)
-        legend[literal(chart.level("estimator", name))] = Line2D(
+        legend[literal(chart.value_label("estimator", name))] = Line2D(
             [], [], ls="-" if is_line else "", gid="estimator", **look
         )
     if chart.x == "x":
@@ -109,7 +109,7 @@ def terms(
     (legend["Leading term"],) = ax.plot(curve[chart.x], curve.leading, ls=_DASHES, color=_GREY)
     name = rows.estimator.iloc[0]
     legend |= _simulated(ax, rows, looks[name])
-    legend[literal(chart.level("estimator", name))] = Line2D(
+    legend[literal(chart.value_label("estimator", name))] = Line2D(
         [], [], ls="", gid="estimator", **looks[name]
     )
     set_ticks(ax.yaxis)
@@ -130,9 +130,11 @@ def heatmap(
     if low < 0 < high:
         scale = {"cmap": "RdBu_r", "vmin": min(low, -high), "vmax": max(-low, high)}
     mesh = ax.pcolormesh(np.ma.masked_invalid(grid), **scale)
-    name_ticks(ax, [chart.level(across, level) for level in rights], 0.5)
+    name_ticks(ax, [chart.value_label(across, one) for one in rights], 0.5)
     shown = range(0, len(ups), -(-len(ups) // 8))
-    ax.set_yticks([k + 0.5 for k in shown], [literal(chart.level(down, ups[k]), 14) for k in shown])
+    ax.set_yticks(
+        [k + 0.5 for k in shown], [literal(chart.value_label(down, ups[k]), 14) for k in shown]
+    )
     if 0.6 * len(rights) > inches_across(ax) or len(ups) > 8:
         set_ticks(ax.figure.colorbar(mesh, ax=ax).ax.yaxis)
         return {}
@@ -162,9 +164,9 @@ def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False)
         if values.dtype.kind == "i" and ax.get_xscale() == "linear" and np.ptp(values) < 20:
             ax.set_xticks(range(values.min(), values.max() + 1, np.ptp(values) // 7 + 1))
         return values
-    (codes, levels), (which, names) = pd.factorize(values), pd.factorize(rows.estimator)
-    name_ticks(ax, [chart.level(chart.x, level) for level in levels], 0)
-    ax.set_xlim(-0.5, len(levels) - 0.5)
+    (codes, categories), (which, names) = pd.factorize(values), pd.factorize(rows.estimator)
+    name_ticks(ax, [chart.value_label(chart.x, one) for one in categories], 0)
+    ax.set_xlim(-0.5, len(categories) - 0.5)
     spread = 0.0 if chart.x == "estimator" else 0.6
     offsets = spread * ((which + 0.5) / len(names) - 0.5)
     return pd.Series(codes + offsets, rows.index)

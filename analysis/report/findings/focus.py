@@ -81,28 +81,30 @@ def check_focus(wanted: Mapping[str, Any], results: Results) -> None:
         if key not in (keys := ["n", "h", "x", *factors]):
             raise StudyError(f"focus: the key {unknown(key, keys)}")
         if _match(cells, key, value) is None:
-            present = [value_text(key, level) for level in thinned(cells, RULES.get(key, key), 12)]
+            present = [
+                value_text(key, choice) for choice in thinned(cells, RULES.get(key, key), 12)
+            ]
             raise StudyError(f"focus.{key}: the study has {', '.join(present)}, not {value}")
 
 
 def _pick(rows: pd.DataFrame, key: str, wanted: Mapping[str, Any], default: Any = None) -> Any:
     found = _match(rows, key, wanted[key]) if key in wanted else None
     if found is None and default is None:
-        levels = rows[RULES.get(key, key)]
-        is_named = key not in RULES and levels.dtype.kind == "O"
-        return levels.iloc[0] if is_named else thinned(rows, RULES.get(key, key), 1)[0]
+        choices = rows[RULES.get(key, key)]
+        is_named = key not in RULES and choices.dtype.kind == "O"
+        return choices.iloc[0] if is_named else thinned(rows, RULES.get(key, key), 1)[0]
     return default if found is None else found
 
 
 def _match(rows: pd.DataFrame, key: str, value: Any) -> Any:
-    """The level that a value names. A number may be given to the three digits that are printed."""
-    levels = pd.Series(rows[RULES.get(key, key)].unique())
-    if (same := levels.astype(str) == str(value)).any():
-        return levels[same].tolist()[0]
+    """The choice that a value names. A number may be given to the three digits that are printed."""
+    choices = pd.Series(rows[RULES.get(key, key)].unique())
+    if (same := choices.astype(str) == str(value)).any():
+        return choices[same].tolist()[0]
     if isinstance(value, int | float):
-        distance = (pd.to_numeric(levels, errors="coerce") - value).abs()
+        distance = (pd.to_numeric(choices, errors="coerce") - value).abs()
         if distance.min() <= (1e-9 if key == "n" else 5e-3) * abs(value):
-            return levels.tolist()[distance.idxmin()]
+            return choices.tolist()[distance.idxmin()]
     return None
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from analysis.report.findings.records import Cell, Number
-from analysis.report.labels import is_name, level_text, listed, title, value_text
+from analysis.report.labels import is_name, listed, short_text, title, value_text
 from analysis.results.digits import significant, with_error
 from analysis.results.frames import Results
 
 
-class Place:
+class PlacePhrases:
     """Where some numbers hold.
 
     Of the keys that vary in the study, those that the numbers' cells share open the sentence, and
@@ -124,8 +124,8 @@ def _range_of(key: str, some: Any, every: Any) -> str:
         return f"{name} = {listed(texts)}" if len(some) <= 4 else ""
     others = all_numbers[~all_numbers.isin(numbers)].dropna()
     if not others.between(low := numbers.min(), high := numbers.max()).any():
-        return f"{name} from {level_text(low, 3)} to {level_text(high, 3)}"
+        return f"{name} from {short_text(low, 3)} to {short_text(high, 3)}"
     if numbers.between(others.min(), others.max()).any():
         return ""
     below, above = numbers[numbers < others.min()].max(), numbers[numbers > others.max()].min()
-    return f"{name} up to {level_text(below, 3)} or from {level_text(above, 3)}"
+    return f"{name} up to {short_text(below, 3)} or from {short_text(above, 3)}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from analysis.report.findings.evidence import CLEAR, NEAR, TOO_FEW
 from analysis.report.findings.phrases import (
-    Place,
+    PlacePhrases,
     at,
     measure_name,
     out_of,
@@ -15,7 +15,7 @@ from analysis.report.findings.phrases import (
     upper_bound,
 )
 from analysis.report.findings.records import Finding, Number
-from analysis.report.labels import level_text, listed
+from analysis.report.labels import listed, short_text
 from analysis.results import flags
 from analysis.results.digits import fraction, plus_minus, significant
 from analysis.results.frames import Results
@@ -38,7 +38,7 @@ class Sentence:
 
     def __init__(self, results: Results, finding: Finding) -> None:
         self.results, self.finding, self.note = results, finding, finding.note
-        self.place = Place(results, finding.subjects)
+        self.place = PlacePhrases(results, finding.subjects)
 
     def __str__(self) -> str:
         text = getattr(self, self.finding.kind)(**self.finding.roles)
@@ -102,12 +102,12 @@ class Sentence:
     def best_h(self, tried: Numbers, least: Numbers, **theory: Numbers) -> str:
         found, every = sorted(number.cell["h"] for number in least), tried[0].rows.h
         notes = ["an end of the grid"] if {every.min(), every.max()} & set(found) else []
-        notes += [f"asymptotically {level_text(n.value, 3)}" for n in theory.get("optimum", ())]
+        notes += [f"asymptotically {short_text(n.value, 3)}" for n in theory.get("optimum", ())]
         for number in theory.get("by_theory", ()):
-            notes.append(f"of these, the leading terms favour {level_text(number.cell['h'], 3)}")
+            notes.append(f"of these, the leading terms favour {short_text(number.cell['h'], 3)}")
         return self.place.opening(
             f"of the {len(every)} fixed h, that of least {measure_name(least[0].measure)} for "
-            f"{least[0].cell['estimator']} is {listed((level_text(h, 3) for h in found), 'or')}"
+            f"{least[0].cell['estimator']} is {listed((short_text(h, 3) for h in found), 'or')}"
             + (f" ({'; '.join(notes)})." if notes else ".")
         )
 
@@ -146,7 +146,7 @@ class Sentence:
         return f"{text}{self._margins('shorter', **roles)} The {what} is {shares}."
 
     def rejections(self, values: Numbers, sizes: Numbers, truth: Numbers, effect: Numbers) -> str:
-        alpha, null = 100 * (1 - values[0].cell["level"]), level_text(self.note)
+        alpha, null = 100 * (1 - values[0].cell["level"]), short_text(self.note)
         test, is_true = (
             f"{alpha:.6g}% test of the null value {null}",
             effect and not effect[0].value,
@@ -170,7 +170,7 @@ class Sentence:
         for name, rows in tried[0].rows.groupby("estimator", sort=False):
             if own := [n.cell["h_rule"] for n in near if n.cell["estimator"] == name]:
                 which = self.place.whereabouts(rows[rows.h_rule.isin(own)], rows)
-                which = which or f" (h = {listed(level_text(rule, 3) for rule in own)})"
+                which = which or f" (h = {listed(short_text(rule, 3) for rule in own)})"
                 every = " at every h" if len(own) > 1 else ""
                 whose.setdefault(which if len(own) < len(rows) else every, []).append(name)
         parts = listed(f"for {listed(names)}{which}" for which, names in whose.items())
@@ -232,7 +232,7 @@ class Sentence:
         for cell, _ in self.finding.unjudged:
             own = rules.setdefault(cell["estimator"], [])
             if self.place.name(cell) != cell["estimator"]:
-                own.append(level_text(cell["h_rule"], 3))
+                own.append(short_text(cell["h_rule"], 3))
         return listed(name + (f" at h = {listed(h)}" if h else "") for name, h in rules.items())
 
     def _reasons(self) -> str:

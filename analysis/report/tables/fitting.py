@@ -110,7 +110,7 @@ def _least_width(text: str) -> float:
     return min(max(map(width, text.split()), default=0), _LONGEST_WORD)
 
 
-class Block(NamedTuple):
+class ColumnBlock(NamedTuple):
     """Some of the columns, which stand beside the labels of the rows."""
 
     columns: list[int]
@@ -118,10 +118,10 @@ class Block(NamedTuple):
 
 
 @dataclass
-class Fit:
+class TableFit:
     size: Size
     stub_widths: list[float]
-    blocks: list[Block]
+    blocks: list[ColumnBlock]
     """One under another."""
     is_long: bool = False
     """Whether it may break across pages."""
@@ -129,11 +129,11 @@ class Fit:
     def span(self, widths: Sequence[float]) -> float:
         return sum(widths) + self.size.gap * (len(widths) - 1)
 
-    def whole_width(self, block: Block) -> float:
+    def whole_width(self, block: ColumnBlock) -> float:
         return self.span([*self.stub_widths, *block.widths])
 
 
-def fit(table: Table) -> Fit:
+def fit(table: Table) -> TableFit:
     """The first way that fits, of those that change the table least."""
     measure, every = _Measure(table), list(range(len(table.columns)))
     is_long = len(table.rows) > _MOST_ROWS
@@ -141,13 +141,13 @@ def fit(table: Table) -> Fit:
     if is_long:
         ways = [(OF_LONG_TABLES, False), (OF_LONG_TABLES, True)]
     for size, wrapped in ways:
-        found = Fit(size, measure.stub(size, wrapped), [])
+        found = TableFit(size, measure.stub(size, wrapped), [])
         found.blocks = [measure.block(found, every, wrapped)]
         if found.whole_width(found.blocks[0]) <= size.room:
             break
     else:
         size = OF_LONG_TABLES if is_long else FOOTNOTE
-        found = Fit(size, measure.stub(size, True), [])
+        found = TableFit(size, measure.stub(size, True), [])
         found.blocks = [measure.block(found, part, True) for part in measure.split(found, every)]
     found.is_long = is_long or measure.height(found) > _MOST_HEIGHT
     return found
@@ -174,31 +174,31 @@ class _Measure:
             most *= 0.95
         return [min(label, most) for label in self.labels]
 
-    def block(self, found: Fit, columns: list[int], wrapped: bool) -> Block:
+    def block(self, found: TableFit, columns: list[int], wrapped: bool) -> ColumnBlock:
         """TeX gives the last column under a title what the title needs beyond them all."""
         widths = [self.numbers[k] for k in columns]
-        for level in self.table.spans(columns)[::-1]:
+        for tier in self.table.spans(columns)[::-1]:
             stop = 0
-            for title, count in level:
+            for title, count in tier:
                 stop += count
                 needed = _least_width(title) if wrapped else width(title)
                 widths[stop - 1] += max(needed - found.span(widths[stop - count : stop]), 0)
-        return Block(columns, widths)
+        return ColumnBlock(columns, widths)
 
-    def split(self, found: Fit, columns: list[int]) -> list[list[int]]:
+    def split(self, found: TableFit, columns: list[int]) -> list[list[int]]:
         """Into as few blocks as fit, of like size, keeping together what shares a title."""
 
         def fits(part: list[int]) -> bool:
             return found.whole_width(self.block(found, part, True)) <= found.size.room
 
-        def units(part: list[int], level: int) -> Iterator[list[int]]:
+        def units(part: list[int], tier: int) -> Iterator[list[int]]:
             if len(part) == 1 or fits(part):
                 yield part
-            elif level == len(self.table.columns[0]):
+            elif tier == len(self.table.columns[0]):
                 yield from ([k] for k in part)
             else:
-                for _, run in groupby(part, lambda k: self.table.columns[k][level]):
-                    yield from units(list(run), level + 1)
+                for _, run in groupby(part, lambda k: self.table.columns[k][tier]):
+                    yield from units(list(run), tier + 1)
 
         def packed(most: int) -> list[list[int]]:
             blocks: list[list[int]] = []
@@ -214,7 +214,7 @@ class _Measure:
         tries = map(packed, range(len(columns) // fewest, len(columns) + 1))
         return next(blocks for blocks in tries if len(blocks) == fewest)
 
-    def height(self, found: Fit) -> float:
+    def height(self, found: TableFit) -> float:
         lines = 2.0 * len(self.table.columns[0]) + 1
         for labels, _, opens_block, heading in self.table.lines():
             shares = [

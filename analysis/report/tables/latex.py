@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from analysis.report.tables.entries import Entry
-from analysis.report.tables.fitting import Block, Fit, fit, room_for_marks, width
+from analysis.report.tables.fitting import ColumnBlock, TableFit, fit, room_for_marks, width
 from analysis.report.tables.latex_text import latex
 from analysis.report.tables.table import Table
 from analysis.report.text import joined, rendered
@@ -48,14 +48,14 @@ def number(text: str) -> str:
     return text.replace("inf", r"\infty").replace("%", r"\%")
 
 
-def _head(table: Table, found: Fit, block: Block) -> Iterator[str]:
+def _head(table: Table, found: TableFit, block: ColumnBlock) -> Iterator[str]:
     """longtable needs several runs to share a title's width among its columns, and may overflow
     until then. So there such a title takes no room, and the columns make room for it."""
     stub = len(table.stub)
     yield r"\toprule"
-    for level in table.spans(block.columns)[:-1]:
+    for tier in table.spans(block.columns)[:-1]:
         cells, rules, start = [], [], 0
-        for text, count in level:
+        for text, count in tier:
             title = _boxed(text, found.span(block.widths[start : start + count]), "centering", "b")
             title = rf"\makebox[0pt]{{{title}}}" if found.is_long else title
             cells.append(rf"\multicolumn{{{count}}}{{c}}{{{title}}}")
@@ -72,7 +72,7 @@ def _head(table: Table, found: Fit, block: Block) -> Iterator[str]:
     yield r"\midrule"
 
 
-def _body(table: Table, found: Fit, block: Block, marks: list[float]) -> Iterator[str]:
+def _body(table: Table, found: TableFit, block: ColumnBlock, marks: list[float]) -> Iterator[str]:
     stub, below = len(table.stub), table.errors_below
     for k, (labels, entries, opens_block, heading) in enumerate(table.lines()):
         if opens_block or (heading and k):

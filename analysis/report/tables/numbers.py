@@ -18,7 +18,7 @@ _MACRO = r"""% Written by smoothsim. \result{NAME} gives a number from the resul
 
 
 @dataclass(frozen=True)
-class Number:
+class QuotedNumber:
     """docs/paper-files.md describes the fields."""
 
     value: str
@@ -28,14 +28,14 @@ class Number:
     format: str | None = None
 
 
-def read_number(value: Any, key: str) -> Number:
-    settings = read_fields(key, value, Number, {"scale": read_scale, "format": read_format})
+def read_number(value: Any, key: str) -> QuotedNumber:
+    settings = read_fields(key, value, QuotedNumber, {"scale": read_scale, "format": read_format})
     if "value" not in settings:
         raise StudyError(f"{key}.value: name the measure to quote, such as rmse")
-    return Number(**settings)
+    return QuotedNumber(**settings)
 
 
-def quoted(results: Results, spec: Number) -> str:
+def quoted(results: Results, spec: QuotedNumber) -> str:
     """The one value that it selects, as text."""
     with blaming("value", unless=("where", "difference")):
         rows = measure_rows(results, spec.value, spec.difference, spec.where)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError, blaming, mapping
-from analysis.report.labels import label_of, level_texts, title
+from analysis.report.labels import distinct_texts, label_of, title
 from analysis.report.rows import (
     RULES,
     TooManyRowsError,
@@ -20,7 +20,7 @@ from analysis.report.rows import (
 from analysis.report.specs import choice, read_fields, read_names, read_scale
 from analysis.report.tables.best import best_rows, can_be_ranked
 from analysis.report.tables.entries import READ, Entry, entry, read_format
-from analysis.report.tables.table import ERRORS, Row, Table
+from analysis.report.tables.table import ERRORS, Table, TableRow
 from analysis.report.text import has_tex, joined
 from analysis.results.digits import significant
 from analysis.results.frames import Results
@@ -112,7 +112,9 @@ def pivot(results: Results, spec: Pivot) -> Table:
     down, across = _in_order([k[:depth] for k in entries]), _in_order([k[depth:] for k in entries])
     if len(down) * len(across) > _MOST_ENTRIES:
         raise TooManyRowsError(f"where: the table has over {_MOST_ENTRIES:,} entries; narrow it")
-    texts = {key: level_texts(key, first[key].unique().tolist()) for key in panels + rows + columns}
+    texts = {
+        key: distinct_texts(key, first[key].unique().tolist()) for key in panels + rows + columns
+    }
 
     def label(key: str, value: Any) -> str:
         return spec.labels.get(str(value), texts[key].get(value, str(value)))
@@ -127,7 +129,7 @@ def pivot(results: Results, spec: Pivot) -> Table:
     if len(spec.values) > 1 or not columns:
         headers = [(*header, spec.name(key[-1])) for header, key in zip(headers, across)]
     body = [
-        Row(
+        TableRow(
             list(map(label, rows, key[len(panels) :])),
             [entries.get(key + other, Entry()) for other in across],
             tuple(map(label, panels, key)),
@@ -230,8 +232,6 @@ def _remarks(frames: dict[str, pd.DataFrame], spec: Pivot, has_bold: bool) -> st
 
 
 def _in_order(keys: list[Key]) -> list[Key]:
-    """Distinct keys, nested level by level in order of first appearance."""
-    ranks = [
-        {value: rank for rank, value in enumerate(dict.fromkeys(level))} for level in zip(*keys)
-    ]
+    """Distinct keys, nested tier by tier in order of first appearance."""
+    ranks = [{value: rank for rank, value in enumerate(dict.fromkeys(tier))} for tier in zip(*keys)]
     return sorted(set(keys), key=lambda key: [rank[value] for rank, value in zip(ranks, key)])

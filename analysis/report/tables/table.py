@@ -18,7 +18,7 @@ _NOTES = {
 }
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     labels: list[str]
     entries: list[Entry]
     panel: tuple[str, ...] = ()
@@ -43,8 +43,8 @@ class Table:
     stub: list[str]
     """The titles of the columns that label the rows."""
     columns: list[tuple[str, ...]]
-    """Each column's titles, from the top level down."""
-    rows: list[Row]
+    """Each column's titles, from the top tier down."""
+    rows: list[TableRow]
     panel_titles: list[str] = field(default_factory=list)
     errors: str = "brackets"
     remarks: str = ""
@@ -63,15 +63,15 @@ class Table:
         return self.errors == "below" and any(e.error for row in self.rows for e in row.entries)
 
     def spans(self, columns: Sequence[int] | None = None) -> list[list[tuple[str, int]]]:
-        """For each level of the header, its titles and how many of the columns each covers."""
+        """For each tier of the header, its titles and how many of the columns each covers."""
         titles = self.columns if columns is None else [self.columns[k] for k in columns]
         return [
-            [(key[-1], len(list(run))) for key, run in groupby(t[: level + 1] for t in titles)]
-            for level in range(len(titles[0]))
+            [(key[-1], len(list(run))) for key, run in groupby(t[: tier + 1] for t in titles)]
+            for tier in range(len(titles[0]))
         ]
 
     def lines(self) -> Iterator[Line]:
-        above: Row | None = None
+        above: TableRow | None = None
         for row in self.rows:
             if above is None or above.panel != row.panel:
                 yield Line(row.labels, row.entries, False, row.heading)

@@ -71,8 +71,12 @@ class DataSource(ModelSource):
         """The data's own n, a grid over the middle 90% of X, and a grid of h that suits those."""
         design, sizes = self.model.design, sizes or [len(self.rows.x)]
         is_calibrated = self.recipe.design is self.calibration.parts.design
-        levels = np.array([0.05, 0.95])
-        low, high = np.quantile(self.rows.x, levels) if is_calibrated else design.quantile(levels)
+        probabilities = np.array([0.05, 0.95])
+        low, high = (
+            np.quantile(self.rows.x, probabilities)
+            if is_calibrated
+            else design.quantile(probabilities)
+        )
         low, high = (low, high) if low < high else design.span
         places = 3 - int(np.floor(np.log10(high - low)))
         start, stop = np.clip([round(low, places), round(high, places)], *design.span).tolist()

@@ -25,7 +25,7 @@ _LONGEST_VALUE = 2**30
 _NUMBER_LIKE = re.compile(r"\s*([-+]?[.,]?\d[\d.,eE+-]*|NA)?\s*")
 _STRAY_QUOTE = 'has a stray quote ("), which would take in what follows. Remove it'
 
-Row = tuple[int, int, list[str]]
+FileRow = tuple[int, int, list[str]]
 """The numbers of its first and last lines, counted from 1, and its fields."""
 
 
@@ -36,7 +36,7 @@ def open_text(path: Path, encoding: str) -> TextIO:
     return path.open(encoding=encoding)
 
 
-def split_rows(file: TextIO, sep: str, skipped: Container[int]) -> Generator[Row, None, None]:
+def split_rows(file: TextIO, sep: str, skipped: Container[int]) -> Generator[FileRow, None, None]:
     """Yield the rows of a file, without the lines at the `skipped` positions, counted from 0."""
     lines: Iterable[str] = itertools.chain([file.readline().removeprefix("\ufeff")], file)
     if skipped:
@@ -61,7 +61,7 @@ def is_blank(fields: list[str]) -> bool:
 
 
 def text_columns(
-    rows: Iterator[Row], sep: str, width: int, positions: dict[str, int], most: int
+    rows: Iterator[FileRow], sep: str, width: int, positions: dict[str, int], most: int
 ) -> pd.DataFrame:
     """Return the fields at some positions, from at most `most` rows, indexed by line."""
     checked = itertools.islice(_checked(rows, sep, width, list(positions.values())), most)
@@ -77,7 +77,9 @@ def text_columns(
     return pd.DataFrame(columns, pd.Index(np.array(lines), name="line {}"))
 
 
-def _checked(rows: Iterator[Row], sep: str, width: int, numeric: list[int]) -> Iterator[Row]:
+def _checked(
+    rows: Iterator[FileRow], sep: str, width: int, numeric: list[int]
+) -> Iterator[FileRow]:
     """Yield the rows that are not blank, each of which must have the header's `width`."""
     for row in rows:
         first, last, fields = row

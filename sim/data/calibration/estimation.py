@@ -9,7 +9,7 @@ from analysis.errors import StudyError
 from estimators.types import Floats
 from sim.data.calibration import spline
 from sim.data.calibration.calibrated import Calibration
-from sim.data.calibration.regression import Fit, penalised_spline, polynomial
+from sim.data.calibration.regression import PieceFit, penalised_spline, polynomial
 from sim.data.calibration.spread import standard_deviation
 from sim.formulas.piecewise import Piecewise
 
@@ -59,7 +59,7 @@ def calibrate(
 
 def _weighted_spline(
     x: Floats, y: Floats, ends: tuple[float, float], within: tuple[float, float], curved: float
-) -> Fit:
+) -> PieceFit:
     """Fit m twice. The first fit shows how the noise varies, and the second allows for that.
 
     If the errors are skewed, sigma comes out high where y happens to be high, and weights of

@@ -12,20 +12,20 @@ from sim.formulas.piecewise import Piecewise
 _MOST_KNOTS = 150
 
 
-class Fit(NamedTuple):
+class PieceFit(NamedTuple):
     m: Piecewise
     residuals: Floats
     """(y - m) / sqrt(1 - leverage). NaN where the fit passes through the row, whatever its y."""
 
 
-def polynomial(x: Floats, y: Floats, ends: tuple[float, float], degree: int) -> Fit:
+def polynomial(x: Floats, y: Floats, ends: tuple[float, float], degree: int) -> PieceFit:
     middle, radius = (x[0] + x[-1]) / 2, (x[-1] - x[0]) / 2
     Q, R = np.linalg.qr(legendre.legvander((x - middle) / radius, degree))
     fitted = Legendre(np.linalg.solve(R, Q.T @ y), domain=x[[0, -1]] - ends[0])
     powers = fitted.convert(kind=Polynomial).coef
     coefficients = np.pad(powers, (0, degree + 1 - len(powers)))[None]
     m = Piecewise(np.array(ends), coefficients, np.zeros(1, int))
-    return Fit(m, _studentised(y - m(x), np.sum(Q * Q, axis=1)))
+    return PieceFit(m, _studentised(y - m(x), np.sum(Q * Q, axis=1)))
 
 
 def penalised_spline(
@@ -35,7 +35,7 @@ def penalised_spline(
     ends: tuple[float, float],
     within: tuple[float, float],
     curved: float,
-) -> Fit:
+) -> PieceFit:
     """Fit a `Spline` with the weights 1/variances, whose mean over the rows is that of y.
 
     A weighted fit alone need not have that mean. The constraint moves it most where the variances
@@ -52,7 +52,7 @@ def penalised_spline(
     c += direction * np.mean(y - spline.B @ c) / (shares @ direction)
     c = spline.reined_in(c, y)
     c = _kept_within(c + np.mean(y - spline.B @ c), shares, within)
-    return Fit(as_piecewise(spline.knots, c), residuals)
+    return PieceFit(as_piecewise(spline.knots, c), residuals)
 
 
 def _kept_within(c: Floats, shares: Floats, within: tuple[float, float]) -> Floats:

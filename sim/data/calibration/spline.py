@@ -89,9 +89,9 @@ class Spline:
         return (self._f_to_c + self._d_to_c @ to_d @ self._to_z) @ self._to_f
 
     def coefficients(self, y: Floats, inverse: Floats) -> Floats:
-        """Fit y. Its level is taken out first, so that a large one costs no digits."""
-        level = y[0] + np.average(y - y[0], weights=self.weights)
-        return level + inverse @ (self.B.T @ (self.weights * (y - level)))
+        """Fit y. Its mean is taken out first, so that a large one costs no digits."""
+        offset = y[0] + np.average(y - y[0], weights=self.weights)
+        return offset + inverse @ (self.B.T @ (self.weights * (y - offset)))
 
     def reined_in(self, c: Floats, y: Floats) -> Floats:
         """Return the nearest fit that strays from the line of y at most twice as far as y does.

@@ -26,8 +26,10 @@ def standard_deviation(x: Floats, residuals: Floats, ends: tuple[float, float]) 
         ranks = (x.searchsorted(values) + x.searchsorted(values, "right")) / 2
         return ndtri((ranks + 0.5) / (len(x) + 1))
 
-    levels = (1 - np.cos(np.linspace(0, np.pi, _POINTS))) / 2  # They are closer in the tails.
-    points = np.unique([*ends, *x[np.round(levels * (len(x) - 1)).astype(int)]])
+    probabilities = (
+        1 - np.cos(np.linspace(0, np.pi, _POINTS))
+    ) / 2  # They are closer in the tails.
+    points = np.unique([*ends, *x[np.round(probabilities * (len(x) - 1)).astype(int)]])
     known = ~np.isnan(residuals)
     squares = residuals[known] ** 2
     sd = np.full(len(points), np.sqrt(squares.mean()) if known.any() else 0.0)

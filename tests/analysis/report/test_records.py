@@ -34,8 +34,8 @@ FITS = {
     "jump": {"degree": 1, "estimand": "jump"},
     "thumb": {"degree": 1, "h": "rule_of_thumb"},
     "nearest": {"degree": 1, "h": {"neighbours": 0.3}},
-    "sound": {"_target_": "own_fits.window_mean"},
-    "frail": {"_target_": "own_fits.window_mean", "params": {"fails": 0.1}},
+    "sound": {"_target_": "user_fits.window_mean"},
+    "frail": {"_target_": "user_fits.window_mean", "params": {"fails": 0.1}},
 }
 INTERVALS = {
     "conventional": {"degree": 1, "interval": "conventional"},
@@ -374,7 +374,7 @@ def check(files):
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     root, made = tmp_path_factory.mktemp("studies"), []
-    (root / "own_fits.py").write_text(OWN)
+    (root / "user_fits.py").write_text(OWN)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
         patch.syspath_prepend(root)

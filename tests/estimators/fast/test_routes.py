@@ -124,17 +124,17 @@ def worst_biases(case):
     return replace(case, degree=1).fits(value(0, case.term.side)).max_bias(1.0)
 
 
-def own_fits(case):
+def scored_fits(case):
     sample = case.sample.sorted()
     return in_sample_fits(sample, np.arange(2, len(sample), 5), case.kernel, case.degree)
 
 
 def in_sample_errors(case):
-    return np.sqrt(own_fits(case).errors(case.h[:3]))
+    return np.sqrt(scored_fits(case).errors(case.h[:3]))
 
 
 def held_out_errors(case):
-    return np.sqrt(own_fits(case).held_out_errors(np.arange(len(case.sample)) % 4)(case.h[:3]))
+    return np.sqrt(scored_fits(case).held_out_errors(np.arange(len(case.sample)) % 4)(case.h[:3]))
 
 
 def planned_fits(case):
@@ -150,7 +150,9 @@ def planned_fits(case):
         plan = fast.PlannedFits(case.kernel, windows, readout, (0, 1), len(x))
         out = fast.PlannedErrors(found[0], found[1], found[3])
         moments = plan.fill(x[None], np.cos(x)[None], (y - np.cos(x))[None], out, np.array([0]))
-        given_x = fast.VariancesGivenX(plan, fast.Control(unused[1], unused[1], np.zeros(count)))
+        given_x = fast.VariancesGivenX(
+            plan, fast.ControlTerms(unused[1], unused[1], np.zeros(count))
+        )
         given_x.fill(x[None], 1 + x[None], moments, ~np.isnan(found[1]), found[2], found[3])
     else:
         for w, (at, h) in enumerate(zip(case.at[:, None], case.h[:, None])):
