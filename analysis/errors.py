@@ -14,7 +14,10 @@ class StudyError(ValueError):
 
 @contextmanager
 def blaming(key: str, unless: Collection[str] = ()) -> Iterator[None]:
-    """Put the key in front of any ValueError raised within, unless it has one of some others."""
+    """Put the key in front of the message of any ValueError raised within the block.
+
+    A message that already starts with this key, or with one in `unless`, is left as it is.
+    """
     try:
         yield
     except ValueError as error:
@@ -26,7 +29,7 @@ def blaming(key: str, unless: Collection[str] = ()) -> Iterator[None]:
 
 @contextmanager
 def blaming_part(key: str, parts: Collection[str]) -> Iterator[None]:
-    """As `blaming`. An error that names one of the key's parts gets the whole dotted key."""
+    """Act as `blaming`, but give the whole dotted key to an error that names one of its `parts`."""
     with blaming(key):
         try:
             yield
@@ -43,7 +46,7 @@ def check_name(key: str, name: str) -> str:
 
 
 def mapping(key: str, value: Any, allowed: Collection[str] | None = None) -> dict[str, Any]:
-    """A mapping's entries that are not null, all of which must be allowed."""
+    """Return a mapping's entries that are not null, and refuse any key that is not `allowed`."""
     if not isinstance(value, Mapping):
         raise StudyError(f"{key}: must be a mapping of keys to values, not {str(value)[:60]!r}")
     for name in value:

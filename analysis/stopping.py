@@ -15,7 +15,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _Handler = Callable[[int, Any], Any]
 
 requests: list[BaseException] = []
-"""What a signal has raised within `insisting`. Whoever calls a user's function raises it again."""
+"""The exceptions that signals raised within `insisting`, to be raised again after user code."""
 
 
 @contextmanager

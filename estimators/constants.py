@@ -1,4 +1,14 @@
-"""The kernel constants in the small-h formulas for bias and variance."""
+"""The kernel constants in the small-h formulas for bias and variance.
+
+`analysis.theory.leading` gives the formulas in which they stand.
+
+References
+----------
+Fan, J. and Gijbels, I. (1996). Local Polynomial Modelling and Its Applications, section 3.2.
+
+Ruppert, D. and Wand, M. P. (1994). Multivariate locally weighted least squares regression. Annals
+of Statistics 22(3), 1346-1370.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -13,28 +23,28 @@ from estimators.types import Floats, Integers
 
 @dataclass(frozen=True)
 class Constants:
-    """Entry v of each expression, for each window.
+    """The kernel's constants for a fit of degree p to derivative v, with an entry for each window.
 
     With mu_j and nu_j the integrals of u^j K and u^j K^2 over the window, S = (mu_{i+j}),
     S1 = (mu_{i+j+1}), N = (nu_{i+j}), c = (mu_{p+1+i}) and c1 = (mu_{p+2+i}).
     """
 
     first: Floats
-    """S^-1 c."""
+    """Entry v of S^-1 c, the factor on the (p + 1)-th Taylor coefficient of m in the bias."""
     second: Floats
-    """S^-1 c1."""
+    """Entry v of S^-1 c1, the factor on the (p + 2)-th Taylor coefficient."""
     density: Floats
-    """S^-1 c1 - S^-1 S1 S^-1 c."""
+    """Entry v of S^-1 c1 - S^-1 S1 S^-1 c, the factor on the term in f'/f."""
     variance: Floats
-    """S^-1 N S^-1."""
+    """Entry (v, v) of S^-1 N S^-1, the factor in the variance."""
     mass: Floats
-    """mu_0."""
+    """The kernel's mass mu_0 within the window."""
 
 
 def kernel_constants(
     kernel: Kernel, degree: int, derivative: int, lower: Floats, upper: Floats
 ) -> Constants:
-    """The constants for windows cut to lower <= u <= upper, where lower <= 0 <= upper.
+    """Return the constants for windows cut to lower <= u <= upper, where lower <= 0 <= upper.
 
     Examples
     --------
@@ -67,7 +77,7 @@ def kernel_constants(
 
 
 def distinct_pairs(a: Floats, b: Floats) -> tuple[Floats, Floats, Integers]:
-    """The distinct pairs (a, b), ordered by a and then b, and which of them each given pair is."""
+    """Return the distinct pairs (a, b) in rising order, and which of them each given pair is."""
     order = np.lexsort((b, a))
     a, b, is_new = a[order], b[order], np.ones(len(order), dtype=bool)
     is_new[1:] = (a[1:] != a[:-1]) | (b[1:] != b[:-1])
@@ -78,16 +88,26 @@ def distinct_pairs(a: Floats, b: Floats) -> tuple[Floats, Floats, Integers]:
 
 @cache
 def interior_constants(kernel: Kernel, degree: int, derivative: int) -> Constants:
+    """Return the constants of a window that no end of the support cuts."""
     return kernel_constants(kernel, degree, derivative, np.array([-np.inf]), np.array([np.inf]))
 
 
 def bias_order(degree: int, derivative: int) -> int:
-    """The power of h in the leading bias at an interior point."""
+    """Return the power of h in the leading bias at an interior point."""
     return degree - derivative + (1 if (degree - derivative) % 2 else 2)
 
 
 def balanced_bandwidth(squared_bias: Any, order: Any, variance: Any, derivative: int) -> Floats:
-    """The h that minimises squared_bias h^(2 order) + variance / h^(2 derivative + 1)."""
+    """Return the h that minimises the mean squared error B h^(2r) + V / h^(2v + 1).
+
+    B is `squared_bias`, V is `variance`, r is `order` and v is `derivative`. The minimum lies at
+
+        h = ((2v + 1) V / (2 r B))^(1 / (2r + 2v + 1)).
+
+    References
+    ----------
+    Fan, J. and Gijbels, I. (1996). Local Polynomial Modelling and Its Applications, section 3.2.
+    """
     ratio = (2 * derivative + 1) * variance / (2 * order * squared_bias)
     return ratio ** (1 / (2 * order + 2 * derivative + 1))
 
@@ -95,7 +115,7 @@ def balanced_bandwidth(squared_bias: Any, order: Any, variance: Any, derivative:
 def equivalent_scale(
     kernel: Kernel, reference: Kernel, degree: int, derivative: int, one_sided: bool = False
 ) -> float:
-    """The ratio of the optimal bandwidths of two kernels, which gives them the same smoothing."""
+    """Return the ratio of two kernels' optimal bandwidths, at which they smooth alike."""
 
     def canonical(candidate: Kernel) -> float:
         lower, upper = np.array([0 if one_sided else -np.inf]), np.array([np.inf])
@@ -110,6 +130,6 @@ def equivalent_scale(
 
 @cache
 def _half_rule(count: int) -> tuple[Floats, Floats]:
-    """Gauss-Legendre nodes and weights on [0, 1]."""
+    """Return the Gauss-Legendre nodes and weights on [0, 1]."""
     t, weight = leggauss(count)
     return (t + 1) / 2, weight / 2

@@ -43,7 +43,7 @@ class Shape(NamedTuple):
     base: Floats
     power: int
     series: Floats
-    """base ** power, multiplied out."""
+    """The coefficients of base ** power, multiplied out."""
     edge: float
 
 
@@ -84,7 +84,7 @@ class Kernel:
 
     @cached_property
     def height(self) -> float:
-        """K(0)."""
+        """The kernel's value K(0), when it is scaled to integrate to 1."""
         if self.gaussian:
             return 1 / math.sqrt(2 * math.pi)
         return 0.5 / float(P.polyval(1.0, P.polyint(self.shape.series)))

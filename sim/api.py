@@ -57,7 +57,7 @@ class StudyResults(Results):
     """
 
     _source: Source | None = None
-    """Known already if the study has just been run."""
+    """The source of the samples, which is known already if the study has just been run."""
 
     def __repr__(self) -> str:
         return console.of_results(self)
@@ -80,6 +80,10 @@ class StudyResults(Results):
         **options
             The keys of a figure in a paper file, such as ``x``, ``where`` and ``kind``. Boxes and
             zip plots need a run with ``keep_estimates``.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         # matplotlib is slow to load.
         from analysis.report.figures.drawing import draw
@@ -98,13 +102,30 @@ class StudyResults(Results):
             The measures.
         **options
             The keys of a table in a paper file, such as ``rows``, ``columns`` and ``format``.
+
+        Returns
+        -------
+        ShownTable
         """
         spec = read_pivot(_plain({"values": values} | options, "table"), "table")
         check_labels(spec.labels, [self])
         return ShownTable(**vars(pivot(self, spec)))
 
     def sample(self, replication: int, n: int | None = None) -> DrawnSample:
-        """The (x, y) of a replication, counted from 0. `n` defaults to the study's first."""
+        """Draw again the sample of one replication.
+
+        Parameters
+        ----------
+        replication : int
+            The replication's number, counted from 0.
+        n : int, optional
+            One of the study's sample sizes. The default is its first.
+
+        Returns
+        -------
+        x, y : ndarray of shape (n,)
+            The sample, as a named tuple.
+        """
         if len(self.configs) > 1 or ("data" in self.configs[0] and not self.attachments):
             raise StudyError("samples belong to one study; load the folder of one job")
         sizes, config = self.summary.n.unique().tolist(), self.configs[0]
@@ -148,7 +169,7 @@ class PaperResults:
 
     @property
     def findings(self) -> list[str]:
-        """Those of every study, each after its name."""
+        """The findings of every study, each after the study's name."""
         return [f"{name}: {text}" for name, one in self.studies.items() for text in one.findings]
 
 
@@ -166,6 +187,10 @@ def run(
     **settings
         Any key of an experiment file. Pass a dotted one as ``**{"noise.sd": 0.3}``. An estimator,
         `h`, `generator`, `truth` or a measure may be a function, and `data.file` a DataFrame.
+
+    Returns
+    -------
+    StudyResults
 
     Examples
     --------
@@ -192,7 +217,15 @@ def run(
 def load(path: str | Path) -> StudyResults | PaperResults:
     """Open the folder of a run, a sweep or a paper. No code from the folder is run.
 
-    A paper gives :class:`~sim.api.PaperResults`, and the others :class:`StudyResults`.
+    Parameters
+    ----------
+    path : str or Path
+        The folder.
+
+    Returns
+    -------
+    StudyResults or PaperResults
+        A paper gives :class:`~sim.api.PaperResults`, and the others :class:`StudyResults`.
     """
     if folder.read_provenance(Path(path))["kind"] == "paper":
         made = presentation.of_paper(Path(path))
@@ -206,10 +239,20 @@ def replay(
     config_dir: str | Path | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Run one replication, counted from 0, and return its estimates as a DataFrame.
+    """Run one replication of a study. An exception in a function of yours is raised as it is.
 
-    The other arguments are those of :func:`run`. An exception in a function of yours is raised as
-    it is.
+    Parameters
+    ----------
+    replication : int
+        The replication's number, counted from 0.
+    experiment, config_dir, **settings
+        The study, as for :func:`run`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each cell, with its estimator, n, h, x, truth and estimate, and whatever else the
+        estimators give, such as intervals.
     """
     return replay_study(build_study(_compose(experiment, config_dir, settings)), replication)
 
@@ -244,7 +287,7 @@ def _compose(
 
 
 def _plain(value: Any, key: str) -> Any:
-    """Arrays, tuples and the like as the lists that YAML would give. A function's params stay."""
+    """Turn arrays, tuples and the like into lists, as YAML gives. A function's params are kept."""
     if isinstance(value, dict):
         return {name: _plain(entry, f"{key}.{name}") for name, entry in value.items()}
     if ".params." in key and not key.startswith(("design", "regression", "noise")):

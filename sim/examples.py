@@ -10,24 +10,32 @@ from estimators.types import Floats
 
 
 def contaminated(n: int, rng: np.random.Generator, share: float = 0.05) -> dict[str, Floats]:
-    """sin(3x) plus noise that is five times as large in a share of the rows."""
+    """Draw Y = sin(3X) plus noise, whose sd is five times as large in a share of the rows."""
     x = rng.random(n)
     sd = np.where(rng.random(n) < share, 0.5, 0.1)
     return {"x": x, "y": np.sin(3 * x) + sd * rng.normal(size=n), "sd": sd}
 
 
 def scaled_spread(x: Floats, y: Floats, c: float = 2.0) -> float:
-    """h = c sd(X) n^(-1/5), which ignores Y."""
+    """Return the bandwidth h = c sd(X) n^(-1/5), which ignores Y."""
     return float(c * x.std() * len(x) ** -0.2)
 
 
 def known_weights(x: Floats, y: Floats, at: Floats, h: float, sd: Floats) -> dict[str, Floats]:
-    """The local linear fit, weighted by the generator's own column `sd`. It counts its points."""
+    """Fit a local line weighted by the generator's column `sd`, and count each window's points."""
     points = (np.abs(x - at[:, None]) < h).sum(axis=1)
     return {"value": local_polynomial(x, y, at, h, weights=sd**-2).value, "points": points}
 
 
 def linex(estimate: Floats, truth: Floats, a: float = 10.0) -> Floats:
-    """Varian's loss, which costs an overestimate more than an underestimate."""
+    """Return the linex loss exp(a e) - a e - 1 of the error e = estimate - truth.
+
+    With a > 0, an overestimate costs more than an underestimate of the same size.
+
+    References
+    ----------
+    Zellner, A. (1986). Bayesian estimation and prediction using asymmetric loss functions. Journal
+    of the American Statistical Association 81(394), 446-451.
+    """
     error = a * (estimate - truth)
     return np.expm1(error) - error

@@ -16,7 +16,7 @@ SUMMARY = (
 """The first columns of summary.csv. Any other measures follow, and then the flags."""
 
 DERIVED = ("abs_bias", "abs_bias_refined", "bias_scaled", "failure_rate", "bias_step", "mse_step")
-"""What tables and figures work out from those."""
+"""The columns that tables and figures work out from those of summary.csv."""
 
 _ELSEWHERE = (
     *("flags", "own_flags", "baseline", "baseline_h_rule", "pairs", "x_range", "mise_ratio"),
@@ -44,12 +44,12 @@ _FIGURES = ("model", "terms", "bias_terms", "heatmap", "rates", "step")
 
 
 def is_taken(name: str) -> bool:
-    """Whether a measure of a user's could be mistaken for something else under this name."""
+    """Return whether a user's measure of this name would clash with a column or a figure."""
     return name in _FIGURES or is_column(name)
 
 
 def is_column(name: str) -> bool:
-    """Whether it is, or looks like, the name of one of smoothsim's own columns."""
+    """Return whether a name is, or looks like, that of one of smoothsim's own columns."""
     ours = name in MEASURES or name in (*SUMMARY, *DERIVED, *_ELSEWHERE)
     return ours or name.endswith(
         ("_mcse", "_leading", "_population", "_finite", "_difference", "_refined")
@@ -57,7 +57,7 @@ def is_column(name: str) -> bool:
 
 
 def further_measures(columns: list[str]) -> list[str]:
-    """Among the columns of a file, the measures that a study asked for or a user's code gave."""
+    """Return those columns that are measures which a study asked for or a user's code gave."""
     return [
         name
         for name in columns

@@ -6,7 +6,8 @@ from fractions import Fraction
 
 
 def significant(value: float, digits: int = 4) -> str:
-    """
+    """Write a value to so many significant digits. NaN gives the empty string.
+
     Examples
     --------
     >>> significant(0.00332938), significant(6.6746e-5), significant(float("nan"))
@@ -23,7 +24,7 @@ def range_text(values: Collection[float]) -> str:
 
 
 def fraction(value: float) -> str | None:
-    """The value as a simple fraction, if it is one that a short decimal does not say better.
+    """Return the value as a simple fraction such as 1/180, or None if it is not one.
 
     Examples
     --------
@@ -38,7 +39,9 @@ def fraction(value: float) -> str | None:
 
 
 def with_error(value: float, error: float) -> tuple[str, str]:
-    """Both rounded to the error's first digit, or to its second if the first is 1 or 2.
+    """Write a value and its error, both rounded to the error's first digit.
+
+    A second digit is kept if the first is 1 or 2.
 
     Examples
     --------
@@ -58,7 +61,8 @@ def with_error(value: float, error: float) -> tuple[str, str]:
 
 
 def plus_minus(value: float, error: float) -> str:
-    """
+    """Write a value and its error as one text, with a common exponent if they need one.
+
     Examples
     --------
     >>> plus_minus(0.0055381, 0.000058), plus_minus(6.6712e-5, 1.2e-7)

@@ -17,14 +17,14 @@ _NOT_KEPT = "needs each replication's estimates; run the study with keep_estimat
 
 
 def file_name(n: int, chunk: int | None) -> str:
-    """Of one chunk's file, or with no chunk the pattern of them all."""
+    """Return the name of a chunk's file, or with no chunk the pattern that matches them all."""
     return f"n{n:09d}-{'*' if chunk is None else format(chunk, '09d')}.parquet"
 
 
 def kept_draws(
     results: Results, rows: pd.DataFrame, columns: Sequence[str]
 ) -> dict[Any, dict[str, Floats]]:
-    """For each row of the summary or of the integrals, by its index, those columns.
+    """Return the kept `columns` for each row of the summary or the integrals, by the row's index.
 
     Each is an array with a row for each replication, and a column for each x of the row.
     """
@@ -49,7 +49,7 @@ def kept_draws(
 def _read(
     files: list[Path], rows: pd.DataFrame, keys: list[str], columns: Sequence[str]
 ) -> dict[Any, dict[str, Floats]]:
-    """Every replication lists the cells in the same order."""
+    """Read the rows' columns from the files of one n, whose replications list the cells alike."""
     cells = pq.read_table(files[0], columns=keys, filters=[("replication", "==", 0)]).to_pandas()
     positions = cells.groupby(keys).indices
     wanted = {

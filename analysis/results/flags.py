@@ -22,11 +22,11 @@ class Mark(NamedTuple):
     """How a flag is shown."""
 
     symbol: str
-    """In a table. Failures have none, as their share is shown."""
+    """The flag's mark in a table. Failures have none, as their share is shown."""
     note: str
-    """Under a table."""
+    """The note that explains the mark under a table."""
     meaning: str
-    """Among the findings. `share` is the largest share of samples in which it came about."""
+    """The caution among the findings. `share` is the largest share of samples affected."""
 
 
 MARKS = {
@@ -96,7 +96,7 @@ def without_heavy_tails(text: str) -> str:
 
 
 def words(raised: Mapping[str, Booleans]) -> list[str]:
-    """For each row, the flags that are raised."""
+    """Return for each row the names of the flags that are raised, joined by semicolons."""
     names = [name for name in MARKS if name in raised]
     codes = np.sum([raised[name] * 2**bit for bit, name in enumerate(names)], axis=0).tolist()
     texts = {
@@ -107,7 +107,7 @@ def words(raised: Mapping[str, Booleans]) -> list[str]:
 
 
 def joined(*texts: str) -> str:
-    """The flags that any of the rows has."""
+    """Return the flags that occur in any of the texts, as one text."""
     return "; ".join(name for name in MARKS if any(name in text for text in texts))
 
 

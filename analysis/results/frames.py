@@ -22,7 +22,7 @@ _RENAMED = {"truth": "stated_truth", "baseline": "swept_baseline"}
 
 @dataclass(eq=False, repr=False)
 class Results:
-    """docs/outputs.md describes the columns.
+    """The results of a study or a sweep, as data frames. docs/outputs.md describes the columns.
 
     Attributes
     ----------
@@ -145,7 +145,7 @@ def combine(
 
 
 def _overlap(parts: list[tuple[dict[str, Any], Results]]) -> bool:
-    """Whether jobs that differ only in their axes share a cell, so that those need columns too."""
+    """Return whether jobs that differ only in n, h or x share a cell, and so need more columns."""
     seen: dict[str, set[tuple[Any, ...]]] = {}
     for labels, part in parts:
         if labels.keys() & _AXES:
@@ -158,7 +158,7 @@ def _overlap(parts: list[tuple[dict[str, Any], Results]]) -> bool:
 
 
 def _clear_of(factors: list[str], part: Results, name: str) -> pd.DataFrame:
-    """One of the frames. Where `regression` is swept, the model's values go by the name `m`."""
+    """Return the frame of this name. If `regression` is swept, the model's column becomes `m`."""
     frame = getattr(part, name)
     if name == "model" and "regression" in factors and "regression" not in part.factors:
         return frame.rename(columns={"regression": "m"})

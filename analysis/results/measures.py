@@ -20,7 +20,7 @@ from estimators.kernels import EDGE
 from estimators.types import Booleans, Floats
 
 ERRORS, ISE = "all errors", "integrated squared errors"
-"""The moments of these are in every tally."""
+"""The names of the two sets of moments that every tally holds."""
 
 
 class Scope(Enum):
@@ -28,9 +28,9 @@ class Scope(Enum):
 
     CELLS = auto()
     INTERVALS = auto()
-    """The cells that may have an interval."""
+    """A measure has one value for each cell that may have an interval."""
     CURVES = auto()
-    """An estimator under one rule for h, over all x. These go in integrated.csv."""
+    """A measure has one value for each estimator and rule for h, over all x, in integrated.csv."""
 
 
 class Label(NamedTuple):
@@ -38,11 +38,11 @@ class Label(NamedTuple):
 
     title: str
     in_units_of_y: bool = True
-    """Or of Y^2. Ratios, shares and counts are not, and a table's scale leaves them alone."""
+    """Whether it is in units of Y or Y^2, and so is scaled, unlike ratios, shares and counts."""
     spans_decades: bool = False
     """Whether it is positive, and suits a log axis."""
     ideal: float | str | None = 0.0
-    """Its value for a perfect method, or the column that holds that. The nearer, the better."""
+    """The column's value for a perfect method, or the name of the column that holds that."""
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,15 @@ class Layout:
     """The cells at one n, which run curve after curve."""
 
     truth: Floats
-    """For each cell. Where the estimand does not exist it is NaN, and errors are taken from 0."""
+    """The truth in each cell, or NaN where there is none. Errors are then measured from 0."""
     weights: Floats
-    """For each curve and x: the rule of integration."""
+    """The weights that integrate each curve over x, shape (curves, points)."""
     interval_cells: Floats
     interval_baselines: Floats
-    """For each of those, the position among them of its baseline's cell, or -1."""
+    """The position in `interval_cells` of each one's baseline, or -1 if it has none."""
     redrawn: bool
     population_bias: Floats
-    """For each cell, or 0 where it is not known."""
+    """The population bias in each cell, or 0 where it is not known."""
     erratic: Booleans
     """The cells whose variance given X cannot be averaged over a share of the replications."""
 
@@ -74,15 +74,15 @@ class Outcomes:
     layout: Layout
     first: int
     errors: Floats
-    """Estimate less truth, in each cell."""
+    """The estimate less the truth, shape (replications, cells)."""
     ise: Floats
-    """The integrated squared error of each curve."""
+    """The integrated squared errors, shape (replications, curves)."""
     given_x: GivenX | None
-    """Where theory covers a cell."""
+    """The inputs of the refined measures, or None if theory covers no cell."""
     intervals: Interval
-    """In each cell that may have one."""
+    """The intervals, each of whose fields has the shape (replications, interval cells)."""
     rounding: Floats
-    """How far rounding alone can move those."""
+    """How far rounding alone can move the ends of those intervals."""
 
     @property
     def interval_truth(self) -> Floats:
@@ -100,7 +100,7 @@ class Measure(Protocol):
     """Whether its memory grows with the replications."""
 
     def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
-        """Tally what it needs, beyond ERRORS and ISE."""
+        """Add to the tally whatever the measure needs beyond ERRORS and ISE."""
         return
 
     def estimate(self, name: str, tally: Tally, layout: Layout) -> Estimate: ...
@@ -146,7 +146,7 @@ class Quantile(Measure):
     probability: float
     scope: Scope = Scope.CELLS
     of: Callable[[Floats], Floats] = np.asarray
-    """What is done to them first."""
+    """The function that is applied to the values before their quantile is taken."""
     optional = keeps_values = True
 
     def add(self, name: str, tally: Tally, outcomes: Outcomes) -> None:
@@ -160,7 +160,7 @@ class Quantile(Measure):
 
 @dataclass(frozen=True)
 class Refined(Measure):
-    """The same quantity as the measure `plain`, from what X alone decides. See `refined`."""
+    """An estimate of the same quantity as the measure `plain`, with less noise. See `refined`."""
 
     label: Label
     plain: str
@@ -191,6 +191,8 @@ class Refined(Measure):
 
 
 class RefinedBias(Refined):
+    """The refined bias, which is the mean of the error's expectation given X."""
+
     def _erratic(self, layout: Layout) -> Booleans:
         return np.zeros_like(layout.erratic)  # It needs no variance, and takes every replication.
 
@@ -201,6 +203,8 @@ class RefinedBias(Refined):
 
 
 class RefinedVariance(Refined):
+    """The refined variance: the mean of q + (g - b)^2, less (bias - b)^2. See `refined`."""
+
     def _mean_and_rounding(
         self, name: str, tally: Tally, layout: Layout
     ) -> tuple[Estimate, Floats]:
@@ -291,7 +295,11 @@ def _length(outcomes: Outcomes) -> Floats:
 
 
 def _holds(outcomes: Outcomes, value: Floats | float) -> Floats:
-    """An interval with no width but for rounding, as without noise, holds what it touches."""
+    """Return 1 where an interval holds the value, 0 where not, and NaN where there is none.
+
+    The ends are widened by their rounding, so that an interval of no width, as without noise, holds
+    what it touches.
+    """
     intervals, slack = outcomes.intervals, outcomes.rounding
     inside = (intervals.lower - slack <= value) & (value <= intervals.upper + slack)
     return np.where(np.isnan(_length(outcomes)), np.nan, inside)
@@ -302,7 +310,7 @@ def _covered(outcomes: Outcomes) -> Floats:
 
 
 def _all_covered(outcomes: Outcomes) -> Floats:
-    """For each curve. NaN unless it has an interval at every x."""
+    """Return whether each curve's intervals all cover, or NaN if it lacks one at some x."""
     (curves, points), cells = outcomes.layout.weights.shape, outcomes.layout.interval_cells
     covered = np.full((len(outcomes.errors), curves), np.nan)
     if len(cells):
@@ -323,7 +331,7 @@ REJECTION = Label("Rejection rate", in_units_of_y=False, ideal=None)
 
 
 def rejection_rate(null_value: float) -> Measure:
-    """The share of intervals that exclude a value: the size or the power of their test."""
+    """Make the measure of how often intervals exclude a value: their test's size or power."""
     excludes = partial(_excludes, null_value)
     return Mean(REJECTION, excludes, Scope.INTERVALS, monte_carlo.share, needs_truth=False)
 

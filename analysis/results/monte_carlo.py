@@ -1,4 +1,14 @@
-"""Estimates and their Monte Carlo errors, from moments. Each is NaN if too few values exist."""
+"""Estimates and their Monte Carlo standard errors, from the moments in a tally.
+
+R is the number of replications in which a value exists, and Mk is the sum of the k-th powers of the
+deviations from the mean. Each array has one entry for each column that was tallied, which is NaN if
+too few values exist.
+
+References
+----------
+Morris, T. P., White, I. R. and Crowther, M. J. (2019). Using simulation studies to evaluate
+statistical methods. Statistics in Medicine 38(11), 2074-2102.
+"""
 
 from typing import NamedTuple
 
@@ -12,6 +22,8 @@ LEAST_TO_JUDGE = 100
 
 
 class Estimate(NamedTuple):
+    """A simulated value and its Monte Carlo standard error."""
+
     value: Floats
     mcse: Floats
 
@@ -29,13 +41,22 @@ def _mean(number: Floats, mean: Floats, M2: Floats) -> Estimate:
 
 
 def mean(moments: Moments) -> Estimate:
-    """A value that is infinite is taken to be positive, and makes the mean infinite."""
+    """Return the mean, and its error sqrt(M2 / (R (R - 1))).
+
+    A value that is infinite is taken to be positive, and makes the mean infinite.
+    """
     value, error = _mean(moments.number, moments.mean, moments.M2)
     infinite = np.isinf(moments.peak)
     return Estimate(np.where(infinite, np.inf, value), np.where(infinite, np.nan, error))
 
 
 def variance(moments: Moments) -> Estimate:
+    """Return the sample variance s^2 = M2 / (R - 1), with its error.
+
+        error = sqrt((M4 / R - s^4 (R - 3) / (R - 1)) / R).
+
+    This holds for any distribution with a fourth moment, and not for the normal alone.
+    """
     R = _with_at_least(2, moments.number)
     value = moments.M2 / (R - 1)
     return Estimate(
@@ -44,6 +65,7 @@ def variance(moments: Moments) -> Estimate:
 
 
 def mean_square(moments: Moments) -> Estimate:
+    """Return the mean of the squared values, with the error sd(value^2) / sqrt(R)."""
     number, mean, M2, M3, M4, _ = moments
     R = _with_at_least(1, number)
     M2_of_squares = M4 - M2**2 / R + 4 * mean * M3 + 4 * mean**2 * M2
@@ -51,17 +73,26 @@ def mean_square(moments: Moments) -> Estimate:
 
 
 def root(square: Estimate) -> Estimate:
-    """By the delta method."""
+    """Return sqrt(s) for an estimate s. By the delta method, its error is se / (2 sqrt(s))."""
     value = np.sqrt(square.value)
     return Estimate(value, square.mcse / np.where(value > 0, 2 * value, 1))
 
 
 def quantile(values: Floats, probability: float) -> Estimate:
-    """Of each column, over the values that exist, interpolated as NumPy does by default.
+    """Return the q-quantile of each column, with its error. NaN values are passed over.
 
-    Its error is sqrt(q (1 - q) / R) times the slope of the quantile function. The slope is taken
-    between the order statistics that bound a 95% interval for it (McKean and Schrader, 1984). That
-    needs a few values beyond the quantile.
+    `values` has the shape (replications, columns). The quantile Q(q) is interpolated as NumPy does
+    by default. With s = sqrt(q (1 - q) / R), its error is s times the slope of Q, which is taken
+    between the ends of a 95% interval for the quantile:
+
+        error = s (Q(b) - Q(a)) / (b - a),  a = max(q - 1.96 s, 0),  b = min(q + 1.96 s, 1).
+
+    The error is NaN unless R min(q, 1 - q) >= 2.
+
+    References
+    ----------
+    McKean, J. W. and Schrader, R. M. (1984). A comparison of methods for studentizing the sample
+    median. Communications in Statistics - Simulation and Computation 13(6), 751-773.
     """
     ordered, number = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
     columns, last = np.arange(len(number)), np.maximum(number - 1, 0)
@@ -81,27 +112,40 @@ def quantile(values: Floats, probability: float) -> Estimate:
 
 
 def share(moments: Moments) -> Estimate:
-    """The mean of values that are 0 or 1. If all are alike, its error is Agresti and Coull's."""
+    """Return the mean of values that are 0 or 1, with its error.
+
+    If all the values are alike the usual error is 0, and `agresti_coull_error` takes its place.
+    """
     value, error = mean(moments)
     return Estimate(value, np.where(error == 0, agresti_coull_error(value, moments.number), error))
 
 
 def share_of_count(count: Floats, number: Floats) -> Estimate:
+    """Return the share count / number, with its error."""
     value, unused = count / number, np.zeros(len(count))
     return share(Moments(number, value, count * (1 - value), unused, unused, unused))
 
 
 def agresti_coull_error(share: Floats, number: Floats) -> Floats:
-    """The error of a share once two successes and two failures are added (1998)."""
+    """Return the standard error of a share p of R trials, with two of each outcome added.
+
+        error = sqrt(p* (1 - p*) / (R + 4)),  where p* = (R p + 2) / (R + 4).
+
+    References
+    ----------
+    Agresti, A. and Coull, B. A. (1998). Approximate is better than "exact" for interval estimation
+    of binomial proportions. The American Statistician 52(2), 119-126.
+    """
     adjusted = (share * number + 2) / (number + 4)
     return np.sqrt(adjusted * (1 - adjusted) / (number + 4))
 
 
 def se_ratio(errors: Moments, with_error: Comoments, with_square: Comoments) -> Estimate:
-    """sqrt(A / V), for the mean A of se^2 and the variance V of the error e.
+    """Return sqrt(A / V), for the mean A of se^2 and the variance V of the centre's error e.
 
-    Takes the moments of e, and the co-moments of se^2 with e and with e^2. By the delta method,
-    log(A / V) varies as the mean of se^2 / A - d / V, where d = (e - mean e)^2.
+    The arguments are the moments of e, and the co-moments of se^2 with e and with e^2. The Monte
+    Carlo error comes from the delta method: log(A / V) varies as the mean of se^2 / A - d / V,
+    where d = (e - mean e)^2.
     """
     R = _with_at_least(2, errors.number)
     A, V = (np.where(v > 0, v, np.nan) for v in (with_error.mean_a, errors.M2 / (R - 1)))
@@ -113,11 +157,19 @@ def se_ratio(errors: Moments, with_error: Comoments, with_square: Comoments) -> 
 
 
 def controlled_mean(fitted: Comoments, failed: Moments) -> Estimate:
-    """The mean of g, less a multiple of the mean of its control c.
+    """Return the mean of g, made more precise by a control variate c whose expectation is 0.
+
+        estimate = mean g - beta mean c,  where beta = cov(g, c) / var(c).
+
+    Its error comes from the residuals of that regression of g on c.
 
     `fitted` holds the co-moments of (g, c) where the fit exists, and `failed` the moments of c
-    where it does not. c has mean zero over all replications only, so it is centred over all. The
-    multiple is the regression on c of the influence function 1(exists) (g - mean g) / P(exists).
+    where it does not. c has mean zero over all replications only, so it is centred over all. beta
+    is then the slope on c of the influence function 1(exists) (g - mean g) / P(exists).
+
+    References
+    ----------
+    Glasserman, P. (2003). Monte Carlo Methods in Financial Engineering. Springer.
     """
     number, g, c_fitted, Mgg, Mgc, Mcc = fitted
     R, total = _with_at_least(1, number), _with_at_least(1, number + failed.number)
@@ -133,18 +185,19 @@ def controlled_mean(fitted: Comoments, failed: Moments) -> Estimate:
 
 
 def both_means(pairs: Comoments) -> tuple[Estimate, Estimate]:
+    """Return the mean of a and the mean of b, each with its error."""
     return _mean(pairs.number, pairs.mean_a, pairs.Maa), _mean(
         pairs.number, pairs.mean_b, pairs.Mbb
     )
 
 
 def difference(pairs: Comoments) -> Estimate:
-    """mean a - mean b."""
+    """Return mean a - mean b, with the error of a mean of paired differences."""
     return _mean(pairs.number, pairs.mean_a - pairs.mean_b, pairs.Maa - 2 * pairs.Mab + pairs.Mbb)
 
 
 def ratio(pairs: Comoments) -> Estimate:
-    """mean a / mean b, with its error by the delta method."""
+    """Return r = mean a / mean b, with the delta method's error sd(a - r b) / (sqrt(R) mean b)."""
     b = np.where(pairs.mean_b > 0, pairs.mean_b, np.nan)
     value = pairs.mean_a / b
     return _mean(
@@ -153,7 +206,11 @@ def ratio(pairs: Comoments) -> Estimate:
 
 
 def integrated_parts(groups: CurveGroups, weights: Floats) -> tuple[Estimate, Estimate]:
-    """Each curve's integrated squared bias and integrated variance, with jackknife errors."""
+    """Return each curve's integrated squared bias and integrated variance, with jackknife errors.
+
+    `weights` has the shape (curves, points). With t_g the estimate without group g of the G groups
+    of replications, the error is sqrt((G - 1) / G * sum (t_g - mean t)^2).
+    """
     parts = [
         _integrated_parts(groups.number[:, c], groups.means[:, c], groups.M2[:, c], rule)
         for c, rule in enumerate(weights)
@@ -165,7 +222,7 @@ def integrated_parts(groups: CurveGroups, weights: Floats) -> tuple[Estimate, Es
 def _integrated_parts(
     number: Floats, means: Floats, M2: Floats, weights: Floats
 ) -> list[tuple[float, float]]:
-    """For one curve. The jackknife leaves out one group of replications at a time."""
+    """Return one curve's integrated squared bias and variance, each with its jackknife error."""
     number, means, M2 = number[number > 0], means[number > 0], M2[number > 0]
     R, G = number.sum(), len(number)
     if R < 3:
@@ -183,19 +240,19 @@ def _integrated_parts(
 
 
 def one_square_dominates(moments: Moments, rounding: Floats) -> Booleans:
-    """Whether one value, larger than `rounding`, carries too much of the sum of squares."""
+    """Return where one value, larger than `rounding`, carries too much of the sum of squares."""
     total, peak = moments.M2 + moments.number * moments.mean**2, moments.peak
     return (peak > _most_share(moments.number) * total) & (peak > rounding**2) & np.isfinite(peak)
 
 
 def one_value_dominates(moments: Moments, rounding: Floats) -> Booleans:
-    """The same for the sum of values that are squares already, such as integrated ones."""
+    """Return where one value carries too much of a sum of values that are squares already."""
     total, largest = moments.number * moments.mean, np.sqrt(moments.peak)
     return (largest > _most_share(moments.number) * total) & (largest > rounding)
 
 
 def _most_share(number: Floats) -> Floats:
-    """The share of a sum of R squares past which its largest term is a sign of heavy tails.
+    """Return the share of a sum of R squares past which its largest term signals heavy tails.
 
     One of R normal squares passes a share s with a chance under R (1 - s)^((R - 1)/2), which is
     held to 1%. From R = 25 on the limit is looser than that, as sound errors are not quite normal.

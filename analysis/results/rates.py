@@ -14,7 +14,7 @@ _COLUMNS = ["measure", "h_slope", "slope", "slope_mcse", "exponent", "population
 
 
 def rate_table(summary: pd.DataFrame, factors: Sequence[str] = ()) -> pd.DataFrame:
-    """One row for each measure of each series of cells whose h changes with n.
+    """Return the slope on log n of the log of each measure, for each series whose h moves with n.
 
     Slopes are unweighted least squares. Each n has its own samples, so the errors of the
     logarithms are independent. A measure within 3 errors of 0 has no usable logarithm.

@@ -8,6 +8,10 @@ for any constant b, here the population bias. Each mean takes a control variate:
 of what is averaged, which has mean zero. With c and d those of g and q, these are in turn
 
     c,    2 b c + (c^2 - E c^2) + d,    (c^2 - E c^2) + d.
+
+References
+----------
+Glasserman, P. (2003). Monte Carlo Methods in Financial Engineering. Springer.
 """
 
 from typing import NamedTuple
@@ -25,7 +29,10 @@ _ALL_OF_FIRST, _ONE_IN = 256, 16
 replications, and in a share of the rest."""
 
 _MOST_STEP = 1 / 8
-"""Up to this step, refined values were over 4 errors off no more often than plain ones."""
+"""The largest relative step from the population variance to the finite one that is trusted.
+
+Up to this step, refined values were over 4 errors off no more often than plain ones.
+"""
 
 
 class Controlled(NamedTuple):
@@ -35,12 +42,14 @@ class Controlled(NamedTuple):
     control: Floats
 
     def differences(self, pairs: Floats) -> "Controlled":
+        """Return the first column less the second, for each row of `pairs`."""
         found = Controlled(*np.empty((2, len(self.value), len(pairs))))
         for values, out in zip(self, found):
             _subtract(values, pairs, out)
         return found
 
     def integrals(self, weights: Floats) -> "Controlled":
+        """Return each curve's integral over x, given weights of shape (curves, points)."""
         shape = len(self.value), *weights.shape
         return Controlled(*(np.einsum("rck,ck->rc", a.reshape(shape), weights) for a in self))
 
@@ -54,7 +63,7 @@ def _subtract(values: Floats, pairs: Floats, out: Floats) -> None:
 
 
 class GivenX(NamedTuple):
-    """What X alone decides. The last two cover only a share of the replications."""
+    """The values to average: g, g^2 + q and (g - b)^2 + q. The last two cover only some rows."""
 
     mean: Controlled
     square: Controlled
@@ -76,6 +85,7 @@ def given_x(mean: Controlled, rows: Floats, variance: Controlled, b: Floats, Ec2
 
 
 def add(tally: Tally, name: str, draws: Controlled) -> None:
+    """Tally the values with their control, and the control alone where the fit failed."""
     if tally.add_pairs(name, *draws) < draws.value.size:
         tally.add(
             f"controls where {name} failed", np.where(np.isnan(draws.value), draws.control, np.nan)
@@ -83,6 +93,7 @@ def add(tally: Tally, name: str, draws: Controlled) -> None:
 
 
 def mean(tally: Tally, name: str, size: int) -> Estimate:
+    """Return the mean, with its control variate, of what `add` tallied under this name."""
     failed = tally.moments(f"controls where {name} failed", size)
     return monte_carlo.controlled_mean(tally.comoments(name, size), failed)
 

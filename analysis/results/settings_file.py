@@ -8,7 +8,7 @@ import yaml
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes text such as 1e3, which plain YAML takes for text and Hydra for a number."""
+    """A dumper that quotes text such as 1e3, which Hydra would read as a number."""
 
 
 _Dumper.add_implicit_resolver(
@@ -17,7 +17,7 @@ _Dumper.add_implicit_resolver(
 
 
 def to_yaml(settings: dict[str, Any]) -> str:
-    """A literal ${ is escaped, or Hydra would take it for an interpolation."""
+    """Write settings as YAML. A literal ${ is escaped, or Hydra would interpolate it."""
     escaped = _each_text(settings, lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
     return yaml.dump(
         escaped, None, _Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None

@@ -1,7 +1,20 @@
 """What is kept of the replications: running central moments, whose size does not grow with them.
 
-One formula (Pébay, 2008) merges two sets of moments, and adds a replication as a set of one. A
-value that is NaN does not exist, and is passed over. One that is infinite shows in `peak` alone.
+One formula merges two sets of moments, and adds a replication as a set of one. For sets A and B
+that make up the shares a and b of their n values, with d = mean_B - mean_A,
+
+    mean = mean_A + b d
+    M2 = M2_A + M2_B + n a b d^2
+    M3 = M3_A + M3_B + n a b (a - b) d^3 + 3 d (a M2_B - b M2_A)
+    M4 = M4_A + M4_B + n a b (1 - 3 a b) d^4 + 6 d^2 (a^2 M2_B + b^2 M2_A)
+         + 4 d (a M3_B - b M3_A).
+
+A value that is NaN does not exist, and is passed over. One that is infinite shows in `peak` alone.
+
+References
+----------
+Pébay, P. (2008). Formulas for Robust, One-Pass Parallel Computation of Covariances and
+Arbitrary-Order Statistical Moments. Report SAND2008-6212, Sandia National Laboratories.
 """
 
 from dataclasses import dataclass, field
@@ -17,7 +30,7 @@ GROUPS = 32
 
 
 class Moments(NamedTuple):
-    """For each column of values, over the replications in which it exists."""
+    """The moments of each column of values, over the replications in which the value exists."""
 
     number: Floats
     mean: Floats
@@ -30,7 +43,7 @@ class Moments(NamedTuple):
 
 
 class Comoments(NamedTuple):
-    """For each column of pairs (a, b), over the replications in which both exist."""
+    """The co-moments of each column of pairs (a, b), over the replications in which both exist."""
 
     number: Floats
     mean_a: Floats
@@ -46,9 +59,9 @@ class CurveGroups(NamedTuple):
 
     number: Floats
     M2: Floats
-    """Integrated over x."""
+    """The sum of squared deviations, integrated over x, shape (groups, curves)."""
     means: Floats
-    """At each x."""
+    """The mean error at each x, shape (groups, curves, points)."""
 
 
 # Moments and co-moments are stored as six rows, in the order of their fields.
@@ -69,11 +82,11 @@ class Tally:
         _add_moments(_rows(self._moments, name, values.shape[1]), values)
 
     def add_pairs(self, name: str, a: Floats, b: Floats) -> int:
-        """Returns how many of the pairs exist."""
+        """Add the pairs (a, b) to the co-moments of this name, and return how many exist."""
         return _add_comoments(_rows(self._comoments, name, a.shape[1]), a, b)
 
     def add_differences(self, name: str, errors: Floats, pairs: Floats) -> None:
-        """For each pair of columns, add the differences in error and in squared error."""
+        """Add the differences in error and in squared error between each pair of columns."""
         state = _rows(self._comoments, name, len(pairs))
         _add_differences(state, errors, pairs, *np.empty((2, 1, len(pairs))))
 
@@ -104,7 +117,7 @@ class Tally:
         return self.groups or _no_groups(weights)
 
     def names(self) -> list[str]:
-        """Of the moments, in the order in which they were first added."""
+        """Return the names of the moments, in the order in which they were first added."""
         return list(self._moments)
 
     def merge(self, later: "Tally", weights: Floats) -> None:
@@ -234,7 +247,7 @@ def _add_comoments(state: Floats, a: Floats, b: Floats) -> int:
 def _add_differences(
     state: Floats, errors: Floats, pairs: Floats, differences: Floats, of_squares: Floats
 ) -> None:
-    """The last two are scratch for one replication."""
+    """Add the pairs' differences to `state`. `differences` and `of_squares` are scratch."""
     for r in range(len(errors)):
         row = errors[r]
         for k in range(len(pairs)):

@@ -170,7 +170,9 @@ def sparse_window_chance(model: Model, smoother: Smoother, n: int, x: Floats, h:
     it is at most p + 3 points within 3h, past which the kernel is under 1/90 of its height.
     """
     chance, draws = np.zeros(len(x)), n // model.dependence.rows_per_x
-    for one, own in parts(smoother, h) if model.redrawn else ():
+    if not model.redrawn:
+        return chance
+    for one, own in parts(smoother, h):
         lower, upper = bounds(one.kernel.shape, x, own, one.side)
         if one.kernel.gaussian:
             lower, upper = np.maximum(lower, x - 3 * own), np.minimum(upper, x + 3 * own)
@@ -179,7 +181,12 @@ def sparse_window_chance(model: Model, smoother: Smoother, n: int, x: Floats, h:
 
 
 def few_rows_chance(smoother: Smoother, rows: int, share: Floats | float) -> Floats | float:
-    """Return that chance for one window, in which each of some rows falls with this probability."""
+    """Return the chance that one window is as sparse as `sparse_window_chance` describes.
+
+    Each of the `rows` falls in the window with the probability `share`.
+    """
     p = smoother.degree
-    counts = range(0 if smoother.kernel.gaussian else p + 1, min(p + 3, rows) + 1) if p else ()
+    if p == 0:  # A local constant is a weighted mean, and never extrapolates.
+        return 0.0
+    counts = range(0 if smoother.kernel.gaussian else p + 1, min(p + 3, rows) + 1)
     return sum(float(math.comb(rows, k)) * share**k * (1 - share) ** (rows - k) for k in counts)

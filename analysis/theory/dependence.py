@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Dependence:
-    """Errors are a first-order autoregression along the sorted x, or clustered, or independent.
+    """How the errors depend on one another: as an AR(1) along the sorted x, in clusters, or not.
 
     A cluster whose rows share their x acts as one observation. Its mean error has the variance
     sd^2 (1 + (size - 1) correlation) / size, so all that holds for independent errors carries over.
@@ -15,7 +15,7 @@ class Dependence:
     size: int = 1
     """The rows in each cluster."""
     correlation: float = 0.0
-    """Of two errors in one cluster."""
+    """The correlation of two errors in one cluster."""
     share_x: bool = False
 
     @property

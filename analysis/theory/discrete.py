@@ -10,13 +10,13 @@ from estimators.types import Floats
 
 @dataclass(frozen=True, eq=False)
 class Discrete:
-    """Build one with `discrete`."""
+    """A distribution on finitely many values. Build one with `discrete`."""
 
     values: Floats
-    """Rising."""
+    """The distinct values, in rising order."""
     probabilities: Floats
     below: Floats
-    """The probability of the values before each one, and last 1."""
+    """P(X < value) for each value, followed by 1."""
 
     @property
     def lower(self) -> float:
@@ -32,18 +32,18 @@ class Discrete:
 
     @cached_property
     def gaps(self) -> Floats:
-        """The room between its values does not count as a hole in the design."""
+        """No gaps, shape (0, 2): the room between the values does not count as a hole."""
         return np.empty((0, 2))
 
     def share(self, lower: Floats, upper: Floats) -> Floats:
-        """P(lower <= X < upper)."""
+        """Return P(lower <= X < upper)."""
         return (
             self.below[self.values.searchsorted(upper)]
             - self.below[self.values.searchsorted(lower)]
         )
 
     def quantile(self, u: Floats) -> Floats:
-        """The least value at which the CDF reaches u, but for rounding."""
+        """Return the least value at which the CDF reaches u, but for rounding."""
         return self.values[self.below[1:-1].searchsorted(u * (1 - 1e-13))]
 
     def exact_quantile(self, numerator: Floats, denominator: float) -> Floats:
@@ -55,7 +55,10 @@ class Discrete:
 
 
 def discrete(values: Floats, weights: Floats | None = None) -> Discrete:
-    """Each value has a probability in proportion to its weight, or to how often it is listed."""
+    """Make the distribution that gives each value a probability in proportion to its weight.
+
+    With no weights, a value counts as often as it is listed.
+    """
     distinct, which = np.unique(values, return_inverse=True)
     mass = np.bincount(which, weights).astype(float)
     distinct, mass = distinct[mass > 0], mass[mass > 0]

@@ -18,18 +18,21 @@ class Function(Protocol):
     def __call__(self, x: Floats) -> Floats: ...
 
     def taylor(self, x: Floats, order: int, beside: Floats) -> tuple[Floats, Floats]:
-        """Rows 0 to `order` of f^(k)(x)/k! for the smooth piece that holds at `beside`, and the
-        size of the terms that were added up to give each."""
+        """Return f^(k)(x)/k! for k from 0 to `order`, on the smooth piece that holds at `beside`.
+
+        The second result is the size of the terms that were added up to give each. Both have the
+        shape (order + 1, points).
+        """
 
     def breakpoints(self, probes: Floats) -> Floats:
-        """The points among the sorted probes' range at which it may not be smooth."""
+        """Return the points, within the sorted probes' range, at which it may not be smooth."""
 
     def landmarks(self, probes: Floats) -> Floats:
-        """The points in that range at which it may have a feature too narrow for the probes."""
+        """Return the points in that range at which a feature may be too narrow for the probes."""
 
 
 class Pieces(NamedTuple):
-    """Chebyshev series in t in [-1, 1] on each piece."""
+    """A CDF in pieces, each a Chebyshev series in a coordinate t that runs from -1 to 1."""
 
     edges: Floats
     below: Floats
@@ -37,12 +40,15 @@ class Pieces(NamedTuple):
     mass: Floats
     """The series of the mass between the piece's left edge and t."""
     slope: Floats
-    """The series of its derivative in t."""
+    """The series of the derivative of `mass` in t."""
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """Build one with `distribution`. Its pieces stop where an unbounded tail holds about 1e-30."""
+    """A continuous distribution, whose density is shape / total. Build one with `distribution`.
+
+    Its pieces stop where an unbounded tail holds about 1e-30.
+    """
 
     shape: Function
     lower: float
@@ -69,7 +75,7 @@ class Distribution:
         return np.where((x >= self.lower) & (x <= self.upper), self.shape(x) / self.total, 0.0)
 
     def integrand(self, x: Floats) -> Floats:
-        """The density for quadrature: a sliver at a pole has its mass spread evenly."""
+        """Return the density for quadrature, with the mass next to a pole spread evenly."""
         values = self.shape(x) / self.total
         if np.isnan(self.flat).all():
             return values
@@ -82,7 +88,7 @@ class Distribution:
         return values
 
     def share(self, lower: Floats, upper: Floats) -> Floats:
-        """P(lower <= X < upper)."""
+        """Return P(lower <= X < upper)."""
         return np.clip(self.cdf(upper) - self.cdf(lower), 0, 1)
 
     def quantile(self, u: Floats) -> Floats:
@@ -91,7 +97,7 @@ class Distribution:
         return values
 
     def exact_quantile(self, numerator: Floats, denominator: float) -> Floats:
-        """Quantiles right to the last bit, by a Newton step in extended precision.
+        """Return the quantiles at numerator / denominator, refined in extended precision.
 
         Fixed designs need this, since they put points exactly on the edges of windows.
         """
@@ -107,7 +113,9 @@ class Distribution:
         below = np.cumsum(np.append(0, integral(edges[:-1], edges[1:])))
         x = self.quantile(numerator / denominator)
         # Points this dense cannot be told from a window's edge by eye, nor placed on one by hand.
-        for start in range(0, len(x) if len(x) <= 10**6 else 0, 20_000):
+        if len(x) > 10**6:
+            return x
+        for start in range(0, len(x), 20_000):
             part = slice(start, start + 20_000)
             rough = x[part].astype(np.longdouble)
             piece = np.searchsorted(edges[1:-1], rough, side="right")
@@ -121,7 +129,7 @@ class Distribution:
         return x
 
     def has_moment(self, order: int) -> bool:
-        """Whether each unbounded tail falls off faster than |x|^-(order + 1)."""
+        """Return whether each unbounded tail falls off faster than |x|^-(order + 1)."""
         far = self.pieces.edges[[0, -1]][np.isinf([self.lower, self.upper])]
         halfway = (far + self.quantile(np.array([0.5]))) / 2
         return not np.any(self.shape(far) > self.shape(halfway) * 2 ** -(order + 1.001))
@@ -142,7 +150,7 @@ class Distribution:
 def distribution(
     shape: Function, lower: float, upper: float, use_landmarks: bool = True
 ) -> Distribution:
-    """The distribution on [lower, upper] with a density proportional to `shape`."""
+    """Make the distribution on [lower, upper] whose density is proportional to `shape`."""
     bounded = np.isfinite([lower, upper]).all()
     scan = even_probes(lower, upper) if bounded else _all_magnitudes(lower, upper)
     landmarks = NO_LANDMARKS
@@ -206,21 +214,21 @@ def _origin(lower: float, upper: float) -> float:
 
 
 def _all_magnitudes(lower: float, upper: float) -> Floats:
-    """Points across an unbounded support, 128 for each doubling of the distance from its origin."""
+    """Return points across an unbounded support, 128 for each doubling of the distance."""
     offsets = np.exp2(np.arange(-60 * 128, 200 * 128) / 128 + 1e-3)
     x = np.unique(_origin(lower, upper) + np.concatenate([-offsets, offsets]))
     return x[(x > lower) & (x < upper)]
 
 
 def _hidden_peaks(shape: Function, scan: Floats, landmarks: Floats) -> Floats:
-    """The points close to landmarks at which the shape towers over the scan on both sides."""
+    """Return the points near landmarks at which the shape towers over the scan on both sides."""
     near, _ = closing_in(landmarks, scan)
     after = np.searchsorted(scan, near)
     return near[shape(near) / 2 > np.maximum(shape(scan[after - 1]), shape(scan[after]))]
 
 
 def _cover_tails(shape: Function, lower: float, upper: float, x: Floats) -> tuple[Floats, Floats]:
-    """First edges and probes for an unbounded support, from a scan x over all of it."""
+    """Return the first edges and the probes for an unbounded support, from a scan x of it."""
     origin = _origin(lower, upper)
     with np.errstate(all="ignore"):
         weight = np.nan_to_num(np.abs(shape(x) * (x - origin)), nan=0, posinf=1e308)
@@ -244,6 +252,7 @@ def _cover_tails(shape: Function, lower: float, upper: float, x: Floats) -> tupl
 
 @inlined
 def _chebyshev(series: Floats, t: float) -> float:
+    """Evaluate a Chebyshev series at t, by Clenshaw's recurrence."""
     later = last = 0.0
     for k in range(len(series) - 1, 0, -1):
         later, last = series[k] - last + 2 * t * later, later
@@ -267,16 +276,17 @@ def _to_quantiles(pieces: Pieces, values: Floats) -> None:
 
 @helper
 def invert(pieces: Pieces, u: float) -> float:
-    """One quantile, by Newton's method kept within a bracket."""
+    """Return the u-quantile, by Newton's method kept within a bracket."""
     k = first_at_least(pieces.below[1:-1], max(u, 1e-300))
     target, low, high = u - pieces.below[k], -1.0, 1.0
     t = min(2 * target / (pieces.below[k + 1] - pieces.below[k]) - 1, 1.0)
-    for _ in range(60 if abs(t) < 1 else 0):
-        excess = _chebyshev(pieces.mass[k], t) - target
-        low, high = (low, t) if excess > 0 else (t, high)
-        step = excess / _chebyshev(pieces.slope[k], t)
-        t = t - step if low <= t - step <= high else (low + high) / 2
-        if (abs(step) < 1e-10 and low < t < high) or abs(step) < 1e-16:
-            break
+    if abs(t) < 1:
+        for _ in range(60):
+            excess = _chebyshev(pieces.mass[k], t) - target
+            low, high = (low, t) if excess > 0 else (t, high)
+            step = excess / _chebyshev(pieces.slope[k], t)
+            t = t - step if low <= t - step <= high else (low + high) / 2
+            if (abs(step) < 1e-10 and low < t < high) or abs(step) < 1e-16:
+                break
     left, right = pieces.edges[k], pieces.edges[k + 1]
     return min(left + (right - left) * (t + 1) / 2, right)

@@ -26,25 +26,25 @@ class NodeFits(NamedTuple):
     mass: Floats
     sd: Floats
     K: Floats
-    """Scaled to a mean of 1 in each window."""
+    """The kernel's weight at each node, scaled to a mean of 1 in each window."""
     r: Floats
     z: Floats
     """The orthonormal polynomials at each node, shape (degree + 1, nodes)."""
     a: Floats
-    """Shape (degree + 1, windows)."""
+    """The vector a in that orthonormal basis, shape (degree + 1, windows)."""
 
 
 class Expansion(NamedTuple):
-    """For each window, without the factors s and the powers of n."""
+    """The terms of the module's formulas in each window, without the factors s and 1/n."""
 
     bias: Floats
-    """E[w L r]."""
+    """The expectation E[w L r] in the bias."""
     variance: Floats
-    """The term in braces."""
+    """The term in braces in the variance."""
     from_noise: Floats
     """The part of a'V a that comes from sd^2."""
     from_misfit: Floats
-    """The part from r^2."""
+    """The part of a'V a that comes from r^2."""
     noise_Va: Floats
     """V a with sd^2 in place of e^2, shape (degree + 1, windows)."""
     mean_w_sd: Floats
@@ -61,6 +61,7 @@ def window_sums(values: Floats, starts: Integers) -> Floats:
 
 
 def expansion(fits: NodeFits) -> Expansion:
+    """Evaluate the expectations in the module's formulas, as sums over each window's nodes."""
     starts, mass, sd, K, r, z, a = fits
     counts = np.diff(starts)
 
@@ -71,7 +72,7 @@ def expansion(fits: NodeFits) -> Expansion:
         return np.einsum("ijk,jk->ik", matrix, vector)
 
     def dot(first: Floats, second: Floats) -> Floats:
-        """Of two vectors, or the trace of the product of two symmetric matrices."""
+        """Return the inner product of two vectors, or tr(A B) of two symmetric matrices."""
         return (first * second).reshape(-1, len(counts)).sum(axis=0)
 
     w = K * (np.repeat(a, counts, axis=1) * z).sum(axis=0)

@@ -1,8 +1,20 @@
 """The small-h formulas for bias and variance, and the bandwidths that they make optimal.
 
+Take a fit of degree p to derivative v, with s = v!/h^v, the design's density f, and the Taylor
+coefficients t_k = m^(k)(x)/k!. With the kernel's `estimators.constants.Constants` as K,
+
+    bias = s h^(p+1) t_(p+1) K.first + s h^(p+2) (t_(p+2) K.second + t_(p+1) K.density f'/f)
+    variance = s^2 sd(x)^2 K.variance / (n h f(x)), times `Dependence.leading_factor`.
+
+If p - v is odd, only the first term of the bias is kept, as `curvature`. If it is even, the three
+terms are `boundary`, `curvature` and `density`, and the first vanishes in the interior.
+
 References
 ----------
 Fan, J. and Gijbels, I. (1996). Local Polynomial Modelling and Its Applications, section 3.2.
+
+Ruppert, D. and Wand, M. P. (1994). Multivariate locally weighted least squares regression. Annals
+of Statistics 22(3), 1346-1370.
 """
 
 import math
@@ -61,6 +73,7 @@ def _combined(smoother: Smoother, sides: list[Leading]) -> Leading:
 def _terms(
     model: Model, smoother: Smoother, x: Floats, h: Floats, lower: Floats, upper: Floats
 ) -> Leading:
+    """Return the module's formulas for one fit, whose window is cut to lower <= u <= upper."""
     if (design := model.continuous) is None:
         return Leading(*np.full((4, len(x)), np.nan))
     p, v, side = smoother.degree, smoother.derivative, smoother.side
@@ -80,12 +93,16 @@ def _terms(
         bias = np.array([first, curvature, density])
     bias = np.where(np.isnan(bias.sum(axis=0) + f), np.nan, bias) + 0.0
     variance = s**2 * sd**2 * K.variance / (h * f) * model.dependence.leading_factor
-    return Leading(bias[0], bias[1], bias[2], variance)
+    boundary, curvature, density = bias
+    return Leading(boundary, curvature, density, variance)
 
 
 @dataclass(frozen=True)
 class LimitingTerms:
-    """As h tends to 0 at a fixed x: bias = `bias` h^order, variance = `variance` / (n h^(2v+1))."""
+    """The leading terms as h tends to 0 at a fixed x, without their powers of h and n.
+
+    The bias is `bias` h^order, and the variance is `variance` / (n h^(2v+1)).
+    """
 
     bias: Floats
     order: Floats
@@ -93,7 +110,11 @@ class LimitingTerms:
 
 
 def limit(model: Model, smoother: Smoother, x: Floats, interior: bool = False) -> LimitingTerms:
-    """Return the limit, with interior constants unless x is an end or the fit is one-sided."""
+    """Return the leading terms as h tends to 0.
+
+    The kernel's constants are those of the interior, unless the fit is one-sided, or x is an end of
+    the support and `interior` is false.
+    """
     p, v, ones = smoother.degree, smoother.derivative, np.ones(len(x))
 
     def terms_of(one: Smoother) -> Leading:

@@ -47,7 +47,7 @@ class Domain:
 
     @cached_property
     def spread(self) -> float:
-        """About the interquartile range of X."""
+        """The interquartile range of X, roughly, or some other positive scale if that is 0."""
         return float(self.typical_x[48] - self.typical_x[16] or np.ptp(self.typical_x) or 1)
 
     def usual_size(self, function: Function) -> float:
@@ -92,7 +92,7 @@ class Domain:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Y = regression(X) + sd(X) * error, with X from `design`."""
+    """The model Y = regression(X) + sd(X) * error, with X drawn from `design`."""
 
     design: Design
     regression: Function

@@ -34,23 +34,23 @@ class Population:
 
     estimate: Floats
     variance: Floats
-    """n times the variance, but for `shared_sd`."""
+    """n times the variance, without the part that `shared_sd` gives."""
     coefficients: Floats
-    """b, shape (windows, degree + 1)."""
+    """The coefficients b of the powers of u, shape (windows, degree + 1)."""
     inverse_row: Floats
-    """Row v of the inverse of the moment matrix (E K(u) u^(i+j) / K(0)), or a."""
+    """The vector a: row v of the inverse of the moment matrix (E K(u) u^(i+j) / K(0))."""
     noise_variance: Floats
     """The part of `variance` that the noise gives."""
     misfit_variance: Floats
-    """The part that the polynomial's misfit gives if X is redrawn."""
+    """The part of `variance` that the polynomial's misfit gives, if X is redrawn."""
     shared_sd: Floats
-    """Its square is n times what clusters add through rows that are far apart in x."""
+    """The square root of n times the variance that clusters add through rows far apart in x."""
     noise_row: Floats
-    """A V a, for the noise alone. See `finite`."""
+    """The vector A V a of `finite`, with sd^2 in place of e^2, shape (windows, degree + 1)."""
     finite_bias: Floats
     """n times what a finite sample adds to the bias."""
     finite_variance: Floats
-    """n^2 times what it adds to the variance."""
+    """n^2 times what a finite sample adds to the variance."""
 
     def rows(self, chosen: Any) -> "Population":
         return Population(*(values[chosen] for values in vars(self).values()))
@@ -61,13 +61,13 @@ class Total(NamedTuple):
 
     estimate: Floats
     variance: Floats
-    """All of it."""
+    """n times the whole variance, `shared_variance` included."""
     noise_variance: Floats
     misfit_variance: Floats
     shared_variance: Floats
-    """What clusters add."""
+    """The part of `variance` that clusters add through rows that are far apart in x."""
     shared_within_sides: Floats
-    """The same, without the covariance between the sides."""
+    """`shared_variance` without the covariance between the sides."""
     finite_bias: Floats
     finite_variance: Floats
 

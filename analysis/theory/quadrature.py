@@ -16,16 +16,16 @@ NO_LANDMARKS = np.empty(0)
 
 
 def series_on(function: Callable[[Floats], Floats], left: Floats, right: Floats) -> Floats:
-    """The Chebyshev series of the function on each piece."""
+    """Return the Chebyshev series of the function on each piece."""
     x = (left + right)[:, None] / 2 + (right - left)[:, None] / 2 * _NODES
     with np.errstate(all="ignore"):
         return function(x) @ _TO_SERIES
 
 
 def closing_in(landmarks: Floats, probes: Floats) -> tuple[Floats, Floats]:
-    """Points that approach each landmark from both sides, within the range of the sorted probes.
+    """Return points that approach each landmark from both sides, within the sorted probes' range.
 
-    Also returns how many times closer each is than the probes there are to one another.
+    The second result is how many times closer each is than the probes there are to one another.
     """
     after = np.clip(np.searchsorted(probes, landmarks), 1, len(probes) - 1)
     gap = probes[np.minimum(after + 1, len(probes) - 1)] - probes[np.maximum(after - 2, 0)]
@@ -88,7 +88,7 @@ def resolve(
 def integral(
     function: Callable[[Floats], Floats], edges: Floats, probes: Floats, landmarks: Floats
 ) -> float:
-    """From the first edge to the last. NaN if the function cannot be resolved."""
+    """Integrate from the first edge to the last. Return NaN if the function stays rough."""
     edges, rough = resolve(function, edges, probes, 0.0, landmarks)
     series = chebyshev.chebint(series_on(function, edges[:-1], edges[1:]), lbnd=-1, axis=1)
     parts = series.sum(axis=1) * np.diff(edges) / 2
@@ -96,5 +96,5 @@ def integral(
 
 
 def even_probes(lower: float, upper: float) -> Floats:
-    """Points across an interval that miss the round numbers, where a formula may be 0/0."""
+    """Return points across an interval that miss round numbers, where a formula may be 0/0."""
     return lower + (upper - lower) * (np.arange(4096) + np.pi / 7) / 4096

@@ -13,7 +13,7 @@ from estimators.fast.solver import EXTENT, MASS, S, T, fit_each_degree, is_trust
 from estimators.types import Floats, Integers
 
 MASSES, EXTENTS = -2, -1
-"""Rows of the moments."""
+"""The rows of the moments that hold the masses and the extents."""
 CONDITION, CORNER = -2, -1
 """Rows of the fits, after the coefficients. The corner is (S^-1)_00."""
 SPARE = 3

@@ -18,7 +18,7 @@ from estimators.kernels import AT, EDGE, LOWER, MOST_MAGNIFICATION, UPPER, H, Ke
 from estimators.types import Floats, Index
 
 NO_ROW = np.int64(-1)
-"""For a fit that leaves no row out."""
+"""The value of `skip` for a fit that leaves no row out."""
 
 
 class DirectFit(NamedTuple):
@@ -30,7 +30,7 @@ class DirectFit(NamedTuple):
     """The square roots of those rows' weights."""
     Q: Floats
     C: Floats
-    """See `orthonormal_basis`."""
+    """The coefficients of the polynomials whose values Q holds. See `orthonormal_basis`."""
     b: Floats
     root_times_residuals: Floats
 

@@ -24,11 +24,11 @@ from estimators.fast.solver import is_trusted
 from estimators.types import Booleans, Floats, Integers
 
 Folds = Any
-"""For each fold: its distinct rows, its scored x, and their positions among all the scored."""
+"""A list with, for each fold, its distinct rows, its scored x, and their places among all those."""
 
 
 class FoldFits:
-    """The fits at the `scored` rows of a sorted sample. `fold` holds each row's, counted from 0."""
+    """The fits at the `scored` rows of a sorted sample. `fold` gives each row's fold, from 0."""
 
     def __init__(self, sums: SlidingSums, scored: Integers, fold: Integers) -> None:
         data, kernel = sums.data, sums.kernel

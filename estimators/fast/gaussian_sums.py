@@ -1,9 +1,17 @@
 """Gather the moments of many Gaussian windows of one width over sorted data.
 
-Neighbouring windows form a group that shares an anchor and one set of power sums. With t the
-data's distance from the anchor and a the anchor's from a window, both in h,
-K(a + t) = exp(-t^2/2) exp(-a^2/2) exp(-a t). The first factor goes into the sums, and the last is
-a short series in t (the fast Gauss transform of Greengard and Strain, 1991).
+Neighbouring windows form a group that shares an anchor and one set of power sums. With t the data's
+distance from the anchor and a the anchor's from a window, both in units of h,
+
+    K(a + t) = exp(-t^2/2) exp(-a^2/2) exp(-a t),  exp(-a t) = sum over k of (-a)^k t^k / k!.
+
+The first factor goes into the sums of t^k, and the series is cut after a few terms. This is the
+idea of the fast Gauss transform, with a Taylor series.
+
+References
+----------
+Greengard, L. and Strain, J. (1991). The fast Gauss transform. SIAM Journal on Scientific and
+Statistical Computing 12(1), 79-94.
 """
 
 import math
@@ -23,7 +31,7 @@ Rows = tuple[Floats, Floats, Floats]
 _TERMS = 31
 """Terms of exp(-a t) that give the kernel to 3e-18 for |a| <= 1."""
 _FAR, _SHARE_PAST_FAR = 3.0, 1e-11
-"""That many h past its reach, K(u) u^(2 degree) is under this share of what it was there."""
+"""_FAR bandwidths past the kernel's reach, K(u) u^(2 degree) has fallen by this share or more."""
 _INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(_TERMS)])
 
 

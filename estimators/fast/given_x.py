@@ -25,7 +25,7 @@ from estimators.types import Booleans, Floats, Integers
 
 
 class ControlTerms(NamedTuple):
-    """What d needs, for each entry of a readout."""
+    """The population's a, A V a and a'V a, from which d is made, for each entry of a readout."""
 
     a: Floats
     AVa: Floats

@@ -28,9 +28,9 @@ from estimators.types import Booleans, Floats, Integers
 
 _MOST_KNOWN = 128
 _TRIED, _SQUARE, _DELETED, _TRACE, _COUNT = range(5)
-"""The columns of `ScoredRows.known`."""
+"""The positions of the columns of `ScoredRows.known`."""
 _NEAR_ONE = 4.0
-"""A leverage is near one where dividing by 1 - leverage would magnify errors this many times."""
+"""A leverage counts as near 1 if dividing by 1 - leverage magnifies errors this many times."""
 
 
 class InSampleErrors(NamedTuple):
@@ -39,7 +39,7 @@ class InSampleErrors(NamedTuple):
     mean_square: float
     """The weighted mean of the squared residuals."""
     deleted_mean_square: float
-    """The same for Y_i less the fit without row i, which is its residual over 1 - leverage."""
+    """The weighted mean square of the leave-one-out errors, each a residual over 1 - leverage."""
     trace: float
     """The sum of the leverages."""
     n: float
@@ -51,7 +51,7 @@ class ScoredRows(NamedTuple):
     data: Data
     scored: Integers
     of_scored: tuple[Floats, Floats, Floats]
-    """Their x, y and weights, which are ones if the data have none."""
+    """The x, y and weights of the scored rows. The weights are ones if the data have none."""
     total_weight: float
     distinct: Distinct
     scheme: Scheme
@@ -157,7 +157,10 @@ def _fit(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -> InS
 def _trusted_sums(
     y: Floats, weights: Floats, fits: Floats, doubtful: Booleans
 ) -> tuple[float, float, float, int]:
-    """Take the three sums over the rows whose fits can be trusted. Mark and count the others."""
+    """Sum the squared residuals, squared leave-one-out errors and leverages of the trusted fits.
+
+    The other rows are marked in `doubtful`, and their count is returned last.
+    """
     fitted, condition, corner = fits[0], fits[CONDITION], fits[CORNER]
     squares, deleted, trace, count = 0.0, 0.0, 0.0, 0
     for i in range(len(y)):
@@ -177,7 +180,10 @@ def _trusted_sums(
 def _direct_sums(
     fits: ScoredRows, solved: Floats, doubtful: Booleans, h: float
 ) -> tuple[float, float, float]:
-    """Take the same sums over the other rows, by the direct fit. One serves all rows at an x."""
+    """Return the sums of `_trusted_sums` over the `doubtful` rows, by the direct fit.
+
+    One fit serves all the rows at an x.
+    """
     (x, y, weights), shape, degree = fits.data, fits.scheme.shape, len(solved) - 3
     at = fitted = leverage_per_weight = np.nan
     squares = deleted = trace = 0.0

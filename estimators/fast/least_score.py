@@ -86,7 +86,7 @@ class _Start(NamedTuple):
     trials: Floats
     origin: float
     finest: float
-    """If it is 0, no h but the trials is scored."""
+    """The least ratio between neighbouring h to try. If it is 0, only the trials are scored."""
     rounding: float
 
 
@@ -167,7 +167,7 @@ def _next_trials(
 def _halve_gaps(
     h: Floats, scores: Floats, best: int, origin: float, finest: float, trials: Floats
 ) -> int:
-    """Write the middle of each gap in which the score could fall below the least. Counts them."""
+    """Write the middle of each gap in which the score could beat the least, and count them."""
     t, count = np.empty(len(h)), 0
     for k in range(len(h)):
         t[k] = math.log(h[k] - origin)

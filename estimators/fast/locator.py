@@ -8,12 +8,12 @@ from estimators.compiled import compiled, helper, inlined
 from estimators.types import Floats, Indices
 
 BLOCK = 512
-"""Values to locate at a time, so that they are still in the cache when they are used."""
+"""The number of values to locate at a time, so that they are still in the cache when used."""
 
 
 class Locator(NamedTuple):
     edges: Floats
-    """Rising, and then a NaN, which no value passes."""
+    """The edges in rising order, followed by a NaN, which no value passes."""
     guide: Indices
     """How many edges lie below each of many equal bins."""
     origin: float

@@ -70,7 +70,7 @@ def _worst_mse(problem: _Problem, h: float) -> tuple[float, float]:
 
 @compiled
 def _scan(problem: _Problem, grid: Floats) -> Floats:
-    """Score a rising grid. The bias grows with h, so once it is too large, h is."""
+    """Score a rising grid of h. Stop once the bias alone is too large, since it grows with h."""
     scores, best = np.full(len(grid), np.inf), np.inf
     for k in range(len(grid)):
         scores[k], squared_bias = _worst_mse(problem, grid[k])
@@ -82,7 +82,10 @@ def _scan(problem: _Problem, grid: Floats) -> Floats:
 
 @compiled
 def _among_steps(problem: _Problem, steps: Floats) -> float:
-    """Compare the h at which a uniform kernel's criterion changes. Of many, try some first."""
+    """Return the best of the h at which a uniform kernel's criterion changes.
+
+    If there are many, evenly spaced ones are tried first, and then those near the best.
+    """
     while True:
         stride = (len(steps) - 1) // _MOST_STEPS + 1
         scores = _scan(problem, steps[::stride].copy())

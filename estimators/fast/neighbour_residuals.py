@@ -70,10 +70,15 @@ def residual_in_run(y: Floats, i: np.uint64, start: np.uint64) -> float:
 def neighbour_residuals(
     x: Floats, y: Floats, start: int, stop: int, edge: float, out: Floats
 ) -> tuple[int, int]:
-    """Write sqrt(J/(J + 1)) (Y_i - the mean of its J nearest neighbours), from start to stop.
+    """Write e_i = sqrt(J/(J + 1)) (Y_i - the mean of its J nearest neighbours), from start to stop.
 
-    J is at least 3, and takes in all neighbours that tie (Abadie and Imbens, 2006). Rows tied in x
-    are written together, so the range that was written, which is returned, may be wider.
+    J is at least 3, and takes in all neighbours that tie. Rows tied in x are written together, so
+    the range that was written, which is returned, may be wider.
+
+    References
+    ----------
+    Abadie, A. and Imbens, G. W. (2006). Large sample properties of matching estimators for average
+    treatment effects. Econometrica 74(1), 235-267.
     """
     while 0 < start < len(x) and x[start - 1] == x[start]:
         start -= 1

@@ -30,7 +30,7 @@ class Neighbourhoods(NamedTuple):
     runs: Integers
     """Where each row's run starts."""
     tied: Booleans
-    """For each sample, whether its runs cannot be used."""
+    """Whether each sample has ties, so that its runs cannot be used."""
 
 
 def neighbourhoods(x: Floats, y: Floats, edge: float) -> Neighbourhoods:
@@ -49,7 +49,7 @@ def _fill(x: Floats, y: Floats, edge: float, found: Neighbourhoods, padded: Floa
 
 
 class Ends(NamedTuple):
-    """One window of one sample."""
+    """A window in sample r, which holds the rows from `first` up to `last`."""
 
     r: int
     first: int
@@ -79,7 +79,7 @@ def change_at_ends(
 def change_at_tied_ends(
     x: Floats, y: Floats, whole: Neighbourhoods, ends: Ends, shape: Shape, rho: Floats, size: int
 ) -> float:
-    """Return the same for a sample with ties. It is NaN if they make the two ends overlap."""
+    """Return `change_at_ends` for a sample with ties, or NaN if they make the two ends overlap."""
     r, first, last, at, h = ends
     xs, ys, e = x[r, first:last], y[r, first:last], np.empty(last - first)
     change, previous = 0.0, 0

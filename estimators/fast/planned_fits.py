@@ -22,7 +22,7 @@ _SIGNAL, _NOISE = T, T + 1
 
 
 class PlannedErrors(NamedTuple):
-    """Each array has a row for each sample and a column for each fit. NaN where there is none."""
+    """The errors of planned fits, each array of shape (samples, fits). NaN marks a failed fit."""
 
     errors: Floats
     noise_free: Floats
@@ -34,16 +34,16 @@ class Readout(NamedTuple):
     """What to read from the fits. Each array has an entry for each estimate."""
 
     column: Indices
-    """Where it goes in `PlannedErrors`."""
+    """The column of `PlannedErrors` in which the estimate goes."""
     degree: Indices
     derivative: Indices
     scale: Floats
-    """v!/h^v, with the sign of the fit."""
+    """The factor v!/h^v that turns a coefficient into a derivative, with the fit's sign."""
     truth: Floats
     control_of_S: Floats
     """The control's weights on S_0 to S_2p."""
     control_of_T: Floats
-    """Those on T_0 to T_p."""
+    """The control's weights on T_0 to T_p."""
 
 
 class PlannedFits:

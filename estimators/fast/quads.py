@@ -195,7 +195,7 @@ def scratch_row(_: Any) -> Any:
 
 @intrinsic
 def scratch_numbers(_: Any) -> Any:
-    """Return such a row of plain doubles."""
+    """Return a short uninitialised row of plain doubles on the stack."""
     return _NUMBERS(), _on_stack
 
 

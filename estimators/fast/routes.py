@@ -21,7 +21,7 @@ from estimators.sample import Samples
 from estimators.types import Booleans, Floats
 
 _OneSample = Callable[[Data, TermFits, Floats, Floats], Floats]
-"""Gives one sample's coefficients, from some of the points and their h."""
+"""A function that returns one sample's coefficients, given some of the points and their h."""
 
 
 def quickest_route(samples: Samples, fits: TermFits) -> str:

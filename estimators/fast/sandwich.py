@@ -27,14 +27,14 @@ from estimators.sample import CLUSTER, WEIGHTS, Samples
 from estimators.types import Floats, Integers
 
 _WORTH_PLANNING = 1_000_000
-"""Rows times windows, for a plan that serves one sample alone."""
+"""The least count of rows times windows at which a plan for a single sample pays."""
 
 
 class TermEstimates(NamedTuple):
-    """Each array has the shape (samples, points), and is NaN where its entry does not exist."""
+    """A term's estimates, each array of shape (samples, points). NaN marks a missing entry."""
 
     coefficient: Floats
-    """Of the power of u that the term names."""
+    """The fit's coefficient of the power of u that the term names."""
     variance: Floats
     next_power: Floats
     """The sum of l_i u_i^(p + 1), on which an uncorrected fit's bias rests."""
@@ -45,7 +45,7 @@ class Plans:
     """The plans for one set of windows, which are the same in every sample."""
 
     span: tuple[float, float]
-    """Where X can fall."""
+    """The least and the largest value that X can take."""
     made: dict[Any, PlannedSandwich] = field(default_factory=dict)
 
 
@@ -75,7 +75,7 @@ class Sandwich:
         return found
 
     def window_by_window(self, fits: TermFits, corrected: bool = False) -> TermEstimates:
-        """Do the same by the direct fit, which gives `next_power` too."""
+        """Return the term's estimates, variances and `next_power`, by the direct fit."""
         at, term = fits.at[:, 0].copy(), fits.term
         h = widths(fits.h, len(at))
         b = h if fits.b is None else widths(fits.b, len(at))

@@ -35,9 +35,9 @@ class Prepared(NamedTuple):
     y: Floats
     weights: Floats
     kind: int
-    """A position in KINDS."""
+    """The kind of variance, as a position in KINDS."""
     differences: Floats
-    """For nn, each row's residual, with neighbours from the whole sample."""
+    """Each row's residual from its neighbours in the whole sample, if `kind` is NN."""
     clusters: Integers
     totals: Floats
     """Scratch, with an entry for each cluster. It holds zeros between uses."""

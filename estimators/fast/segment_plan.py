@@ -18,34 +18,34 @@ from estimators.kernels import AT, H, Kernel
 from estimators.types import Booleans, Floats, Indices, Integers
 
 WINDOWS_AT_ONCE = 20_000
-"""No more are planned at once, which bounds the memory of a plan."""
+"""The most windows that are planned at once, which bounds the memory of a plan."""
 
 
 class SegmentPlan(NamedTuple):
     """Arrays for `segment_sums`. Its table holds nodes, then partial leaves, then a spare row."""
 
     locator: Locator
-    """Of the segments' upper edges."""
+    """Finds the segment of a point, among the segments' upper edges."""
     centres: Floats
     inverse_radii: Floats
-    """Of each segment's leaf."""
+    """The inverse of the radius of each segment's leaf, whose centre is in `centres`."""
     leaves: Indices
-    """For each leaf in use: its node, first segment and one past its last segment."""
+    """A row for each leaf in use: its node, its first segment and one past its last."""
     slots: Indices
-    """For each segment: the rows for its leaf's sums up to it, and from it on."""
+    """A row for each segment: where the table holds its leaf's sums up to it, and from it on."""
     merges: Indices
-    """(child, parent), from the bottom of the tree up."""
+    """The pairs (child, parent) of nodes, from the bottom of the tree up."""
     merge_maps: Floats
-    """(a, b) with t_parent = a + b t_child."""
+    """A row (a, b) for each of those pairs, such that t_parent = a + b t_child."""
     starts: Indices
     """Window w has the terms starts[w] to starts[w + 1]."""
     rows: Indices
     terms: Floats
-    """For each term: a and b with u = a + b t."""
+    """A row (a, b) for each term, such that the window's u is a + b t on the term's node."""
     series: Floats
-    """For each term: K as a polynomial in t."""
+    """A row for each term, with the coefficients of K as a polynomial in t."""
     extents: Floats
-    """For each window: the extent of the data in u, or 1 if that is less."""
+    """The extent of the data in each window's u, or 1 if that is less."""
     row_count: int
 
 
@@ -60,7 +60,7 @@ class _Parts(NamedTuple):
     """A part may take only data in [lower, upper)."""
     near_lower: Floats
     near_upper: Floats
-    """It must take all data in [near_lower, near_upper), where its weights are not negligible."""
+    """A part must take all data in [near_lower, near_upper), where its weights matter."""
 
 
 class _Tree(NamedTuple):

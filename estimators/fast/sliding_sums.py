@@ -1,8 +1,21 @@
 """Gather the moments of many windows of one width over sorted data, at cost n + windows.
 
-Neighbouring windows form a group that shares an anchor and a split point inside them all. Sums run
-outward from the split, leftward and then rightward, so nothing is ever subtracted (the scheme of
-van Herk's running maximum). The Gaussian kernel has no edges, and is left to `gaussian_sums`.
+Neighbouring windows form a group that shares an anchor and a split point inside them all. With
+t = (X - anchor)/h, each window needs the power sums
+
+    sum over the window of t^k = sum left of the split of t^k + sum right of the split of t^k,
+
+and the same with Y. Both parts are running sums outward from the split, so unlike sums that are
+updated as the window moves, nothing is ever subtracted. The Gaussian kernel has no edges, and is
+left to `gaussian_sums`.
+
+References
+----------
+Seifert, B., Brockmann, M., Engel, J. and Gasser, T. (1994). Fast algorithms for nonparametric curve
+estimation. Journal of Computational and Graphical Statistics 3, 192-213.
+
+van Herk, M. (1992). A fast algorithm for local minimum and maximum filters on rectangular and
+octagonal kernels. Pattern Recognition Letters 13(7), 517-521.
 """
 
 import math
@@ -36,16 +49,19 @@ class Scheme(NamedTuple):
     """How the sums are taken for one kernel and degree."""
 
     halves: Size
-    """One for each half of the kernel that has a formula of its own."""
+    """An entry for each half of the kernel that has a formula of its own. The Gaussian has none."""
     coefficient_count: Size
     moment_count: Size
     term_count: Size
     shape: Shape
     reach: float
     group_width: float
-    """In h. The higher the powers, the nearer the anchor must be to keep them from cancelling."""
+    """The widest spread of a group's points, in units of h.
+
+    The higher the powers, the nearer the anchor must be to keep them from cancelling.
+    """
     penalty: float
-    """An anchor away from the data costs about this much accuracy, and the solver must know."""
+    """The factor by which an anchor away from the data magnifies rounding errors."""
 
 
 class GaussianScheme(Scheme):

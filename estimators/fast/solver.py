@@ -1,4 +1,4 @@
-"""From power sums to a window's moments, and from those to its fit.
+"""Turn power sums into a window's moments, and those into its fit.
 
 With u = (X - x)/h, the moments are S_j = sum K(u) u^j and T_j = sum K(u) u^j Y, and the fit of
 degree p solves (S_{i+j}) b = (T_i). A window's moments are a row of J + 1 quads, J = 2p + 1:
@@ -31,7 +31,7 @@ S, T = 0, 1
 MASS, EXTENT = 0, 3
 _MOST_CONDITION = 5e5
 STRAY_SHARE = 0.1
-"""Of the data's mass, which a window's gains for the Gaussian tails that its moments leave out."""
+"""The share of the data's mass that is added to a Gaussian window's, for the tails left out."""
 
 
 @inlined

@@ -33,7 +33,7 @@ from estimators.types import Floats, Indices, Integers
 _LEAST_SHARE = 1e-6
 """A variance is taken from sums only if it is over this share of the terms that went into it."""
 _MOMENT_BYTES = 2**19
-"""Samples are handled so few at a time that their moments stay in the cache."""
+"""The most bytes of moments to handle at a time, so that they stay in the cache."""
 
 
 class SquaredKernelSums:

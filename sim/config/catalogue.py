@@ -23,9 +23,11 @@ _SUFFIXES = (".yaml", ".yml")
 
 
 class Catalogue:
+    """The folders in which to look for experiments, papers, models and data."""
+
     def __init__(self, config_dir: str | Path | None = None) -> None:
         self.folders = [SHIPPED]
-        """Those that hold experiment/, design/ and the other groups. The shipped one is last."""
+        """The folders that hold experiment/, design/ and the like, with the shipped one last."""
         self.homes: list[Path] = []
         """The folders of the user's experiment and paper files in hand."""
         if config_dir is not None:
@@ -79,7 +81,7 @@ class Catalogue:
         raise StudyError(f"{group}: {unknown(name, sorted(self.files(group)))}{hint}")
 
     def layers(self, experiment: str | None) -> list[dict[str, Any]]:
-        """The files that make up an experiment, in the order in which they apply.
+        """Return the contents of the files that make up an experiment, in the order they apply.
 
         Hydra resolves the defaults lists. It does not merge the files, since a mapping merged over
         another keeps keys of a model or a grid that the user meant to replace.

@@ -27,18 +27,20 @@ from sim.study.settings import KEYS, STUDY_KEYS
 _DEFINING = {"design": {"density", "values"}, "regression": {"formula"}, "noise": {"density"}}
 """The parts of a model, and the keys that make one anew."""
 _SUPPLIED = {"generator": {*_DEFINING}, "data": {*_DEFINING, "n", "h"}, "outcome": {"noise"}}
-"""Beside these keys, the defaults of some others are not taken for granted."""
+"""The keys whose defaults do not apply beside a `generator`, `data` or an `outcome`."""
 _EASILY_LOST: dict[str, dict[str, Any]] = {
     "noise": {"sd": None, "ar1": None, "clusters": None},
     "design": {"sampling": "random"},
 }
 """Settings that a new model would take with it, and their values when nothing is lost."""
 _AS_LISTED = "_as_listed"
-"""Where a model keeps its catalogue entry, whose values are the defaults of its keys."""
+"""The key under which a model keeps its catalogue entry, which gives its keys' defaults."""
 
 
 @dataclass
 class Job:
+    """One study's configuration, or the `error` in it, with the values that a sweep gave it."""
+
     experiment: str
     config: dict[str, Any]
     swept: dict[str, Any] = field(default_factory=dict)
@@ -52,12 +54,14 @@ class Job:
 class _Experiment(NamedTuple):
     config: dict[str, Any]
     hydra: dict[str, Any]
-    """What it says under `hydra`, by dotted key."""
+    """The experiment's settings under `hydra`, by dotted key."""
     catalogue: Catalogue
-    """One that also looks beside its file."""
+    """A catalogue that also looks beside the experiment's file."""
 
 
 class Composer:
+    """Builds configurations from the files of a catalogue and from overrides."""
+
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self._experiments: dict[tuple[str | None, frozenset[str]], _Experiment] = {}
@@ -97,7 +101,7 @@ class Composer:
         return self._experiment(experiment).hydra
 
     def jobs(self, overrides: list[Override], multirun: bool) -> list[Job]:
-        """One for each combination of the swept values, the experiment's own sweep included."""
+        """Return a job for each combination of swept values, the experiment's own included."""
         given = {override.key: self._matched(override) for override in overrides}
         experiments = given.pop("experiment", Override("experiment", [None]))
         jobs: list[Job] = []
@@ -137,7 +141,7 @@ class Composer:
         return jobs
 
     def _matched(self, override: Override) -> Override:
-        """A sweep over glob(...) as one over the names that it matches."""
+        """Turn a sweep over glob(...) into a sweep over the names that it matches."""
         if not isinstance(pattern := override.values[0], Glob):
             return override
         key = override.key
@@ -154,7 +158,7 @@ class Composer:
         return Override(key, matches, True)
 
     def _experiment(self, name: str | None, beside: frozenset[str] = frozenset()) -> _Experiment:
-        """`beside` holds those keys of _SUPPLIED that the study will have."""
+        """Merge an experiment's layers. `beside` holds the keys of _SUPPLIED that it will have."""
         if (name, beside) not in self._experiments:
             config: dict[str, Any] = {}
             hydra: dict[str, Any] = {}
@@ -261,8 +265,13 @@ def _with_data_located(config: dict[str, Any], catalogue: Catalogue) -> dict[str
 
 
 def _refuse_silent_loss(group: str, before: Any, after: Any, values: dict[str, Any]) -> None:
-    """`noise=laplace` replaces the noise whole, yet is seldom meant to change its sd as well."""
-    for key, default in _EASILY_LOST.get(group, {}).items() if before and after else ():
+    """Refuse an override that replaces a model whole and so changes a setting unasked.
+
+    `noise=laplace`, for one, is seldom meant to change the noise's sd as well.
+    """
+    if not (before and after):
+        return
+    for key, default in _EASILY_LOST.get(group, {}).items():
         old, new = (_with_defaults(model).get(key, default) for model in (before, after))
         is_given = f"{group}.{key}" in values or (
             isinstance(values[group], dict) and key in values[group]
@@ -331,7 +340,7 @@ def _as_label(value: Any) -> Any:
 
 
 def _copy(value: Any) -> Any:
-    """Of the lists and mappings only: a function or its params may be anything."""
+    """Copy a value's lists and mappings, but not the functions and other objects within them."""
     if isinstance(value, dict):
         return {key: _copy(entry) for key, entry in value.items()}
     return [_copy(entry) for entry in value] if isinstance(value, list) else value

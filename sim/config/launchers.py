@@ -59,7 +59,10 @@ def read_hydra_settings(in_file: dict[str, Any], typed: list[str], multirun: boo
 def launch(
     settings: list[str], run: Callable[[int], str | None], count: int, folder: Path
 ) -> list[str | None]:
-    """Hydra sweeps over the jobs' indices alone, since their settings are composed already."""
+    """Run `count` jobs through a Hydra launcher, and return each one's error or None.
+
+    Hydra sweeps over the jobs' indices alone, since their settings are composed already.
+    """
     overrides = [
         *settings,
         f"+job=range({count})",
@@ -84,8 +87,10 @@ def launch(
 
 @contextmanager
 def _outliving_lost_jobs() -> Iterator[None]:
-    """Hydra's submitit launcher gives up at the first job that was killed, and has no setting for
-    that. So such a job is made to return its error, as a job that fails does."""
+    """Make a submitit job that was killed return its error, as a job that fails does.
+
+    Hydra's submitit launcher would give up at the first such job, and has no setting for that.
+    """
     try:
         from submitit import Job
         from submitit.core.utils import UncompletedJobError

@@ -25,10 +25,10 @@ DELETE = object()
 class Override:
     key: str
     values: list[Any]
-    """A sweep over glob(...) holds the pattern alone, until the names to match are known."""
+    """The values, or for a sweep over glob(...) its pattern, until the names to match are known."""
     swept: bool = False
     typed: str = ""
-    """As it stood on the command line."""
+    """The override as it stood on the command line."""
 
 
 def parse_override(text: str, bundled: Collection[str] = ()) -> Override:
@@ -89,7 +89,10 @@ def _values(key: str, text: str) -> tuple[list[Any], bool]:
 
 
 def _leniently(key: str, text: str) -> tuple[list[Any], bool]:
-    """What the grammar refuses is a formula, a sweep of formulas, or a list of them."""
+    """Read what Hydra's grammar refuses as a formula, or a sweep, list or mapping of formulas.
+
+    Returns the values, and whether they are a sweep.
+    """
     if len(parts := _split(text)) > 1:
         return [_values(key, part)[0][0] for part in parts], True
     if re.fullmatch(r"\[[^\[].*\]", text):
@@ -115,7 +118,7 @@ def _split(text: str) -> list[str]:
 
 
 def _range(start: int | float, stop: int | float | None = None, step: int | float = 1) -> Any:
-    """In decimal arithmetic, so that range(0.1,0.4,0.1) is 0.1, 0.2 and 0.3."""
+    """Expand a range in decimal arithmetic, so that range(0.1,0.4,0.1) is 0.1, 0.2 and 0.3."""
     start, stop = (0, start) if stop is None else (start, stop)
     kind = int if isinstance(start, int) and isinstance(step, int) else float
     first, end, stride = (Decimal(str(value)) for value in (start, stop, step))
@@ -128,7 +131,7 @@ def _range(start: int | float, stop: int | float | None = None, step: int | floa
 
 @cache
 def _parser() -> OverridesParser:
-    """Hydra's, but a range is a list of its values: Hydra's own sort would change them."""
+    """Return Hydra's parser, with a range that is a list of its exact values."""
     functions = create_functions()
     del functions.definitions["range"]
     functions.register("range", _range)

@@ -30,11 +30,14 @@ class Paper:
     exhibits: Exhibits
     control: Control
     jobs: dict[str, list[Job]]
-    """For each study."""
+    """The jobs of each study, by the study's name."""
 
 
 def read_paper(composer: Composer, name: str, overrides: list[Override]) -> Paper:
-    """An override applies to every study, or as `studies.NAME.KEY=VALUE` to one, which wins."""
+    """Read a paper file and apply the overrides.
+
+    An override applies to every study, or as `studies.NAME.KEY=VALUE` to one, which wins.
+    """
     path = composer.catalogue.find("paper", name)
     composer, content = Composer(composer.catalogue.beside(path)), read(path)
     if isinstance(content.get("style"), str):
@@ -59,8 +62,9 @@ def read_paper(composer: Composer, name: str, overrides: list[Override]) -> Pape
                     f"{override.key}: write studies.NAME.KEY, with a NAME from {', '.join(studies)}"
                 )
             chosen = [study]
-        for study in chosen if override not in controls else ():
-            _override(studies[study], key, override.values[0])
+        if override not in controls:
+            for study in chosen:
+                _override(studies[study], key, override.values[0])
     jobs, keeping = {}, [Override("keep_estimates", [True])]
     for study, settings in studies.items():
         more = [*controls, *(keeping if study in exhibits.of_draws() else [])]
@@ -88,26 +92,28 @@ def _without_deletions(value: Any) -> Any:
 
 def _override(settings: dict[str, Any], key: str, value: Any) -> None:
     """Set a key of a study. A swept key is swept over this one value, so that its column stays."""
-    sweep = settings.get("sweep")
-    for name, bundles in list(sweep.items()) if isinstance(sweep, dict) else ():
-        if is_bundled(name, bundles) and name == key:
+    sweep = settings["sweep"] if isinstance(settings.get("sweep"), dict) else {}
+    for name, bundles in list(sweep.items()):
+        if not is_bundled(name, bundles):
+            continue
+        if name == key:
             if str(value) not in (named := {str(k): v for k, v in bundles.items()}):
                 raise StudyError(f"{key}: names one of its bundles: {', '.join(named)}")
             settings["sweep"][name] = {str(value): named[str(value)]}
             return
-        for bundle in bundles.values() if is_bundled(name, bundles) else ():
+        for bundle in bundles.values():
             if isinstance(bundle, dict) and any(f"{k}.".startswith(f"{key}.") for k in bundle):
                 _override(bundle, key, value)
             elif isinstance(bundle, dict) and any(key.startswith(f"{k}.") for k in bundle):
                 bundle[key] = value
-    if isinstance(sweep, dict) and key in sweep:
+    if key in sweep:
         settings["sweep"] = {k: [value] if k == key else v for k, v in sweep.items()}
         if value is not DELETE:
             return
         del settings["sweep"][key]
     settings[key] = value
     # noise={sd: 1} must also win over an earlier noise.sd, which would be applied after it.
-    earlier = [*settings, *(sweep if isinstance(sweep, dict) else ())]
+    earlier = [*settings, *sweep]
     for dotted in [name for name in earlier if str(name).startswith(f"{key}.")]:
         part = value
         for step in dotted.removeprefix(f"{key}.").split("."):
@@ -120,7 +126,7 @@ def _override(settings: dict[str, Any], key: str, value: Any) -> None:
 def _jobs(
     composer: Composer, key: str, settings: dict[str, Any], more: list[Override]
 ) -> list[Job]:
-    """One for each combination of bundles and of the other swept values."""
+    """Return a study's jobs: one for each combination of bundles and of the other swept values."""
     sweep = mapping(f"{key}.sweep", settings.get("sweep") or {})
     bundled = {k: _read_bundles(key, k, sweep) for k, v in sweep.items() if is_bundled(k, v)}
     swept = [
@@ -141,9 +147,10 @@ def _jobs(
         overrides = [Override(name, [value]) for name, value in own.items()]
         with blaming(", ".join(f"{k}={v}" for k, v in names.items()) or key):
             made = composer.jobs([*overrides, *swept, *more], multirun=True)
-        for job in made if names else ():
-            labels = names | job.swept
-            job.swept = {k: labels[k] for k in dict.fromkeys([*sweep, *labels])}
+        if names:
+            for job in made:
+                labels = names | job.swept
+                job.swept = {k: labels[k] for k in dict.fromkeys([*sweep, *labels])}
         jobs += made
     return jobs
 

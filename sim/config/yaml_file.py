@@ -41,7 +41,8 @@ def _quote_texts(tree: yaml.Node | None, bundled: Collection[str]) -> bool:
     texts, labelled = [], []
     for keys, node, is_key in _scalars(tree, ()):
         if not is_key:
-            texts += [node] if is_text(keys, bundled) else []
+            if is_text(keys, bundled):
+                texts.append(node)
         elif keys[-1] == "labels":
             labelled.append(node)
         elif (keys[-1] in _HOLD_NAMES and "params" not in keys) or keys[-2:-1] == ("sweep",):
@@ -57,15 +58,17 @@ def _scalars(
     """Yield each scalar below the top level, with the keys above it, and whether it is a key."""
     if isinstance(node, yaml.ScalarNode) and keys:
         yield keys, node, False
-    for entry in node.value if isinstance(node, yaml.SequenceNode) else ():
-        yield from _scalars(entry, keys)
-    for name, value in node.value if isinstance(node, yaml.MappingNode) else ():
-        if name.value == "<<":
-            yield from _scalars(value, keys)
-        elif isinstance(name, yaml.ScalarNode):
-            if keys:
-                yield keys, name, True
-            yield from _scalars(value, (*keys, name.value))
+    if isinstance(node, yaml.SequenceNode):
+        for entry in node.value:
+            yield from _scalars(entry, keys)
+    if isinstance(node, yaml.MappingNode):
+        for name, value in node.value:
+            if name.value == "<<":
+                yield from _scalars(value, keys)
+            elif isinstance(name, yaml.ScalarNode):
+                if keys:
+                    yield keys, name, True
+                yield from _scalars(value, (*keys, name.value))
 
 
 def _quote(node: yaml.ScalarNode) -> bool:
@@ -78,7 +81,7 @@ def _quote(node: yaml.ScalarNode) -> bool:
 
 
 def _values_in(node: Any, known: dict[int, int]) -> int:
-    """With every alias expanded, which a few lines can make into billions."""
+    """Count the values in a node with every alias expanded, which can make billions."""
     if isinstance(node, tuple):
         return sum(_values_in(part, known) for part in node)
     if id(node) not in known:

@@ -1,6 +1,16 @@
 """Random bits from several SFC64 generators side by side, which vector instructions step at once.
 
+SFC64 is Doty-Humphrey's small fast chaotic generator. Its state is three 64-bit words and a
+counter. Each step gives word = a + b + counter, adds 1 to the counter, and sets
+
+    a, b, c = b ^ (b >> 11), c + (c << 3), (c rotated left by 24) + word.
+
 Each lane gives exactly what numpy's SFC64 gives from the same state, at several times its speed.
+
+References
+----------
+Doty-Humphrey, C. PractRand, a library of random number generators and their tests.
+<https://pracrand.sourceforge.net/RNG_engines.txt>
 """
 
 import numpy as np
@@ -12,26 +22,27 @@ from estimators.types import Floats, Index
 
 LANES = 64
 _BITS_OF_ONE = np.float64(1).view(np.uint64)
+_COUNTER = 3
 Stream = NDArray[np.uint64]
 """Rows a, b and c, with one generator in each column. Row 3 starts with their common counter."""
 
 
 def new_stream(seed: np.random.SeedSequence) -> Stream:
-    """Seeded as numpy seeds SFC64: three words from the sequence, then twelve rounds."""
+    """Seed each lane as numpy seeds SFC64: three words from the sequence, then twelve rounds."""
     stream = aligned(4 * LANES).view(np.uint64).reshape(4, LANES)
-    stream[3] = 1
-    stream[:3] = seed.generate_state(3 * LANES, np.uint64).reshape(LANES, 3).T
+    stream[_COUNTER] = 1
+    stream[:_COUNTER] = seed.generate_state(3 * LANES, np.uint64).reshape(LANES, 3).T
     next_uniforms(stream, 12 * LANES, 1, np.empty(12 * LANES, np.uint64), np.empty(12 * LANES))
     return stream
 
 
 @compiled
 def next_uniforms(stream: Stream, count: int, bits: Index, step: Stream, t: Floats) -> None:
-    """Uniform numbers (step + t) / 2**bits, with t in [0, 1) to 52 bits, lane after lane.
+    """Write the next uniform numbers as (step + t) / 2**bits, with t in [0, 1) to 52 bits.
 
     `count` is rounded up to a multiple of LANES, and the arrays must have room for that.
     """
-    a_lanes, b_lanes, c_lanes, counter = stream[0], stream[1], stream[2], stream[3, 0]
+    a_lanes, b_lanes, c_lanes, counter = stream[0], stream[1], stream[2], stream[_COUNTER, 0]
     for start in range(0, count, LANES):
         steps, places = step[start:], t[start:]
         for lane in range(len(a_lanes)):
@@ -44,4 +55,4 @@ def next_uniforms(stream: Stream, count: int, bits: Index, step: Stream, t: Floa
             mantissa = word << np.uint64(bits) >> np.uint64(12)
             places[lane] = np.uint64(mantissa | _BITS_OF_ONE).view(np.float64) - 1.0
         counter += np.uint64(1)
-    stream[3, 0] = counter
+    stream[_COUNTER, 0] = counter

@@ -20,7 +20,7 @@ class ContinuousDraws:
     table: QuantileTable
 
     def fill(self, stream: Stream, out: Floats, shift: float = 0.0, scale: float = 1.0) -> None:
-        """Each row of `out` gets the next draws, times `scale` and plus `shift`."""
+        """Fill each row of `out` with the next draws, times `scale` and plus `shift`."""
         draw(self.table, stream, out, shift, scale)
 
 
@@ -34,7 +34,7 @@ class DiscreteDraws:
         out += shift
 
     def positions(self, stream: Stream, shape: tuple[int, ...]) -> Integers:
-        """Of the next draws, among the distribution's values."""
+        """Draw an array of this shape, and return each draw's position among the values."""
         out = np.empty(shape, np.int64)
         _draw_positions(self._locator, stream, out)
         return out

@@ -26,7 +26,7 @@ _MOST_TRIED_N = 10**6
 
 @dataclass(frozen=True, eq=False)
 class GeneratorSource(Source):
-    """Nothing is known of the model, but what one sample shows, and m if the study gives it."""
+    """A source of which only one sample is known, and m if the study gives it."""
 
     settings: dict[str, Any]
     regression: Formula | None
@@ -42,7 +42,7 @@ class GeneratorSource(Source):
 
 
 def read_generator(config: dict[str, Any]) -> GeneratorSource:
-    """Draws the first sample, which shows the scale of the data and names its further columns."""
+    """Read the `generator` setting, and draw a sample to learn its scale and further columns."""
     for key in "design", "noise", "outcome", "data":
         if config.get(key) is not None:
             raise StudyError(
@@ -95,7 +95,7 @@ def _first_sample(
 
 
 class _GeneratedStreams(Streams):
-    """Each replication has a random stream of its own."""
+    """A generator's samples. Each replication has a random stream of its own."""
 
     def __init__(self, function: UserFunction, columns: tuple[str, ...], seed: int, n: int) -> None:
         super().__init__(seed, n)
@@ -110,7 +110,7 @@ class _GeneratedStreams(Streams):
         return self._batch(range(index, index + 1))
 
     def _batch(self, replications: range) -> Batch:
-        """The split of Y into signal and noise is not known, so all of it counts as signal."""
+        """Draw some replications. All of Y counts as signal, since its noise is not known."""
         (x, y, noise), columns = np.zeros((3, len(replications), self.n)), []
         for row, replication in enumerate(replications):
             x[row], y[row], further = self.draw(replication)
@@ -118,7 +118,10 @@ class _GeneratedStreams(Streams):
         return Batch(replications[0], x, y, noise, columns)
 
     def draw(self, replication: int) -> tuple[Floats, Floats, dict[str, Any]]:
-        """A sample cannot be left out without changing the model, so any fault stops the run."""
+        """Call the generator for one replication, and return x, y and any further columns.
+
+        A sample cannot be left out without changing the model, so any fault stops the run.
+        """
         try:
             return self._checked(self.function(self.n, self.rng(replication, Purpose.GENERATOR)))
         except Exception as error:

@@ -17,11 +17,11 @@ _OTHER_KEYS = {
     "noise": ("support", "ar1", "clusters"),
 }
 CATALOGUE_PARAMS = "_catalogue_params"
-"""Where a catalogue's own params wait. Unlike the user's, they may go unused."""
+"""The key that holds a catalogue entry's own params. Unlike the user's, they may go unused."""
 
 
 def read_group(group: str, value: Any) -> tuple[dict[str, Any], dict[str, Formula]]:
-    """The group's settings in canonical form, and those of its formulas that it gives."""
+    """Return a group's settings in canonical form, and the formulas among them, parsed."""
     value = mapping(group, value)
     offered = value.pop(CATALOGUE_PARAMS, {})
     settings = mapping(group, value, (*_FORMULAS[group], *_OTHER_KEYS[group], "params"))
@@ -54,7 +54,7 @@ def read_group(group: str, value: Any) -> tuple[dict[str, Any], dict[str, Formul
 
 
 def read_values(design: dict[str, Any]) -> Discrete:
-    """The distribution of a design that lists its values."""
+    """Return the distribution of a design that lists its values."""
     if "density" in design:
         raise StudyError("design: give a density or values, not both")
     with blaming("design.values"):

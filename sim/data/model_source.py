@@ -43,7 +43,7 @@ class ModelSource(Source):
 
 
 class Parts(NamedTuple):
-    """What a model is made of. Those calibrated to data stand in where the settings give none."""
+    """The parts of a model. Those calibrated to data stand in where the settings give none."""
 
     design: Draws | None = None
     regression: Formula | Piecewise | None = None
@@ -54,7 +54,10 @@ class Parts(NamedTuple):
 def read_model(
     config: dict[str, Any], calibrated: Parts | None = None, landmarks: bool = True
 ) -> ModelSource:
-    """Without `landmarks`, densities are scanned as for the samples of a folder of format 1."""
+    """Build the source of a known model from its settings, and any `calibrated` parts.
+
+    Without `landmarks`, densities are scanned as for the samples of a folder of format 1.
+    """
     settings: dict[str, Any] = {}
     formulas: dict[str, dict[str, Formula]] = {group: {} for group in GROUPS}
     outcome = read_outcome(config)
@@ -133,13 +136,13 @@ def _draws(
 
 
 def _inside(x: Floats, model: Model) -> Floats:
-    """Those of the points at which a continuous X has some density."""
+    """Return those of the points at which X has a positive density. A discrete X has none."""
     design = model.design
     return x[:0] if isinstance(design, Discrete) else x[design.density(x) > 0]
 
 
 def _values_on_support(function: Function, model: Model) -> tuple[Floats, Floats]:
-    """Points where X can fall and the function's values there, which must be finite."""
+    """Return points where X can fall and the function's values there, which must be finite."""
     design = model.design
     if isinstance(function, Piecewise):
         lower, upper = function.edges[[0, -1]]

@@ -22,35 +22,37 @@ SAMPLINGS = ("random", "fixed", "once")
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """All that is needed to draw the samples of a known model."""
+
     design: Draws
     sampling: str
     regression: Formula | Piecewise
     sd: Formula | Piecewise | None
-    """None if the noise needs none."""
+    """The noise's standard deviation, or None for an outcome, which has its own."""
     noise: Noise
     dependence: Dependence
 
     @cached_property
     def functions(self) -> list[Formula | Piecewise]:
-        """m, and sd if it varies."""
+        """The functions to evaluate at each X: m, and sd if it varies."""
         return [self.regression, *([self.sd] if self.sd and self.sd.constant is None else [])]
 
     @cached_property
     def at_values(self) -> list[Floats]:
-        """For a discrete design: its values, and each of the functions at them."""
+        """The values of a discrete design, and then each of the `functions` at those values."""
         assert isinstance(self.design, DiscreteDraws)
         values = self.design.distribution.values
         return [values, *(function(values) for function in self.functions)]
 
     def fill_noise(self, stream: Callable[[Purpose], Stream], drawn: Floats) -> None:
-        """`drawn` holds X, m(X), sd(X) if that varies, and room for the noise."""
+        """Draw the noise into `drawn`, which holds X, m(X), sd(X) if that varies, and the noise."""
         _, signal, sd, noise = drawn
         constant = self.sd.constant if self.sd else 1.0
         self.noise.fill(stream, signal, sd if constant is None else constant, noise)
 
 
 class ModelStreams(Streams):
-    """Each chunk has a stream for X and one for the noise, which its replications use in turn.
+    """The samples of a known model. Each chunk has its own streams for X and for the noise.
 
     A sample comes sorted by x if its errors are an autoregression, and else cluster after cluster.
     """
@@ -109,7 +111,7 @@ class ModelStreams(Streams):
 
     @cached_property
     def _kept_design(self) -> Floats:
-        """X and the recipe's functions at it, in rows."""
+        """The X that all replications share, and the recipe's functions at it, one in each row."""
         recipe, repeats = self.recipe, self.recipe.dependence.rows_per_x
         x = np.empty((1, self.n // repeats))
         if recipe.sampling == "fixed":

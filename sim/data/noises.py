@@ -36,13 +36,18 @@ class Errors:
     innovations: Draws
     mean: float
     spread: float
-    """The mean and the standard deviation of those."""
+    """The standard deviation of the innovations, whose mean is `mean`."""
     dependence: Dependence
 
     def fill(
         self, stream: Callable[[Purpose], Stream], m: Floats, sd: Floats | float, out: Floats
     ) -> None:
-        """Rows are in the order of x for an autoregression, and cluster after cluster."""
+        """Write the errors, with a replication in each row.
+
+        A replication's errors are in the order of x for an autoregression, and else cluster after
+        cluster. With a correlation c, each is sqrt(1 - c) times its own innovation plus sqrt(c)
+        times that of its cluster.
+        """
         scale, dependence = (sd if isinstance(sd, float) else 1.0) / self.spread, self.dependence
         own = scale * math.sqrt(1 - dependence.correlation)
         self.innovations.fill(stream(Purpose.NOISE), out, -self.mean * own, own)
@@ -59,7 +64,10 @@ class Errors:
 
 @compiled
 def _autoregress(errors: Floats, rho: float) -> None:
-    """e_i = rho e_(i-1) + sqrt(1 - rho^2) innovation_i, from the first innovation."""
+    """Turn each row of innovations z into a stationary first-order autoregression, in place.
+
+    e_1 = z_1,  e_i = rho e_(i-1) + sqrt(1 - rho^2) z_i.
+    """
     share = math.sqrt(1 - rho * rho)
     for row in errors:
         last = row[0]
@@ -69,7 +77,7 @@ def _autoregress(errors: Floats, rho: float) -> None:
 
 
 def read_dependence(noise: dict[str, Any]) -> Dependence:
-    """From the noise's settings, which it leaves in canonical form."""
+    """Read the dependence from the noise's settings, and leave those in canonical form."""
     if "ar1" in noise and "clusters" in noise:
         raise StudyError("noise: ar1 and clusters cannot be combined; give one of them")
     if "ar1" in noise:
@@ -102,7 +110,7 @@ def _within(key: str, value: Any, least: float, words: str, abs_below: float = 2
 
 @dataclass(frozen=True)
 class Outcome:
-    """Y has the mean m(X), and the variance m - curvature m^2."""
+    """A distribution of Y given X, with the mean m(X) and the variance m - curvature m^2."""
 
     name: str
     most: float
@@ -111,7 +119,7 @@ class Outcome:
     draw: Callable[[Stream, Floats, Floats], None]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """By its name, or a worker would compile `draw` again."""
+        """Pickle the outcome by its name, or a worker would compile `draw` again."""
         return _outcome_named, (self.name,)
 
     def check(self, x: Floats, m: Floats) -> None:
@@ -150,9 +158,15 @@ def _poisson(stream: Stream, m: Floats, out: Floats) -> None:
 
 @inlined
 def _poisson_count(u: float, mean: float) -> float:
-    """Take the counts' probabilities from u until it is spent, going outward from a first count.
+    """Turn a uniform u into a Poisson count, by inversion with a sequential search.
 
-    That is 0 for a small mean. For a large one it is the mode, so that few steps are needed.
+    The probabilities P(k) = exp(-mean) mean^k / k! are taken from u until it is spent, going
+    outward from a first count. That is 0 for a small mean. For a large one it is the mode, so that
+    few steps are needed.
+
+    References
+    ----------
+    Devroye, L. (1986). Non-Uniform Random Variate Generation. Springer.
     """
     first = 0.0 if mean < 40 else np.floor(mean)
     above = below = math.exp(
@@ -204,7 +218,7 @@ class OutcomeSd:
         return self._of(self.regression(x))
 
     def taylor(self, x: Floats, order: int, beside: Floats) -> tuple[Floats, Floats]:
-        """Theory needs no more than its value and slope."""
+        """Return the value and the slope, all that theory needs. Higher orders are NaN."""
         (m, slope), _ = self.regression.taylor(x, 1, beside)
         with np.errstate(all="ignore"):
             rows = [self._of(m), slope * (0.5 - self.outcome.curvature * m) / self._of(m)]

@@ -22,7 +22,7 @@ class Replications:
         self.batch, self.streams, self.offset = batch, streams, offset
         self.rows: Integers = np.arange(len(batch.x))
         self.latest_tuning: dict[int, tuple[Any, Any]] = {}
-        """By row, a selector's settings and what it worked out, for the next selector to share."""
+        """The last selector's settings and work on each row, for the next selector to share."""
         self._whole: Replications | None = None
         """The whole batch, which sorts the samples once for all its parts."""
 

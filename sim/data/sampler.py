@@ -4,6 +4,11 @@ The range of u is cut into equal steps, each with a polynomial for the quantile.
 that misses u by more than 1e-12 (in a tail, at a pole, across a gap) gets a finer table, and a
 fine step that still misses is inverted exactly. Each draw takes one uniform number, so draws from
 different distributions move together when they share a stream.
+
+References
+----------
+Derflinger, G., Hörmann, W. and Leydold, J. (2010). Random variate generation by numerical inversion
+when only the density is known. ACM Transactions on Modeling and Computer Simulation 20(4).
 """
 
 from typing import NamedTuple
@@ -29,10 +34,14 @@ _STEP_BITS, _FINE, _TERMS = 9, 64, 8
 _COARSE = 2**_STEP_BITS
 _BLOCK = 1024
 _U_ERROR = 1e-12
+_FIRST_FINE = 1
+"""The column in which a coarse step with no polynomial holds its first fine row."""
 
 
 class QuantileTable(NamedTuple):
-    """Each row is a polynomial's even coefficients and then its odd ones, coarse steps first.
+    """The polynomials that give the quantile on each step of u, with the coarse steps first.
+
+    Each row of `steps` holds a polynomial's even coefficients and then its odd ones.
 
     A row that starts with NaN has none. If it is coarse, its next entry is its first fine row.
     """
@@ -42,9 +51,10 @@ class QuantileTable(NamedTuple):
 
 
 def quantile_table(distribution: Distribution) -> QuantileTable:
+    """Tabulate a distribution's quantile function, finely where a coarse step will not do."""
     coarse = _polynomials(distribution, np.arange(_COARSE) / _COARSE, 1 / _COARSE)
     missed = np.flatnonzero(np.isnan(coarse[:, 0]))
-    coarse[missed, 1] = _COARSE + _FINE * np.arange(len(missed))
+    coarse[missed, _FIRST_FINE] = _COARSE + _FINE * np.arange(len(missed))
     starts = (missed[:, None] + np.arange(_FINE) / _FINE).ravel() / _COARSE
     fine = _polynomials(distribution, starts, 1 / (_COARSE * _FINE))
     steps = empty_quads(len(coarse) + len(fine), 2).reshape(-1, _TERMS)
@@ -52,6 +62,7 @@ def quantile_table(distribution: Distribution) -> QuantileTable:
 
 
 def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Floats:
+    """Interpolate the quantile on steps of this width. A row starts with NaN where it misses."""
     nodes, checks = (chebyshev.chebpts1(_TERMS) + 1) / 2, (chebyshev.chebpts2(_TERMS + 1) + 1) / 2
     x = distribution.quantile(starts[:, None] + width * nodes)
     steps = np.linalg.solve(polynomial.polyvander(nodes, _TERMS - 1), (x - x[:, :1]).T).T.copy()
@@ -94,7 +105,10 @@ def _draw(
 def _invert_block(
     table: QuantileTable, step: Stream, t: Floats, shift: float, scale: float, values: Floats
 ) -> None:
-    """Four at a time: each folds its polynomial to a cubic in t^2, and those run together."""
+    """Write the quantiles of a block of uniform numbers, four at a time.
+
+    Each draw's polynomial is folded to a cubic in t^2, and four cubics are evaluated together.
+    """
     steps = row_of(table.steps)
     for k in range(len(values) // 4):
         i = np.uint64(4 * k)
@@ -125,7 +139,8 @@ def _folded(steps: Row, step: Stream, t: Floats, i: Index) -> Quad:
 def _one_quantile(table: QuantileTable, step: int, t: float) -> float:
     row, place = int(np.int64(step)), t
     if np.isnan(table.steps[row, 0]):
-        row, place = int(table.steps[row, 1]) + int(t * _FINE), t * _FINE - int(t * _FINE)
+        fine = int(t * _FINE)
+        row, place = int(table.steps[row, _FIRST_FINE]) + fine, t * _FINE - fine
         if np.isnan(table.steps[row, 0]):
             return invert(table.pieces, (step + t) / _COARSE)
     x = 0.0

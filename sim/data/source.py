@@ -18,21 +18,21 @@ CLUSTER = "cluster"
 
 
 class Source(Protocol):
-    """Draws the samples, and says what is known of them."""
+    """A source draws the samples, and says what is known of them."""
 
     settings: dict[str, Any]
-    """Its part of the configuration, complete and in canonical form."""
+    """The source's part of the configuration, complete and in canonical form."""
     model: Model | None
-    """For theory. Without one, theory's columns are empty."""
+    """The model from which theory is worked out. Without one, theory's columns are empty."""
     regression: Function | None
-    """m, from which the truth follows. Without it, a study must state the truth."""
+    """The function m, from which the truth follows. Without it, a study must state the truth."""
     domain: Domain
     typical_y: Floats
     """Values that show the location and the spread of Y."""
     heavy_noise: bool = False
     """Whether the noise is known to have no fourth moment."""
     columns: tuple[str, ...] = ()
-    """What it gives with each sample, besides x and y."""
+    """The names of the columns that come with each sample, besides x and y."""
     function: UserFunction | None = None
 
     def streams(self, seed: int, n: int) -> Streams: ...
@@ -44,20 +44,20 @@ class Source(Protocol):
 
     @property
     def observed(self) -> tuple[Floats, Floats] | None:
-        """The real data that it imitates."""
+        """The x and y of the real data that the source imitates, if there are any."""
         return None
 
     @property
     def facts(self) -> dict[str, Any]:
-        """What a report should say of those."""
+        """What a report should say of the real data, such as how many rows were used."""
         return {}
 
     def files(self) -> dict[str, bytes]:
-        """What a run folder must hold, besides the settings, to draw the samples again."""
+        """Return the further files that a run folder needs to draw the samples again."""
         return {}
 
     def default_axes(self, sizes: list[int] | None) -> dict[str, Any]:
-        """Any of n, x and h that it has a default for, given any values of n."""
+        """Return the source's defaults for any of n, x and h, given the study's n if it has any."""
         return {}
 
     def check_jumps(self, cutoffs: Floats) -> None:
@@ -78,7 +78,7 @@ class Rounding:
         self._usual_h = source.domain.spread
 
     def __call__(self, truth: Floats, derivative: Integers, h: Floats) -> Floats:
-        """h may be NaN where it is not known."""
+        """Return the rounding error's size in each cell. h may be NaN where it is not known."""
         factorial = np.cumprod([1, *range(1, MAX_DEGREE + 1)])[derivative]
         scale = factorial / np.where(h > 0, h, self._usual_h) ** derivative
         return scale * self._of_y + EDGE * np.abs(np.nan_to_num(truth))

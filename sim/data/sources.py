@@ -14,7 +14,7 @@ SOURCES: dict[str, Callable[[dict[str, Any]], Source]] = {
     "data": read_data,
     "design": read_model,
 }
-"""A configuration is read by the first of these whose key it has."""
+"""The readers of sources. A configuration is read by the first whose key it has."""
 
 
 def build_source(config: dict[str, Any]) -> Source:

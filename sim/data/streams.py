@@ -15,6 +15,8 @@ from estimators.types import Floats
 
 
 class Purpose(IntEnum):
+    """What a random stream is for. The numbers enter the seeds, and so must never change."""
+
     DESIGN = 0
     NOISE = 1
     KEPT_DESIGN = 2
@@ -27,6 +29,8 @@ class Purpose(IntEnum):
 
 
 class DrawnSample(NamedTuple):
+    """The x and y of one replication, each of shape (n,), in the order drawn."""
+
     x: Floats
     y: Floats
 
@@ -39,11 +43,11 @@ class Batch(NamedTuple):
     signal: Floats
     noise: Floats
     columns: Sequence[dict[str, Any]] = ()
-    """For each replication, what the source gives besides, if anything."""
+    """Each replication's further columns by name, if the source gives any."""
 
 
 def chunk_length(n: int) -> int:
-    """Replications in a chunk: about a million draws' worth, and at most 256."""
+    """Return how many replications make a chunk: about a million rows' worth, and at most 256."""
     return min(max(2**20 // n, 1), 256)
 
 
@@ -55,10 +59,13 @@ class Streams(ABC):
 
     @abstractmethod
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
-        """The chunk's first `count` replications, `rows` at a time. Batches may share memory."""
+        """Yield a chunk's first `count` replications, `rows` at a time.
+
+        Batches may share memory, so each must be used before the next is drawn.
+        """
 
     def replication(self, index: int) -> Batch:
-        """One replication, counted from 0."""
+        """Return the batch that holds just this replication, counted from 0."""
         chunk, row = divmod(index, chunk_length(self.n))
         _, x, signal, noise, columns = next(self.batches(chunk, row + 1, row + 1))
         return Batch(index, x[row:], signal[row:], noise[row:], columns[row:])

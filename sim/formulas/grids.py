@@ -13,7 +13,7 @@ MAX_GRID = 10_000
 
 
 def entries(key: str, value: Any) -> list[Any]:
-    """A single value, a list or a grid, as a list."""
+    """Return the values of a setting that is a single value, a list or a grid, as a list."""
     if isinstance(value, dict):
         return grid(key, value)
     listed = value if isinstance(value, list) else [value]
@@ -23,7 +23,7 @@ def entries(key: str, value: Any) -> list[Any]:
 
 
 def grid(key: str, value: dict[str, Any]) -> list[float]:
-    """The values of {start, stop, count, scale}, free of the dust that stepping leaves.
+    """Return the values of {start, stop, count, scale}, without the rounding of repeated steps.
 
     Examples
     --------

@@ -32,7 +32,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
 
 
 def evaluate(node: Node, x: Any, out: Floats | None = None, sample: bool = False) -> Any:
-    """The value at x, a flat array if it is a `sample`.
+    """Return the value of a formula's node at x, which is a flat array if it is a `sample`.
 
     The last operation writes the value to `out` if it can, which saves a copy.
     """
@@ -55,7 +55,7 @@ def evaluate(node: Node, x: Any, out: Floats | None = None, sample: bool = False
 
 
 def _whole_power(base: Any, exponent: int, out: Floats | None = None) -> Any:
-    """By squaring, which is many times faster than pow."""
+    """Raise to a whole power by repeated squaring, which is many times faster than pow."""
     if exponent == 1:
         return base
     square = np.square(_whole_power(base, exponent // 2), out=out)

@@ -15,7 +15,7 @@ from analysis.theory.quadrature import closing_in
 from estimators.inputs import unknown, whole_number
 from estimators.types import Floats
 from sim.formulas.operations import ELEMENTARY, STEPS, Node, evaluate
-from sim.formulas.taylor import taylor
+from sim.formulas.taylor import SIZE, VALUE, taylor
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
@@ -68,20 +68,22 @@ class Formula:
                     part[:] = value
 
     def taylor(self, x: Floats, order: int, beside: Floats) -> tuple[Floats, Floats]:
-        """See `analysis.theory.distribution.Function`."""
+        """Return the formula's Taylor coefficients, as `theory.distribution.Function` describes."""
         with np.errstate(all="ignore"):
             series = taylor(self.tree, x, order, beside)
-        return series[:, 0], series[:, 1]
+        return series[:, VALUE], series[:, SIZE]
 
     def breakpoints(self, probes: Floats) -> Floats:
-        """Where a comparison, a step or a denominator changes sign among the sorted probes."""
+        """Return where a comparison, a step or a denominator changes sign among sorted probes."""
         found = [np.empty(0)]
         for tree in set(_switches(self.tree)):
             switch = Formula(tree, self.names)
             sign = np.sign(switch(probes))
             change = np.flatnonzero(np.abs(np.diff(sign)) > 0)[:2000]
+            if not len(change):
+                continue
             low, high, start = probes[change], probes[change + 1], sign[change]
-            for _ in range(120 if len(change) else 0):
+            for _ in range(120):
                 middle = (low + high) / 2
                 if np.all((middle == low) | (middle == high)):
                     break
@@ -93,7 +95,7 @@ class Formula:
         return np.unique(np.concatenate(found))
 
     def landmarks(self, probes: Floats) -> Floats:
-        """Where a part of the formula is 0 or turns, and the ends of the sorted probes.
+        """Return where a part of the formula is 0 or turns, and the ends of the sorted probes.
 
         A peak or a piece that is narrower than the probes' spacing lies at one of these. Parts are
         taken from the inside out, and each is looked at closely near the landmarks found so far.
@@ -151,7 +153,7 @@ def parse(
 
 
 def number(value: Any) -> float:
-    """A finite number, which may be written as a formula such as 1/10."""
+    """Read a finite number, which may be written as a formula such as 1/10."""
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"must be a finite number, not {value}")
     constant = parse(value, None).constant
@@ -160,7 +162,7 @@ def number(value: Any) -> float:
 
 
 def count(key: str, value: Any, least: int, most: int) -> int:
-    """A whole number, which may be written as 1e4 or as text."""
+    """Read a whole number from `least` to `most`, which may be written as 1e4 or as text."""
     with blaming(key):
         if isinstance(value, bool):
             raise ValueError(f"must be a whole number, not {value}")
@@ -226,7 +228,7 @@ def _convert(syntax: ast.AST, known: Mapping[str, Node], depth: int) -> Node:
 
 
 def _fold(operation: str, *operands: Node) -> Node:
-    """The node, or its value if it is constant."""
+    """Return the node of an operation, or its value if all its operands are constant."""
     if not all(isinstance(operand, float) for operand in operands):
         return (operation, *operands)
     with np.errstate(all="ignore"):
@@ -238,7 +240,7 @@ def _fold(operation: str, *operands: Node) -> Node:
 
 
 def _inner_parts(node: Node) -> Iterator[Node]:
-    """The subformulas that something other than a sum or a constant factor acts on, inner first."""
+    """Yield the subformulas that anything but a sum or a constant factor acts on, inner first."""
     if isinstance(node, float):
         return
     operation, *operands = node
@@ -255,7 +257,10 @@ def _inner_parts(node: Node) -> Iterator[Node]:
 
 
 def _turns(part: Formula, x: Floats) -> Floats:
-    """Where |part| has a local minimum or maximum. If there are many, the scan x shows them all."""
+    """Return where |part| has a local minimum or maximum.
+
+    If there are many, none is returned, since the scan x then shows them all.
+    """
     size = np.abs(part(x))
     with np.errstate(all="ignore"):
         moving = np.flatnonzero(np.abs(np.diff(size)) > 1e-12 * size[1:])
@@ -273,7 +278,7 @@ def _turns(part: Formula, x: Floats) -> Floats:
 
 
 def _switches(node: Node) -> Iterator[Node]:
-    """The subformulas at whose changes of sign the formula may stop being smooth."""
+    """Yield the subformulas at whose changes of sign the formula may stop being smooth."""
     if isinstance(node, float):
         return
     operation, *operands = node

@@ -13,18 +13,21 @@ from estimators.types import Floats, Integers
 
 @dataclass(frozen=True, eq=False)
 class Piecewise:
-    """NaN outside its edges. A point on an edge belongs to the piece on its right."""
+    """A piecewise polynomial, which is NaN outside its edges.
+
+    A point on an inner edge belongs to the piece on its right.
+    """
 
     edges: Floats
     coefficients: Floats
-    """For each piece, those of the powers of x less its left edge, from the constant up."""
+    """The coefficients of the powers of (x - left edge), shape (pieces, degree + 1)."""
     joins: Integers
-    """At each piece's left edge, how many derivatives agree, the value included. 0 is a jump."""
+    """How many derivatives, the value included, agree at each piece's left edge. 0 is a jump."""
     constant = None
 
     @classmethod
     def joined(cls, parts: list["Piecewise"]) -> "Piecewise":
-        """One after another, with a jump between each and the next."""
+        """Join the parts end to end, with a jump between each and the next."""
         edges = np.concatenate([*(part.edges[:-1] for part in parts), parts[-1].edges[-1:]])
         joins = np.concatenate([np.append(0, part.joins[1:]) for part in parts])
         return cls(edges, np.concatenate([part.coefficients for part in parts]), joins)
@@ -46,7 +49,7 @@ class Piecewise:
         _evaluate(self._locator, self.coefficients, size(self.coefficients.shape[1]), x, out)
 
     def taylor(self, x: Floats, order: int, beside: Floats) -> tuple[Floats, Floats]:
-        """See `analysis.theory.distribution.Function`.
+        """Return the Taylor coefficients, as `theory.distribution.Function` describes.
 
         Derivatives that agree across an edge come from x's own piece, and so agree exactly.
         """

@@ -9,7 +9,7 @@ from estimators.compiled import compiled
 from estimators.types import Floats
 
 _HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
-"""Whole multiples of the first two parts, of 33 bits each, are exact (Cody and Waite, 1980)."""
+"""pi/2 as a sum of three parts. The first two have 33 bits, so whole multiples are exact."""
 _LARGEST = 1e6
 _SERIES = np.array([(-1) ** (k // 2) / math.factorial(k) for k in range(18)])
 
@@ -17,7 +17,16 @@ _SERIES = np.array([(-1) ** (k // 2) / math.factorial(k) for k in range(18)])
 # Without fused operations, a value does not depend on where in the array it stands.
 @partial(compiled, fastmath=False)
 def turned_sine(x: Floats, quarter_turns: int) -> Floats:
-    """sin(x + quarter_turns pi/2), to two units in the last place."""
+    """Return sin(x + quarter_turns pi/2), to two units in the last place.
+
+    With k the whole number nearest to x / (pi/2), the remainder r = x - k pi/2 is found by taking
+    off one part of pi/2 at a time. The result is then plus or minus the Taylor series of sin r or
+    cos r.
+
+    References
+    ----------
+    Cody, W. J. and Waite, W. (1980). Software Manual for the Elementary Functions. Prentice-Hall.
+    """
     values = np.empty(len(x))
     for i in range(len(x)):
         turns = np.rint((x[i] if abs(x[i]) < _LARGEST else 0.0) * (2 / math.pi))

@@ -16,13 +16,15 @@ import numpy as np
 from estimators.types import Floats
 from sim.formulas.operations import STEPS, Node, evaluate
 
+VALUE, SIZE = 0, 1
+"""The positions of those two along a series' second axis."""
 _NEGATIVE = np.array([[-1.0], [1.0]])
 
 
 def taylor(node: Node, x: Floats, order: int, beside: Floats) -> Floats:
-    """The series at x of the formula's smooth piece that holds at `beside`."""
+    """Return the Taylor series at x of the formula's smooth piece that holds at `beside`."""
     series = _series(node, x, order, beside)
-    series[0, 1] = np.abs(series[0, 0])
+    series[0, SIZE] = np.abs(series[0, VALUE])
     return series
 
 
@@ -64,7 +66,7 @@ def _product(a: Floats, b: Floats) -> Floats:
 
 
 def _compose(outer: list[Any], inner: Floats) -> Floats:
-    """The series of f(g), given that of f at g(x) and that of g at x."""
+    """Return the Taylor series of f(g), given that of f at g(x) and that of g at x."""
     series, step = np.zeros_like(inner), inner.copy()
     outer = [np.array([value, np.abs(value)]).reshape(2, -1) for value in outer]
     series[0], step[0] = outer[0], 0
@@ -79,13 +81,13 @@ def _compose(outer: list[Any], inner: Floats) -> Floats:
 def _power(base: Floats, exponent: float) -> Floats:
     outer, binomial = [], 1.0
     for k in range(len(base)):
-        outer.append(binomial * base[0, 0] ** (exponent - k) if binomial else 0.0)
+        outer.append(binomial * base[0, VALUE] ** (exponent - k) if binomial else 0.0)
         binomial *= (exponent - k) / (k + 1)
     return _compose(outer, base)
 
 
 def _elementary(name: str, inner: Floats) -> Floats:
-    outer = [_derivative(name, k)(inner[0, 0]) / math.factorial(k) for k in range(len(inner))]
+    outer = [_derivative(name, k)(inner[0, VALUE]) / math.factorial(k) for k in range(len(inner))]
     return _compose(outer, inner)
 
 

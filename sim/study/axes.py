@@ -30,7 +30,7 @@ def sample_sizes(value: Any) -> list[int]:
 
 
 def default_points(model: Model | None) -> Any:
-    """The middle of the support, or the median if that is unbounded."""
+    """Return the default x: the middle of the support, or the median if that is unbounded."""
     if model is None:
         raise StudyError("x: needs a value, as no design says where X lies")
     middle = (model.design.lower + model.design.upper) / 2
@@ -75,7 +75,7 @@ def _quantiles(settings: dict[str, Any], design: Design) -> list[AxisEntry]:
 
 
 def read_entry(value: Any, variable: str) -> AxisEntry:
-    """A number, or a formula in the variable."""
+    """Read one value of an axis, which is a number or a formula in the variable."""
     formula = parse(number(value) if isinstance(value, float) else value, variable)
     if formula.constant is None:
         return AxisEntry(" ".join(value.split()), formula)

@@ -29,10 +29,10 @@ class Curve:
     first: int
     x: Floats
     h_by_term: Floats
-    """Its shape is (terms or 1, points), and it is NaN if it is chosen in each replication."""
+    """The fixed h, shape (terms or 1, points). It is NaN if h is chosen in each replication."""
     truth: Floats
     weights: Floats
-    """The rule of integration over x."""
+    """The weights that integrate over x, one for each point."""
     h_scale: float
 
     @property
@@ -70,7 +70,9 @@ class Curve:
 
     def columns_by_term(self, h: Floats) -> dict[str, Floats]:
         """Return the columns h_left and h_right, if the first axis of h runs over those terms."""
-        terms = self.estimator.smoother.estimand.terms if len(h) > 1 else ()
+        if len(h) <= 1:
+            return {}
+        terms = self.estimator.smoother.estimand.terms
         return {f"h_{term.name}": own for term, own in zip(terms, h)}
 
 
@@ -89,11 +91,11 @@ class Cells:
         return len(self.curves) * len(self.x_rules)
 
     def each(self, attribute: str) -> Any:
-        """Return for each cell an attribute that is one value for its curve."""
+        """Return an attribute of the curves, repeated for each of their cells."""
         return np.repeat([attrgetter(attribute)(curve) for curve in self.curves], len(self.x_rules))
 
     def joined(self, attribute: str) -> Floats:
-        """Return for each cell an attribute that is an array for its curve."""
+        """Return an attribute that has a value at each x of a curve, joined over all the curves."""
         return np.concatenate([getattr(curve, attribute) for curve in self.curves])
 
     @cached_property
@@ -138,7 +140,9 @@ class Cells:
         That is the baseline's cell at the same h, or at its only h.
         """
         found = np.full(len(curve.x), -1)
-        for rivals in self._by_estimator.values() if curve.detailed else ():
+        if not curve.detailed:
+            return found
+        for rivals in self._by_estimator.values():
             if any(self._same_estimand(curve, other).any() for other in rivals.values()):
                 only = next(iter(rivals.values())) if len(rivals) == 1 else None
                 if other := rivals.get(curve.rule.text, only):
@@ -155,7 +159,7 @@ class Cells:
         return by_name
 
     def having(self, measure: Measure) -> Booleans:
-        """Return the cells that can have a measure of cells."""
+        """Return which cells can have this measure, whose scope must not be curves."""
         has_it = ~np.isnan(self.layout.truth) | (not measure.needs_truth)
         if isinstance(measure, Refined):
             model = self.source.model
@@ -170,7 +174,7 @@ class Cells:
 
     @cached_property
     def compared(self) -> list[tuple[Curve, Curve]]:
-        """Each curve with its baseline's: the one with the same rule for h, if there is one.
+        """The pairs (curve, baseline's curve), matched by their rule for h where they can be.
 
         An h that is chosen, or is an estimator's only one, meets every h of the other. Where the
         baseline has another estimand, the first estimator with this one stands in.
@@ -199,7 +203,7 @@ class Cells:
 
     @cached_property
     def pairs(self) -> Integers:
-        """Rows (cell, its baseline's cell)."""
+        """The cells that are compared, as rows (cell, its baseline's cell)."""
         parts = [
             np.flatnonzero(self._same_estimand(curve, other))[:, None] + [curve.first, other.first]
             for curve, other in self.compared
@@ -234,7 +238,7 @@ class Cells:
 
     @cached_property
     def curve_pair_positions(self) -> Integers:
-        """Those pairs, as rows of two positions among the curves."""
+        """The `curve_pairs`, as rows of two positions among the curves."""
         firsts = np.array([[a.first, b.first] for a, b in self.curve_pairs], dtype=int)
         return firsts.reshape(-1, 2) // len(self.x_rules)
 

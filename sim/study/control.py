@@ -14,6 +14,8 @@ _SWITCHES = {"figures": True, "svg": False, "keep_estimates": False, "recompute"
 
 @dataclass(frozen=True)
 class Control:
+    """The settings that say how and where a study runs, once they have been checked."""
+
     output: Path | None
     n_jobs: int | None
     backend: str | None
@@ -46,7 +48,7 @@ def build_control(config: dict[str, Any]) -> Control:
 
 
 def _focus(value: Any, prefix: str = "") -> dict[str, Any]:
-    """A dotted key is the same whether it is written whole or as mappings within mappings."""
+    """Read `focus` into dotted keys, whether they were written whole or as nested mappings."""
     focus: dict[str, Any] = {}
     for key, entry in mapping("focus", value).items():
         if isinstance(entry, dict):

@@ -8,12 +8,12 @@ from sim.user.functions import UserFunction
 
 @dataclass
 class Faults:
-    """Collects the failures behind one curve. Each is a counted failure, and the run goes on."""
+    """The failures of users' functions behind one curve. Each is counted, and the run goes on."""
 
     curve: str
     """The curve's name in errors."""
     forgives: bool = True
-    """If not, as in a replay, an exception is raised as it is."""
+    """Whether exceptions are recorded. If not, as in a replay, they are raised as they are."""
     by_sample: dict[int, str] = field(default_factory=dict)
 
     def note(self, r: int, complaint: str) -> None:

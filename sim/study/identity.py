@@ -25,7 +25,7 @@ def digest_of_arrays(arrays: dict[str, Floats]) -> str:
 
 
 def functions_of(*parts: Any) -> list[UserFunction]:
-    """The user's functions in a source, an estimator, a rule for h or the like."""
+    """Return the user's functions in some sources, estimators, rules for h and the like."""
     return list(dict.fromkeys(part.function for part in parts if part.function))
 
 
@@ -42,8 +42,9 @@ def settings_without(estimator: Estimator, keys: Iterable[str]) -> dict[str, Any
 
 
 def fit_identity(source: Source, curve: Curve) -> list[Any] | None:
-    """All that a curve's fit on a given sample depends on, and all that the samples do but the seed
-    and n. None if a function is involved whose state has no digest.
+    """Return all that decides a curve's fits, but for the seed and n.
+
+    The result is None if a function is involved whose state has no digest.
 
     The estimator's name is no part of it, and its truth is only if h is chosen by the truth.
     """

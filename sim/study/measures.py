@@ -34,7 +34,7 @@ MAX_KEPT_VALUES = 50_000_000
 
 @dataclass(frozen=True)
 class Precision:
-    """Stop once the Monte Carlo error of `measure` is under `target` in every cell."""
+    """The rule to stop once the Monte Carlo error of `measure` is under `target` in every cell."""
 
     measure: str
     target: float
@@ -106,7 +106,7 @@ FORMS = {"quantile": _quantiles, "_target_": _loss}
 
 
 def read_measures(value: Any, cells: list[Cells], replications: int) -> dict[str, Measure]:
-    """Those that every study has, and then those that it names."""
+    """Return the measures that every study has, and then those that `measures` names."""
     measures = {name: measure for name, measure in MEASURES.items() if not measure.optional}
     named: dict[str, Measure] = {}
     with blaming("measures"):
@@ -142,7 +142,7 @@ def _read_measure(entry: Any) -> list[tuple[str, Measure]]:
 
 
 def read_null_value(value: Any, cells: Cells) -> dict[str, Measure]:
-    """The measure that it adds, if it is given."""
+    """Return the rejection rate by its name, or no measure if there is no `null_value`."""
     if value is None:
         return {}
     with blaming("null_value"):
@@ -158,7 +158,7 @@ def kept_values(measures: dict[str, Measure], cells: list[Cells], replications: 
 
 
 def read_precision(value: Any, measures: dict[str, Measure]) -> Precision | None:
-    """From 1e-4 (for the bias), {mse: 1e-6} or {measure: mse, target: 1e-6}."""
+    """Read `precision` from 1e-4 (for the bias), {mse: 1e-6} or {measure: mse, target: 1e-6}."""
     if value is None:
         return None
     names = [k for k, m in measures.items() if m.scope is not Scope.CURVES and not m.keeps_values]
@@ -179,7 +179,7 @@ def read_precision(value: Any, measures: dict[str, Measure]) -> Precision | None
 
 
 def read_published(value: Any, names: list[str], points: int) -> dict[str, Any] | None:
-    """Figures from a paper, to print beside ours: by estimator and measure, one for each x."""
+    """Read a paper's figures, to print beside ours, by estimator, measure and x."""
     if value is None:
         return None
     published = mapping("published", value, ("source", "replications", "values"))

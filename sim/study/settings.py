@@ -48,10 +48,12 @@ KEYS = (*STUDY_KEYS, "replications", "precision", "published", *CONTROL_KEYS)
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A study whose settings have been checked. Build one with `build_study`."""
+
     source: Source
     estimators: list[Estimator]
     cells: list[Cells]
-    """For each n."""
+    """The cells of each n."""
     measures: dict[str, Measure]
     seed: int
     replications: int
@@ -61,7 +63,7 @@ class Study:
 
     @cached_property
     def functions(self) -> list[UserFunction]:
-        """All of the user's that it calls."""
+        """All the user's functions that the study calls."""
         parts: list[Any] = [self.source, *self._losses]
         for estimator in self.estimators:
             parts += [estimator, estimator.target, *estimator.h]
@@ -69,7 +71,7 @@ class Study:
 
     @cached_property
     def digest(self) -> str:
-        """Names what is simulated, but not how many times."""
+        """A digest of what is simulated, which leaves out the number of replications."""
         identity = {key: self.settings[key] for key in STUDY_KEYS if key in self.settings}
         identity |= storable(self.source.identity)
         identity["n"] = [cells.n for cells in self.cells]
@@ -80,7 +82,7 @@ class Study:
 
     @cached_property
     def state(self) -> str:
-        """Digests the values that its functions reach. With others, it is computed again."""
+        """A digest of the values that its functions reach. A change makes it run again."""
         return digest_of([function.basis.state for function in self.functions])
 
     @cached_property
@@ -95,9 +97,8 @@ class Study:
             own = [settings_without(estimator, ["h"]), code_of(estimator, estimator.target)]
             parts += [[own, r.identity, r.description, code_of(r)] for r in estimator.h]
         parts += [name for name, measure in self.measures.items() if measure.optional]
-        parts += (
-            [["null_value", self.settings["null_value"]]] if "null_value" in self.settings else []
-        )
+        if "null_value" in self.settings:
+            parts.append(["null_value", self.settings["null_value"]])
         for loss in self._losses:
             target = {"_target_": loss.function.name, "params": loss.function.params}
             parts.append([loss.label.title, storable(target), code_of(loss)])
@@ -105,13 +106,13 @@ class Study:
 
     @property
     def h_rules(self) -> dict[str, dict[str, Any]]:
-        """As `Results` has them."""
+        """The description of each rule for h, and whether it is chosen, as in `Results.h_rules`."""
         rules = (rule for estimator in self.estimators for rule in estimator.h if rule.description)
         return {r.text: {"description": r.description, "chosen": r.chosen} for r in rules}
 
     @property
     def estimand_keys(self) -> dict[str, str]:
-        """What each estimator aims at, by its name."""
+        """The key of each estimator's estimand, by the estimator's name."""
         return {estimator.name: estimator.target.key for estimator in self.estimators}
 
     @property

@@ -20,7 +20,7 @@ TARGET_KEYS = ("derivative", "side", "estimand", "truth")
 
 @dataclass(frozen=True)
 class Target:
-    """Its truth is the estimand's value under m, unless the study states one.
+    """What an estimator aims at. The truth is the estimand's value under m, unless it is stated.
 
     A stated truth is a formula or a function, and is never differentiated.
     """

@@ -1,4 +1,4 @@
-"""From the tally of one n to the columns of summary.csv and differences.csv."""
+"""Turn the tally of one n into the columns of summary.csv and differences.csv."""
 
 from collections.abc import Sequence
 from typing import Any

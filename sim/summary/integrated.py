@@ -1,4 +1,4 @@
-"""From the tally of one n to the columns of integrated.csv, which has a row for each curve."""
+"""Turn the tally of one n into the columns of integrated.csv, with a row for each curve."""
 
 from typing import Any
 

@@ -23,8 +23,10 @@ _SOME_VALUE, _SOME_ERROR = 1.0, 0.01
 
 
 def outline(study: Study, returned: Collection[str] = ()) -> Results:
-    """A cell that will have a value has a placeholder. `returned` names any further columns that
-    a user's estimator gives."""
+    """Return the study's results with a placeholder in every cell that will have a value.
+
+    `returned` names any further columns that a user's estimator gives.
+    """
     parts = zip(*(_of_one_n(study, cells, returned) for cells in study.cells))
     summary, differences, curves = map(frames.stacked, parts)
     for frame in differences, curves:

@@ -160,6 +160,7 @@ def dense_theory(study: Study) -> pd.DataFrame:
 
 
 def _series(cells: Cells, curves: list[Curve]) -> list[dict[str, Any]]:
+    """Return the dense grids, along h and along x, at which to draw one estimator's theory."""
     curves = sorted((c for c in curves if np.ptp(c.h_by_term) == 0), key=lambda curve: curve.h[0])
     if not curves:
         return []
@@ -172,9 +173,8 @@ def _series(cells: Cells, curves: list[Curve]) -> list[dict[str, Any]]:
             if np.allclose(np.interp(h, h[[0, -1]], points[[0, -1]]), points, rtol=1e-12, atol=0):
                 along = {"h": dense, "x": np.interp(dense, h, points), "h_rule": "", "x_rule": rule}
                 series.append(common | {"along": "h"} | along)
-    has_curve = not curves[
-        0
-    ].estimator.smoother.estimand.has_cutoff  # Between its cutoffs, a jump is 0.
+    # Between its cutoffs, a jump is 0.
+    has_curve = not curves[0].estimator.smoother.estimand.has_cutoff
     if has_curve and 4 <= len(cells.x_rules) < 100 and len(curves) <= _MOST_SERIES:
         for curve in curves:
             dense = np.linspace(curve.x.min(), curve.x.max(), _DENSE_X)

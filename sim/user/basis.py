@@ -33,7 +33,7 @@ class Basis:
     variables: list[str] | None
     """The environment variables that it names, or None if it never looks at the environment."""
     modules: dict[str, Module]
-    """The one that defines it, and the user's others that it or its params may import."""
+    """The module that defines it, and the user's others that it or its params may import."""
     imports: set[str]
     """The names of what it imports as it runs."""
     generators: list[Any]

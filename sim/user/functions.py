@@ -34,10 +34,12 @@ class ReturnError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class UserFunction:
+    """A user's function with its params, ready to be called. Build one with `load_function`."""
+
     function: Callable[..., Any]
     params: dict[str, Any]
     name: str
-    """As module.function."""
+    """The function's name, as module.function."""
     takes: tuple[str, ...]
     """The offered arguments that it names."""
     basis: Basis
@@ -76,7 +78,10 @@ class UserFunction:
         return ReturnError(f"{self.name} returned {returned}, not {expected}")
 
     def numbers(self, value: Any, what: str, points: int, one_will_do: bool = False) -> Floats:
-        """What it returned, as one real number for each point, or a single one if that will do."""
+        """Check a returned value, and return it as one real number for each point.
+
+        A single number passes too if `one_will_do`.
+        """
         try:
             array = np.asarray(value)
             if value is None or array.dtype.kind in "cSUmM":
@@ -91,7 +96,7 @@ class UserFunction:
         raise self.wrong(returned, f"one number{', or one' if one_will_do else ''} for each point")
 
     def failure(self, error: Exception) -> str:
-        """One line on why a call failed."""
+        """Return one line that says why a call failed."""
         if isinstance(error, ReturnError):
             return str(error)
         return f"{self.name} raised {type(error).__name__}: {' '.join(str(error).split())[:300]}"
@@ -117,7 +122,7 @@ def _copier(param: Any) -> Callable[[], Any] | None:
 
 
 def short_name(target: Any) -> str:
-    """A function's own name, without its module's."""
+    """Return a function's own name, without its module's."""
     function = getattr(target, "func", target)
     if callable(function):
         return getattr(function, "__name__", type(function).__name__)
@@ -125,7 +130,7 @@ def short_name(target: Any) -> str:
 
 
 def as_target(key: str, value: Any, more: Collection[str] = ()) -> dict[str, Any]:
-    """A function, its name, or a mapping of `_target_`, `params` and `more`, as that mapping."""
+    """Return a function, its name or a mapping as a mapping of `_target_`, `params` and `more`."""
     if not isinstance(value, Mapping):
         return {"_target_": value}
     settings = mapping(key, value, ("_target_", "params", *more))
@@ -164,7 +169,7 @@ def load_function(
 
 
 def storable(value: Any) -> Any:
-    """Settings as config.yaml can hold them, with each function by its name."""
+    """Return settings as config.yaml can hold them, with each function given by its name."""
     if callable(value):
         return {"_target_": _full_name(value)}
     if isinstance(value, list):
@@ -189,7 +194,7 @@ def _full_name(target: Any) -> str:
 
 
 def _resolve(target: str) -> Any:
-    """module.function, whose module may lie in the working folder."""
+    """Import the function named module.function, whose module may lie in the working folder."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
@@ -199,7 +204,7 @@ def _resolve(target: str) -> Any:
 
 
 def _described(value: Any) -> Any:
-    """A param as YAML can hold it. What it cannot hold goes by its type and a digest."""
+    """Return a param as YAML can hold it, or else as its type and a digest."""
     try:
         return json.loads(json.dumps(value.item() if isinstance(value, np.generic) else value))
     except (TypeError, ValueError):

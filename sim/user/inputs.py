@@ -41,14 +41,14 @@ _HOUSEKEEPING = (
 _SYSTEM = ("/dev/", "/proc/", "/sys/")
 
 now = itertools.count().__next__
-"""Gives a later moment at each call."""
+"""A counter that gives a later moment at each call."""
 
 
 class _Sighting(NamedTuple):
     stamp: str
     moment: int
     other_moment: int
-    """When the file was last seen with another stamp."""
+    """The moment at which the file was last seen with another stamp."""
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Log:
     read: dict[str, _Sighting] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
     just_written: set[str] = field(default_factory=set)
-    """Not yet known to have outlasted their calls."""
+    """The paths written that are not yet known to have outlasted their calls."""
 
     def note(self, record: Record) -> None:
         for path, seen in record.items():
@@ -83,11 +83,11 @@ class Log:
 
 
 CALLS = Log()
-"""Serves all functions, since what one has read may reach another through a cache."""
+"""The one log of all functions, since what one has read may reach another through a cache."""
 
 
 class Caller(NamedTuple):
-    """Says whose code is running."""
+    """The user's function whose code is running."""
 
     name: str
     modules: frozenset[str]

@@ -73,7 +73,7 @@ def reached_modules(home: ModuleType | None, others: Iterable[str]) -> dict[str,
 
 
 def _path(spec: ModuleSpec | None) -> str | None:
-    """A module's file. A package that is a plain folder counts as having an empty __init__.py."""
+    """Return a module's file. A package that is a plain folder counts as an empty __init__.py."""
     if spec is None or spec.has_location:
         return spec.origin if spec else None
     folders = spec.submodule_search_locations or []
@@ -81,7 +81,7 @@ def _path(spec: ModuleSpec | None) -> str | None:
 
 
 def _find(name: str) -> ModuleSpec | None:
-    """Where a module is, without importing its package."""
+    """Find where a module is, without importing its package."""
     parent, _, last = name.rpartition(".")
     with suppress(ImportError, ValueError):
         if not parent or name in sys.modules:
@@ -97,7 +97,7 @@ def _find(name: str) -> ModuleSpec | None:
 
 
 def _imports(importer: Module, package: str) -> Iterator[str]:
-    """Every name that may be a module which it imports."""
+    """Yield every name that may be a module which this one imports."""
     try:
         nodes = ast.walk(ast.parse(importer.source))
     except (SyntaxError, ValueError):  # A compiled extension, or a module that cannot run.
@@ -120,7 +120,7 @@ def _imports(importer: Module, package: str) -> Iterator[str]:
 
 
 def _neighbours(path: Path, package: str) -> Iterator[str]:
-    """The modules in a file's folder, and in the folders just within that."""
+    """Yield the modules in a file's folder, and in the folders just within that."""
     for file in (*path.parent.glob("*.py"), *path.parent.glob("*/*.py")):
         parts = file.relative_to(path.parent).with_suffix("").parts
         if all(part.isidentifier() and not part.startswith("__") for part in parts):

@@ -18,16 +18,16 @@ import numpy as np
 from sim.user.modules import is_users
 
 SHARED_GENERATORS = (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
-"""What `numpy.random.normal`, `random.gauss` and the like draw from."""
+"""The global generators that `numpy.random.normal`, `random.gauss` and the like draw from."""
 GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _PLAIN = {int, float, bool, bytes, type(None), tuple, list, dict}
 _BY_ANY_NAME = {"getattr", "vars", "globals", "eval", "__dict__"}
-"""Code that uses one of these may read a value that it does not name."""
+"""Names that let code read a value which it does not name."""
 
 
 class Reach(pickle.Pickler):
-    """Pickles a value into a hash, with stand-ins for what differs from process to process.
+    """A pickler that digests a value, with stand-ins for what differs from process to process.
 
     The user's functions and classes are followed into their code, closures, attributes and
     globals. Those of libraries go by their names.
