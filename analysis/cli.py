@@ -20,6 +20,7 @@ from analysis.results.folder import (
     read_provenance,
     store,
 )
+from analysis.results.private import notice
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,18 +44,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with claimed(folder) as provenance:
             if provenance and provenance["kind"] == "paper":
                 made = presentation.of_paper(folder)
-                print(console.of_paper(made.title, made.studies), end="\n\n")
+                console.show(console.of_paper(made.title, made.studies) + "\n")
             else:
                 results = load(folder)
                 if results.provenance["kind"] != "study":
                     store(results, folder)
                 made = presentation.of_results(results)
-                print(console.of_results(results), end="\n\n")
+                console.show(console.of_results(results) + "\n")
             made.write(folder, not options.no_figures, options.svg)
     except StudyError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    print(console.printable(f"Results: {folder}"))
+    console.show(f"{notice(folder)}Results: {folder}")
     return 0
 
 

@@ -10,8 +10,8 @@ from functools import partial
 from analysis import stopping
 from analysis.errors import StudyError
 from analysis.report import console
-from analysis.report.console import printable
 from analysis.results.measures import MEASURES
+from analysis.results.private import notice
 from analysis.results.settings_file import to_yaml
 from estimators import KERNELS
 from estimators.inference.intervals import INTERVALS
@@ -62,11 +62,11 @@ def carry_out(arguments: list[str], command: str) -> int:
     try:
         catalogue = Catalogue(options.config_dir)
         if options.version:
-            print("smoothsim", package_versions().get("smoothsim", "(not installed)"))
+            console.show(f"smoothsim {package_versions().get('smoothsim', '(not installed)')}")
             return 0
         if options.help or not arguments:
             parser.epilog = _listing(catalogue)
-            parser.print_help()
+            console.show(parser.format_help().rstrip())
             return 0
         return _run(Composer(catalogue), options, command)
     except StudyError as error:
@@ -115,8 +115,8 @@ def _run(composer: Composer, options: argparse.Namespace, command: str) -> int:
         else:
             place, made = run_paper(paper, command)
             found = console.of_paper(made.title, made.studies)
-            where = f"{_reused(place)}Figures, tables and report.html: {place.folder}"
-            print(printable(f"{found}\n\n{where}"))
+            where = f"{_notes(place)}Figures, tables and report.html: {place.folder}"
+            console.show(f"{found}\n\n{where}")
         return 0
 
     experiment = str(given["experiment"].values[0]) if "experiment" in given else None
@@ -138,14 +138,14 @@ def _show(jobs: list[Job], replay: Override | None, *heading: str) -> None:
         if job.error:
             raise StudyError(f"{job.label}: {job.error}")
         if title := ", ".join(filter(None, [*heading, job.label])):
-            print(printable(f"# {title}"))
+            console.show(f"# {title}")
         study = build_study(job.config)
         if replay:
             rows = replay_study(study, replay.values[0])
             no_interval = [key for key in OF_INTERVAL if key in rows and rows[key].isna().all()]
-            print(printable(rows.drop(columns=no_interval).to_string(index=False)))
+            console.show(rows.drop(columns=no_interval).to_string(index=False))
         else:
-            print(printable(to_yaml(study.settings)))
+            console.show(to_yaml(study.settings))
 
 
 def _run_jobs(
@@ -164,17 +164,17 @@ def _run_jobs(
         with progress(job.experiment) as advance:
             results = run_study(study, control, place, job.experiment, command, advance)
     found = console.of_results(replace(results, missing=[]))
-    print(printable(f"{found}\n\n{_reused(place)}Results: {place.folder}"))
+    console.show(f"{found}\n\n{_notes(place)}Results: {place.folder}")
     if results.missing:
         print(f"error: {len(results.missing)} of {len(jobs)} jobs did not finish:", file=sys.stderr)
         print("\n".join(f"  {line}" for line in results.missing), file=sys.stderr)
     return int(bool(results.missing))
 
 
-def _reused(place: Place) -> str:
-    """Return a line on whose slow fits came from stored work, if any did."""
+def _notes(place: Place) -> str:
+    """Return any lines on whose slow fits came from stored work, and on where the data are."""
     names = ", ".join(sorted(place.library.reused))
-    return f"Reused the stored fits of {names}.\n" if names else ""
+    return (f"Reused the stored fits of {names}.\n" if names else "") + notice(place.folder)
 
 
 def _listing(catalogue: Catalogue) -> str:
@@ -197,4 +197,4 @@ def _listing(catalogue: Catalogue) -> str:
         lines.append(
             textwrap.fill(f"{key + '=':<12}{' '.join(values)}", 100, subsequent_indent=" " * 12)
         )
-    return printable("\n".join(lines))
+    return "\n".join(lines)

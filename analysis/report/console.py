@@ -1,23 +1,26 @@
 """What the command prints: the study in a sentence, one small table, and what was found."""
 
+import os
 import sys
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from analysis.report.description import study_sentence
 from analysis.report.findings.listing import findings_of
 from analysis.report.overview import Overview, overview
 from analysis.results.frames import Results
+from analysis.results.private import has_data
 
 _WIDTH, _LINES = 100, 28
-"""The command adds two lines, which name the folder."""
+"""The command adds two lines, which name the folder, and with data a third for the private one."""
 
 
 def of_results(results: Results) -> str:
     found, table = findings_of(results), overview(results)
     head = [*_wrapped(study_sentence(results)), "", *_table(table), ""]
     cautions = [line for text in found.cautions for line in _wrapped(text, "* ")]
-    claims = _within([_wrapped(t, "- ") for t in found.claims], _LINES - len(head) - len(cautions))
+    room = _room([results]) - len(head) - len(cautions)
+    claims = _within([_wrapped(text, "- ") for text in found.claims], room)
     lines = [*head, *claims, *cautions]
     if results.missing:
         lines += ["", "Missing from these results:", *(f"  {m}" for m in results.missing)]
@@ -28,7 +31,8 @@ def of_paper(title: str, studies: Mapping[str, Results]) -> str:
     """The first sentences of each study's first finding, with a mark if it has cautions."""
     head, items = [*_wrapped(title), ""], []
     foot = ["", "The report has every finding, and the cautions of studies marked *."]
-    room = max((_LINES - len(head) - len(foot)) // len(studies), 2)
+    for_all = _room(studies.values()) - len(head) - len(foot)
+    room = max(for_all // len(studies), 2)
     for name, results in studies.items():
         _, claims, cautions = findings_of(results)
         sentences = next(iter(claims + cautions), "No finding.").split(". ")
@@ -38,13 +42,26 @@ def of_paper(title: str, studies: Mapping[str, Results]) -> str:
             for count in range(len(sentences), 0, -1)
         ]
         items.append(next((lines for lines in options if len(lines) <= room), options[-1]))
-    return printable("\n".join([*head, *_within(items, _LINES - len(head) - len(foot)), *foot]))
+    return printable("\n".join([*head, *_within(items, for_all), *foot]))
+
+
+def show(text: str) -> None:
+    """Print some text. If its reader has left, as `head` does, the command goes on in silence."""
+    try:
+        print(printable(text), flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def printable(text: str) -> str:
     """With an escape, such as \\u0394, for each character that the console's encoding lacks."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding).replace("\\xb1", "+-")
+
+
+def _room(studies: Iterable[Results]) -> int:
+    """Return how many lines there are for some results."""
+    return _LINES - any(has_data(config) for results in studies for config in results.configs)
 
 
 def _wrapped(text: str, bullet: str = "") -> list[str]:

@@ -1,5 +1,6 @@
 """Which of the combined studies a row of results comes from, and so under what settings."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -33,6 +34,11 @@ def own_settings(config: dict[str, Any]) -> list[dict[str, Any]]:
 def setting_in(results: Results, rows: pd.DataFrame, key: str) -> pd.Series:
     """Return one setting of the estimator of each row, or None where it has none."""
     values = [one.get(key) for config in results.configs for one in own_settings(config)]
+    return by_estimator(results, rows, values)
+
+
+def by_estimator(results: Results, rows: pd.DataFrame, values: Iterable[Any]) -> pd.Series:
+    """Give each row the value of its estimator, from one for each estimator of each study."""
     on = [*results.factors, "estimator"]
     known = dict(zip(results.estimands[on].itertuples(index=False, name=None), values))
     found = map(known.get, rows[on].itertuples(index=False, name=None))

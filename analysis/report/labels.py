@@ -6,6 +6,9 @@ from typing import Any
 from analysis.results.digits import significant
 from analysis.results.measures import MEASURES, REJECTION, Label
 
+EACH_SIDE = "left (.+), right (.+)"
+"""The pattern of the `h_rule` that gives each side of a cutoff a fixed h of its own."""
+
 _OTHER_COLUMNS = {
     "abs_bias": Label("Absolute bias", spans_decades=True),
     "abs_bias_refined": Label("Absolute refined bias", spans_decades=True),
@@ -23,6 +26,7 @@ _OTHER_COLUMNS = {
 _PLAIN_NUMBERS = {
     **{"n": "n", "h": "h", "x": "x", "h_rule": "h", "x_rule": "x", "x_range": "Range of x"},
     **{"h_sd": "S.d. of h", "h_optimal": "Optimal h", "h_slope": "Slope of h"},
+    **{"h_left": "Left h", "h_right": "Right h"},
     **dict.fromkeys(["replications", "failures", "pairs", "best_fixed_pairs", "intervals"], ""),
     **dict.fromkeys(["edge_hits", "capped", "level", "derivative", "bias_order"], ""),
     **dict.fromkeys(["slope", "exponent", "population_slope"], ""),

@@ -1,6 +1,7 @@
 """Write a folder's tables, figures and report, from stored results alone."""
 
 import base64
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from analysis.errors import StudyError
 from analysis.report.description import methods_paragraph
 from analysis.report.exhibits import read_exhibits
 from analysis.report.figures.charts import Chart
+from analysis.report.figures.layout import lacks_data, shows_data
 from analysis.report.figures.rendering import Rendered, Settings, picture_endings, render
 from analysis.report.figures.standard import standard_figures
 from analysis.report.findings.evidence import CLEAR
@@ -24,13 +26,16 @@ from analysis.report.tables.standard import standard_tables
 from analysis.report.tables.table import Table
 from analysis.results.files import to_csv
 from analysis.results.folder import load, read_provenance
+from analysis.results.formats import keeps_data_apart
 from analysis.results.frames import Results
 from analysis.results.ledger import Ledger, content_digest
+from analysis.results.private import NoPrivateFilesError, is_private, place
 from analysis.results.settings_file import from_yaml
 
 PAPER, STYLE, NUMBERS = "paper.yaml", "style.mplstyle", "numbers.tex"
 FINDINGS = "findings.csv"
 _TABLE_FILES = ("tex", "md", "csv")
+log = logging.getLogger("smoothsim")
 
 
 @dataclass
@@ -51,7 +56,7 @@ class Presentation:
         names += [FINDINGS, NUMBERS] if self.numbers else [FINDINGS]
         if figures:
             ends = [*picture_endings(svg), "csv"]
-            names += [f"figures/{name}.{end}" for name in self.figures for end in ends]
+            names += [f"{self._stem(name)}.{end}" for name in self.figures for end in ends]
             names.append("report.html")
         return names
 
@@ -75,14 +80,26 @@ class Presentation:
             files |= {f"tables/{name}.{end}": text for end, text in zip(_TABLE_FILES, texts)}
         ledger.write(files)
         if figures:
-            names = [each.summary.estimator.unique().tolist() for each in self.studies.values()]
-            settings = Settings(folder, self.style, names, svg)
-            shown = [
-                _write_figure(ledger, render(name, results, chart, settings))
-                for name, (results, chart) in self.figures.items()
-            ]
-            report = self._report(self._in_words(), shown)
-            ledger.write({"report.html": report})
+            ledger.write({"report.html": self._report(self._write_figures(ledger, svg))})
+
+    def _stem(self, figure: str) -> str:
+        """Return the path of a figure's files within the folder, less their endings."""
+        is_apart = keeps_data_apart(self.provenance) and shows_data(*self.figures[figure])
+        return place(f"figures/{figure}", is_apart)
+
+    def _write_figures(self, ledger: Ledger, svg: bool) -> list[Rendered]:
+        """Draw and write each figure that the results allow, and return the public ones."""
+        estimators = [each.summary.estimator.unique().tolist() for each in self.studies.values()]
+        settings, public = Settings(ledger.folder, self.style, estimators, svg), []
+        if lacking := [name for name, figure in self.figures.items() if lacks_data(*figure)]:
+            log.warning("Not drawn: %s, as %s.", ", ".join(lacking), NoPrivateFilesError())
+        for name, (results, chart) in self.figures.items():
+            if name not in lacking:
+                figure, stem = render(name, results, chart, settings), self._stem(name)
+                ledger.write({f"{stem}.{end}": data for end, data in figure.files.items()})
+                if not is_private(stem):
+                    public.append(figure)
+        return public
 
     def _findings_csv(self) -> str:
         return to_csv(findings_table(self.studies, named=self.provenance["kind"] == "paper"))
@@ -99,16 +116,19 @@ class Presentation:
             for name, results in self.studies.items()
         }
 
-    def _report(self, studies: dict[str, dict[str, Any]], figures: list[dict[str, Any]]) -> str:
+    def _report(self, public: list[Rendered]) -> str:
+        """Return the report, which holds the public figures and only names the others."""
+        figures = [
+            figure._asdict() | {"png": base64.b64encode(figure.files["png"]).decode()}
+            for figure in public
+        ]
         has_theory = any(r.summary.mse_population.notna().any() for r in self.studies.values())
-        shown = {"figures": figures, "studies": studies, "has_theory": has_theory, "clear": CLEAR}
+        shown = {"figures": figures, "studies": self._in_words(), "has_theory": has_theory}
+        shown |= {
+            "clear": CLEAR,
+            "private": list(filter(is_private, map(self._stem, self.figures))),
+        }
         return templates().get_template("report.html").render(vars(self) | shown)
-
-
-def _write_figure(ledger: Ledger, figure: Rendered) -> dict[str, Any]:
-    """Write a figure's files, and return what the report's template needs to show it."""
-    ledger.write({f"figures/{figure.name}.{end}": data for end, data in figure.files.items()})
-    return figure._asdict() | {"png": base64.b64encode(figure.files["png"]).decode()}
 
 
 def retire_report(folder: Path, old: dict[str, Any] | None, focus: dict[str, Any]) -> None:

@@ -18,13 +18,19 @@ from analysis.results.formats import (
     RULES_OF_FORMAT_1,
     estimands_before_format_3,
     migrated,
+    null_value_before_format_3,
+    settings_before_format_3,
     written_in_format_1,
 )
 from analysis.results.frames import FRAMES, Results, combine, estimands_frame
 from analysis.results.ledger import LEDGER, Ledger, content_digest
+from analysis.results.private import CALIBRATION, has_data, is_private, place
 from analysis.results.settings_file import from_yaml, to_yaml
 
-PROVENANCE, CALIBRATION = "provenance.json", "calibration.npz"
+PROVENANCE = "provenance.json"
+_FROM_THE_ROWS = ("observed.csv", "example.csv", "example_fits.csv", "model.csv", CALIBRATION)
+"""The files that are private in a study with data. A sample is made of observed x and residuals,
+and the model is tabulated between two observed x."""
 _LOCK = ".lock"
 _CLUTTER = (_LOCK, ".DS_Store", "Thumbs.db", ".gitkeep")
 log = logging.getLogger("smoothsim")
@@ -112,6 +118,8 @@ def store(results: Results, folder: Path) -> None:
     if is_study:
         files["config.yaml"] = to_yaml(results.configs[0])
         files |= results.attachments
+        private = _FROM_THE_ROWS if has_data(results.configs[0]) else ()
+        files = {place(name, name in private): content for name, content in files.items()}
         results.kept = _kept(folder, results.provenance)
     digests = {name: content_digest(text) for name, text in files.items()}
     ledger = Ledger(folder)
@@ -168,30 +176,55 @@ def _load_study(folder: Path, provenance: dict[str, Any]) -> Results:
             f"{folder} is unfinished; missing {provenance['cells']}. To go on: "
             f"{provenance['command']}"
         )
-    contents = {}
-    for name, digest in provenance["files"].items():
-        path = folder / Path(name).name
-        contents[name] = path.read_bytes() if path.is_file() else b""
-        if content_digest(contents[name]) != digest:
-            state = "damaged or was edited" if path.is_file() else "missing"
-            raise StudyError(f"{path} is {state}. To write it again: {provenance['command']}")
+    contents = _checked_contents(folder, provenance)
     frames = {
         name: from_csv(contents[f"{name}.csv"]) for name in FRAMES if f"{name}.csv" in contents
     }
-    version, configs = provenance["smoothsim_format"], [from_yaml(contents["config.yaml"])]
+    version, config = provenance["smoothsim_format"], from_yaml(contents["config.yaml"])
     rules = provenance["h_rules"] if version > 1 else RULES_OF_FORMAT_1
-    keys = provenance["estimands"] if version > 2 else estimands_before_format_3(configs[0])
+    aims = provenance
+    if version < 3:
+        config = settings_before_format_3(config)
+        aims = {
+            "estimands": estimands_before_format_3(config),
+            "null_value": null_value_before_format_3(config),
+        }
     frames = migrated(frames, version)
-    frames |= {"kept": _kept(folder, provenance), "estimands": estimands_frame(keys)}
+    frames |= {"kept": _kept(folder, provenance), "estimands": recorded_estimands(aims)}
     return Results(
         provenance,
-        configs,
+        [config],
         **frames,
         data_facts=[provenance.get("data", {})],
         attachments={name: contents[name] for name in contents.keys() & {CALIBRATION}},
         h_rules=rules,
         format=version,
     )
+
+
+def recorded_estimands(provenance: dict[str, Any]) -> pd.DataFrame:
+    """Tabulate what each estimator of a study aims at, with the number that its interval tests."""
+    null = provenance.get("null_value", float("nan"))
+    return estimands_frame(provenance["estimands"]).assign(null_number=null)
+
+
+def lacks_private_files(folder: Path, provenance: dict[str, Any]) -> bool:
+    """Say whether any of a finished study's private files is gone."""
+    return any(is_private(name) and not (folder / name).is_file() for name in provenance["files"])
+
+
+def _checked_contents(folder: Path, provenance: dict[str, Any]) -> dict[str, bytes]:
+    """Read a study's files, by their bare names. The private ones are read if all are there."""
+    contents, is_public_only = {}, lacks_private_files(folder, provenance)
+    for name, digest in provenance["files"].items():
+        if is_private(name) and is_public_only:
+            continue
+        path = folder / place(Path(name).name, is_private(name))
+        contents[path.name] = path.read_bytes() if path.is_file() else b""
+        if content_digest(contents[path.name]) != digest:
+            state = "damaged or was edited" if path.is_file() else "missing"
+            raise StudyError(f"{path} is {state}. To write it again: {provenance['command']}")
+    return contents
 
 
 def _kept(folder: Path, provenance: dict[str, Any]) -> pd.DataFrame:

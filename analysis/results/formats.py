@@ -4,9 +4,16 @@ Format 2 added columns, which for format 1 are worked out where they can be and 
 It also describes its rules for h in the provenance, lists what was written in a ledger, and finds
 narrow peaks of a density that the samples of format 1 lack.
 
-Format 3 names each estimator's estimand in the provenance.
+Format 3 keeps all that holds or shows a user's data in `private/`, which may be absent. It adds
+findings.csv, and the summary's `h_left` and `h_right` where a jump has an h for each side. A
+study's provenance gains `estimands`, any `null_value` as a number, and with users' functions
+`code`, `state` and `inputs`. A paper's gains `file`. Two settings mean something new: before,
+`residuals: cluster` added the variances of a jump's two sides, and a robust interval under
+`mse_dpi` took the selector's b.
 """
 
+from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +60,7 @@ _EMPTY_IN_FORMAT_1 = {
 
 
 def migrated(frames: dict[str, pd.DataFrame], version: int) -> dict[str, pd.DataFrame]:
-    """A study's stored frames with the columns of the current format. No stored value changes."""
+    """Give a study's stored frames the columns of the current format. No stored value changes."""
     if version == 1:
         summary = frames["summary"]
         rmse = root(Estimate(summary.mse.to_numpy(), summary.mse_mcse.to_numpy())).columns("rmse")
@@ -70,6 +77,11 @@ def migrated(frames: dict[str, pd.DataFrame], version: int) -> dict[str, pd.Data
     return frames
 
 
+def keeps_data_apart(provenance: dict[str, Any]) -> bool:
+    """Say whether a folder uses `private/`. An older one is redrawn with each file where it was."""
+    return bool(provenance.get("smoothsim_format", FORMAT) >= 3)
+
+
 def estimands_before_format_3(config: dict[str, Any]) -> dict[str, str]:
     """Work out the key of each estimator's estimand from the stored settings."""
     keys = {}
@@ -81,8 +93,27 @@ def estimands_before_format_3(config: dict[str, Any]) -> dict[str, str]:
     return keys
 
 
+def null_value_before_format_3(config: dict[str, Any]) -> float:
+    """Read the stored null value as a number. A formula such as exp(1) gives NaN, as does none."""
+    with suppress(ValueError):
+        return float(Fraction(str(config.get("null_value"))))
+    return np.nan
+
+
+def settings_before_format_3(config: dict[str, Any]) -> dict[str, Any]:
+    """Return the stored settings, with a jump's clustered residuals under their present name."""
+    estimators = []
+    for own in config["estimators"]:
+        is_jump = str((config | own).get("estimand")).strip().lower() == "jump"
+        is_clustered = str(own.get("residuals")).strip().lower() == "cluster"
+        estimators.append(
+            own | {"residuals": "cluster_by_side"} if is_jump and is_clustered else own
+        )
+    return config | {"estimators": estimators}
+
+
 def written_in_format_1(folder: Path, provenance: dict[str, Any]) -> dict[str, str]:
-    """The ledger that such a folder lacks. It kept no digests of its tables and figures."""
+    """Make up the ledger of a folder of format 1, which kept no digests of tables and figures."""
     names = ["report.html", "paper.yaml"]
     for kind, ends in ("tables", (".tex", ".md", ".csv")), ("figures", (".pdf", ".png", ".csv")):
         for path in (folder / kind).glob("*.csv"):

@@ -10,13 +10,15 @@ from pathlib import Path
 
 from analysis.errors import StudyError
 from analysis.results.files import write_files
+from analysis.results.private import PRIVATE, guard, is_private
 
 LEDGER = ".written.json"
+_EXHIBIT_FOLDERS = ("tables/", "figures/", f"{PRIVATE}/figures/")
 log = logging.getLogger("smoothsim")
 
 
 def content_digest(content: bytes | str) -> str:
-    """Of the content, whichever line endings a version control system gave it."""
+    """Digest a file's content, whichever line endings a version control system gave it."""
     data = content.encode() if isinstance(content, str) else content
     return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
@@ -34,12 +36,14 @@ class Ledger:
             self.digests = dict(json.loads((folder / LEDGER).read_bytes()))
 
     def exhibits(self) -> list[str]:
-        """The tables, the figures, a paper's numbers, the findings and the report."""
-        starts = "tables/", "figures/", "numbers.tex", "findings.csv", "report.html"
+        """List the tables, the figures, a paper's numbers, the findings and the report."""
+        starts = *_EXHIBIT_FOLDERS, "numbers.tex", "findings.csv", "report.html"
         return [name for name in self.digests if name.startswith(starts)]
 
     def write(self, files: Mapping[str, bytes | str], last: Mapping[Path, str] = {}) -> None:
         """Write the files, and with them any `last` ones that are not listed."""
+        if any(map(is_private, files)):
+            guard(self.folder)
         for name, content in files.items():
             self._set_aside(name, unless=(self.digests.get(name), content_digest(content)))
         self.digests |= {name: content_digest(content) for name, content in files.items()}
@@ -54,7 +58,7 @@ class Ledger:
             if path.parent.resolve().is_relative_to(self.folder.resolve()):
                 self._set_aside(name, unless=(digest,))
                 path.unlink(missing_ok=True)
-            elif path.parent in (self.folder / "tables", self.folder / "figures"):
+            elif path.parent in [self.folder / own for own in _EXHIBIT_FOLDERS]:
                 # The folder is a link to one of the user's, where an edited file stays as it is.
                 with suppress(OSError):
                     if content_digest(path.read_bytes()) == digest:

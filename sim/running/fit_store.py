@@ -3,6 +3,8 @@
 Each curve has a folder `fits/KEY`, where KEY is a digest of all that its fits depend on. A file
 there holds a run of replications, and is named FIRST-STOP.npz. It lists the files that
 users' functions had read, and serves only while those are unchanged.
+
+With data, `fits/` is private, since the fit in a narrow window gives away a row of its sample.
 """
 
 import errno
@@ -22,6 +24,7 @@ import numpy as np
 
 from analysis.errors import StudyError
 from analysis.results.files import write_files
+from analysis.results.private import PRIVATE, place
 from sim.engine.curve_fits import CurveFits
 from sim.user.basis import Inputs
 from sim.user.inputs import Record
@@ -58,7 +61,7 @@ class FitLibrary:
     @cached_property
     def files(self) -> dict[str, list[_File]]:
         """The files of each curve, by its key."""
-        patterns = f"*/{FITS}/*", f"*/*/{FITS}/*"
+        patterns = [f"{run}/{own}/*" for run in ("*", "*/*") for own in (FITS, f"{PRIVATE}/{FITS}")]
         found = {path for near in self.nearby for one in patterns for path in near.glob(one)}
         files: dict[str, list[_File]] = defaultdict(list)
         for folder in sorted(found):
@@ -106,8 +109,8 @@ def _remove_with_empty_folders(path: Path) -> None:
 class FitStore:
     """Reads from its own run folder and from the library, and writes to its own alone."""
 
-    def __init__(self, folder: Path, library: FitLibrary) -> None:
-        self.own, self.library = folder / FITS, library
+    def __init__(self, folder: Path, library: FitLibrary, has_data: bool) -> None:
+        self.own, self.library = folder / place(FITS, has_data), library
         self._shelves: dict[str, _Shelf] = {}
         self._room = MOST_BYTES - sum(path.stat().st_size for path in self.own.glob("*/*.npz"))
 

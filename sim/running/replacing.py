@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from analysis.results.folder import other_kind
+from analysis.results.private import has_data
 from analysis.results.settings_file import from_yaml
 from sim.running.estimates import most_kept
 from sim.study.settings import STUDY_KEYS, Study
@@ -28,9 +29,19 @@ def objection(study: Study, folder: Path, old: dict[str, Any]) -> str | None:
     stored: dict[str, Any] = {}
     with suppress(OSError, ValueError, TypeError, yaml.YAMLError):
         stored = dict(from_yaml((folder / "config.yaml").read_bytes()))
+    if _has_other_calibration(study, stored, old):
+        return "another study, as smoothsim's method of calibration has changed since it was run"
     if "parts" in old and set(old["parts"]) < set(study.parts):
         return _lost_estimates(study, folder, stored)
     return f"another study, {' and '.join(_differences(study, stored, old)[:_MOST_NAMED])}"
+
+
+def _has_other_calibration(study: Study, stored: dict[str, Any], old: dict[str, Any]) -> bool:
+    """Say whether both studies have data, and were calibrated by different methods."""
+    if not (has_data(stored) and has_data(study.settings)):
+        return False
+    method = study.source.facts["method"]
+    return old["smoothsim_format"] < 3 or old.get("data", {}).get("method", method) != method
 
 
 def _lost_estimates(study: Study, folder: Path, stored: dict[str, Any]) -> str | None:

@@ -16,9 +16,10 @@ from analysis.report import presentation
 from analysis.report.findings.focus import check_focus
 from analysis.results.estimates import ESTIMATES
 from analysis.results.files import write_files
-from analysis.results.folder import claimed, load, provenance_file, store
+from analysis.results.folder import claimed, lacks_private_files, load, provenance_file, store
 from analysis.results.frames import Results
 from analysis.results.ledger import Ledger
+from analysis.results.private import guard, has_data
 from analysis.results.settings_file import to_yaml
 from sim.engine.version import ENGINE
 from sim.running.fit_store import FitLibrary, FitStore
@@ -109,7 +110,8 @@ def _in_place(
     folder = place.folder
     if (folder / ESTIMATES).exists():
         control = replace(control, keep_estimates=True)  # Or they would part from the summary.
-    simulation = Simulation(study, control, FitStore(folder, place.library))
+    fits = FitStore(folder, place.library, has_data(study.settings))
+    simulation = Simulation(study, control, fits)
     record = record | {"run": run_digest(study), "parts": study.parts}
     if study.functions:
         record["code"] = {function.name: function.basis.code[:16] for function in study.functions}
@@ -135,12 +137,17 @@ def _in_folder(
     if old is None or "files" not in old:
         write_files(provenance_file(folder, record))
         Ledger(folder).write({"config.yaml": to_yaml(simulation.study.settings)})
-    elif (
-        old.get("run") == record["run"]
+    if has_data(simulation.study.settings):
+        guard(folder)
+    if (
+        old
+        and "files" in old
+        and old.get("run") == record["run"]
         and not simulation.control.recompute
         and (not keep or (old.get("estimates_kept") and (folder / ESTIMATES).exists()))
         and old.get("key") == simulation.key
         and not is_outdated(old, simulation.study)
+        and not lacks_private_files(folder, old)
     ):
         with suppress(StudyError):  # Results that are unfinished or damaged are made again.
             results = load(folder)

@@ -7,14 +7,17 @@ from typing import Any
 
 from analysis.errors import StudyError
 from analysis.results import flags
-from analysis.results.frames import Results, estimands_frame
+from analysis.results.folder import recorded_estimands
+from analysis.results.frames import Results
 from analysis.results.measures import ERRORS, Measure
 from analysis.results.monte_carlo import LEAST_TO_JUDGE
+from analysis.results.private import has_data, withheld
 from analysis.results.tally import Tally
 from estimators.types import Booleans
 from sim.data.streams import chunk_length
 from sim.engine.chunks import Chunk, Engine, Order
 from sim.engine.version import ENGINE
+from sim.formulas.parser import number
 from sim.running.checkpoint import Checkpoint, State
 from sim.running.estimates import KeptEstimates
 from sim.running.fit_store import FitStore
@@ -75,6 +78,8 @@ class Simulation:
         finally:
             _save(checkpoint, self.store)
         provenance["h_rules"], provenance["estimands"] = study.h_rules, study.estimand_keys
+        if "null_value" in study.settings:  # Whoever reads the folder need not work out a formula.
+            provenance["null_value"] = number(study.settings["null_value"])
         if study.source.facts:
             provenance["data"] = study.source.facts
         if study.functions:
@@ -92,7 +97,7 @@ class Simulation:
             curves,
             **drawn,
             h_rules=study.h_rules,
-            estimands=estimands_frame(study.estimand_keys),
+            estimands=recorded_estimands(provenance),
         )
 
 
@@ -186,6 +191,11 @@ class _Run:
                 if self.reuse:
                     self.reuse.add(chunk)
                 chunk.estimates, chunk.fits = {}, {}
+                if folder and has_data(self.study.settings):
+                    chunk.problems = {
+                        name: (replication, withheld(cause))
+                        for name, (replication, cause) in chunk.problems.items()
+                    }
                 if chunk.count < self.length:
                     checkpoint.offer(n, self.state)
                 # An interrupt in the midst of a merge leaves a state that must not be saved.

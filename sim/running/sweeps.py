@@ -23,6 +23,7 @@ from analysis.results.folder import (
     store,
 )
 from analysis.results.frames import Results, combine
+from analysis.results.private import NOT_STORED, PRIVATE, guard, has_data, withheld
 from sim.config.composition import Job
 from sim.running.progress import progress
 from sim.running.provenance import provenance
@@ -62,13 +63,17 @@ class Sweep:
         for k, (job, folder) in enumerate(zip(self.jobs, self.folders)):
             listed.append({"folder": folder, "swept": job.swept})
             if job.error:
-                listed[k]["error"] = job.error
+                listed[k]["error"] = withheld(job.error) if has_data(job.config) else job.error
             else:
                 listed[k] |= {
                     "cells": describe_cells(self.studies[k]),
                     "run": run_digest(self.studies[k]),
                 }
         return listed
+
+    def failures(self) -> list[str]:
+        """Return a line for each job that has failed, with its error in full."""
+        return [f"{job.label}: failed: {job.error}" for job in self.jobs if job.error]
 
     def outline(self, returned: Collection[str] = ()) -> Results:
         parts = [(self.jobs[k].swept, outline(one, returned)) for k, one in self.studies.items()]
@@ -162,7 +167,11 @@ def run_sweep(
         done = {}
         if launcher:
             _ = place.library.files  # Or every job would search the folders of all the others.
-            errors = launcher(partial(_run_elsewhere, jobs, places, command), len(jobs), folder)
+            logs = folder
+            if any(has_data(job.config) for job in jobs):  # The logs hold errors in full.
+                guard(folder)
+                logs = folder / PRIVATE
+            errors = launcher(partial(_run_elsewhere, jobs, places, command), len(jobs), logs)
             for job, error in zip(jobs, errors):
                 job.error = error
         else:
@@ -174,10 +183,15 @@ def run_sweep(
 
         def finish() -> Results:
             write_files(provenance_file(folder, record))
+            if all(job.error for job in sweep.jobs):
+                raise StudyError("\n".join([f"{folder} has no finished job.", *sweep.failures()]))
             results = load_jobs(folder, record, done)
             store(results, folder)
             if present:
                 presentation.of_results(results).complete(folder, control.figures, control.svg)
+            # The caller gets the errors in full, which the folder may not hold.
+            others = [line for line in results.missing if not line.endswith(NOT_STORED)]
+            results.missing = list(dict.fromkeys([*sweep.failures(), *others]))
             return results
 
         return place.library.with_room(finish)

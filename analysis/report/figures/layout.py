@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError, blaming
-from analysis.report.figures.charts import OF_DRAWS, Chart
+from analysis.report.figures.charts import OF_DRAWS, OF_MODEL, Chart
+from analysis.report.jobs import job_labels
+from analysis.report.labels import EACH_SIDE
 from analysis.report.rows import (
     RULES,
     TooManyRowsError,
@@ -18,6 +20,7 @@ from analysis.report.rows import (
     varying,
 )
 from analysis.results.frames import Results
+from analysis.results.private import NoPrivateFilesError, has_data
 
 _MOST_PANELS = 24
 
@@ -43,9 +46,10 @@ def lay_out(results: Results, chart: Chart) -> PanelLayout:
     if chart.kind in ("lines", "terms") and rows[chart.x].dtype.kind == "O":
         raise StudyError(f"x: kind: {chart.kind} needs numbers across, and {chart.x} has names")
     if chart.x == "h" and chart.kind not in OF_DRAWS:
-        # Against h, a chosen bandwidth is a series of its own, at the mean of those chosen.
+        # Against h, one that is chosen or differs by side is a series of its own, at its mean.
         mixed = rows.groupby("estimator").h_rule.transform("nunique") > 1
-        apart = mixed & rows.h_rule.isin(results.chosen_rules)
+        is_mean = rows.h_rule.isin(results.chosen_rules) | rows.h_rule.str.fullmatch(EACH_SIDE)
+        apart = mixed & is_mean
         rows.loc[apart, "estimator"] += " (" + rows.h_rule[apart] + ")"
     by_measure = rows.groupby("measure").value
     rows = rows.assign(lowest=by_measure.transform("min"), highest=by_measure.transform("max"))
@@ -55,9 +59,26 @@ def lay_out(results: Results, chart: Chart) -> PanelLayout:
     return PanelLayout(rows, keys, _split(rows, keys))
 
 
+def shows_data(results: Results, chart: Chart) -> bool:
+    """Say whether a chart shows the rows of a user's data, or a sample that is made from them."""
+    if chart.kind not in OF_MODEL:
+        return False
+    jobs = pd.DataFrame(job_labels(results), range(len(results.configs)), results.factors)
+    picked = filtered(jobs, chart.where, strict=False).index
+    return any(has_data(results.configs[k]) for k in picked)
+
+
+def lacks_data(results: Results, chart: Chart) -> bool:
+    """Say whether a chart needs private files that the results were read without."""
+    where = {key: value for key, value in chart.where.items() if key in results.factors}
+    return shows_data(results, chart) and filtered(results.model, where, strict=False).empty
+
+
 def model_frames(results: Results, chart: Chart) -> list[pd.DataFrame]:
-    """The model, one sample, its fits and any data, of the one study that the chart picks."""
+    """Return the model, one sample, its fits and any data, of the study that the chart picks."""
     filtered(results.summary, chart.where)  # To refuse a key or a value that is not there.
+    if lacks_data(results, chart):
+        raise NoPrivateFilesError
     where = {k: v for k, v in chart.where.items() if k in (*results.factors, "estimator")}
     frames = results.model, results.example, results.example_fits, results.observed
     model, sample, fits, observed = (filtered(frame, where, strict=False) for frame in frames)

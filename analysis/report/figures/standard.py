@@ -9,6 +9,7 @@ from analysis.report.figures.charts import OF_DRAWS, OF_MODEL, Chart, read_chart
 from analysis.report.rows import RULES, filtered, measure_rows, thinned, varying
 from analysis.results.columns import further_measures
 from analysis.results.frames import Results
+from analysis.results.private import has_data
 
 
 def standard_figures(results: Results) -> dict[str, Chart]:
@@ -21,7 +22,7 @@ def standard_figures(results: Results) -> dict[str, Chart]:
         charts[name] = chart_for(results, y, {"x": x} | options)
 
     if len(results.configs) == 1:
-        charts |= {"data": Chart(kind="data")} if len(results.observed) else {}
+        charts |= {"data": Chart(kind="data")} if has_data(results.configs[0]) else {}
         charts["model"] = Chart(kind="model")
     main = axes[0]
     for measure in ("bias", "variance", "mse", *coverage, *further_measures(list(summary))):

@@ -67,7 +67,9 @@ def distinct(rows: pd.DataFrame, *measures: str) -> pd.DataFrame:
 
 def rounding(results: Results, rows: pd.DataFrame, measure: str) -> Floats:
     """Return how far rounding alone could move a measure, which matters where its error is 0."""
-    y = np.fmax.reduce(np.abs([*results.summary.truth.unique(), *results.example.get("y", ())]))
+    of_data = [10.0 ** one["digits_of_y"] for one in results.data_facts if "digits_of_y" in one]
+    sizes_of_y = of_data or results.example.get("y", ())  # A sample of the data may be absent.
+    y = np.fmax.reduce(np.abs([*results.summary.truth.unique(), *sizes_of_y]))
     of_estimate = 1e-12 * y / rows.h.fillna(1).to_numpy() ** rows.derivative.to_numpy()
     size = np.abs(sharpest(rows, measure).value)
     if measure in ("variance", "mse", "mise", "median_ise"):

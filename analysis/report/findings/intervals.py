@@ -1,9 +1,7 @@
 """How intervals, bands and their tests fare."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ from analysis.report.findings.comparisons import contest, rival_groups
 from analysis.report.findings.evidence import CLEAR, TOO_FEW, distinct, split
 from analysis.report.findings.focus import Focus
 from analysis.report.findings.records import Finding, Number, numbers, of_all
-from analysis.report.jobs import is_band, setting_in
+from analysis.report.jobs import by_estimator, is_band, setting_in
 from analysis.report.rivals import curve_keys, of_its_cells
 from analysis.results.frames import Results
 from analysis.results.monte_carlo import LEAST_TO_JUDGE
@@ -75,7 +73,7 @@ def rejections(results: Results, focus: Focus) -> Iterator[Finding]:
     moved = moved[(moved <= 1) & ~is_band(results, rows)].sort_values(kind="stable")
     rows = rows.loc[moved.index]  # The focus's job, and then those that differ in one key.
     null = setting_in(results, rows, "null_value")
-    effect = rows.truth - null.map(_as_number).astype(float)
+    effect = rows.truth - by_estimator(results, rows, results.estimands.null_number).astype(float)
     effect = effect.mask(effect.abs() <= 1e-12 * np.fmax(rows.truth.abs(), 1e-2), 0.0)
     by_target = effect.groupby(results.estimand_keys(rows))
     is_end = (effect == by_target.transform("min")) | (effect == by_target.transform("max"))
@@ -117,10 +115,3 @@ def _undercovers(rows: pd.DataFrame, measure: str) -> pd.Series:
 def _counts(rows: pd.DataFrame) -> list[Number]:
     few = rows.intervals < LEAST_TO_JUDGE
     return of_all(rows[~few]) + of_all(rows[few], "cells_unjudged")
-
-
-def _as_number(value: object) -> float:
-    """A null value is stored as it was given. One such as exp(1) is left as a formula."""
-    with suppress(ValueError):
-        return float(Fraction(str(value)))
-    return np.nan

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError, blaming, mapping
-from analysis.results.folder import CALIBRATION
+from analysis.results.private import CALIBRATION, NoPrivateFilesError
 from analysis.theory.discrete import Discrete
 from estimators.bandwidths.neighbours import kth_distance
 from estimators.inputs import MAX_DEGREE, one_of
@@ -53,7 +54,9 @@ class DataSource(ModelSource):
     def facts(self) -> dict[str, Any]:
         x, y, left_out = self.rows
         is_binary = bool(np.isin(y, (0, 1)).all())
-        return {"rows": len(x), "left_out": left_out, "is_binary": is_binary, "method": METHOD}
+        facts = {"rows": len(x), "left_out": left_out, "is_binary": is_binary, "method": METHOD}
+        # Findings need to know how large a rounding error can be, and must not need the rows.
+        return facts | {"digits_of_y": Decimal(np.abs(y).max()).adjusted() + 1}
 
     def check_jumps(self, cutoffs: Floats) -> None:
         breaks = self.settings["data"].get("breaks", [])
@@ -135,7 +138,9 @@ def read_data(config: dict[str, Any]) -> DataSource:
 
 
 def stored_source(config: dict[str, Any], files: dict[str, bytes]) -> ModelSource:
-    """The source of a run folder, which needs no data file."""
+    """Rebuild the source of a run folder from its stored calibration, with no data file."""
+    if CALIBRATION not in files:
+        raise NoPrivateFilesError
     return read_model(config, Calibration.from_bytes(files[CALIBRATION]).parts)
 
 

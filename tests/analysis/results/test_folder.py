@@ -47,11 +47,13 @@ def test_a_released_folder_gives_back_its_samples(stored):
     assert results.sample(0).y == pytest.approx(results.example.y.to_numpy(), abs=1e-9)
 
 
-def test_a_released_calibration_keeps_its_model_and_samples(root, tmp_path):
-    stored = shutil.copytree(root / "tests" / "data" / "format_2_data", tmp_path / "run")
+@pytest.mark.parametrize("folder", ["format_2_data", "format_3_data"])
+def test_a_released_calibration_keeps_its_model_and_samples(root, tmp_path, folder):
+    stored = shutil.copytree(root / "tests" / "data" / folder, tmp_path / "run")
     results = sim.load(stored)
     for name in frames.FRAMES:
-        written = pd.read_csv(stored / f"{name}.csv", dtype=dict.fromkeys(RULES, str))
+        (path,) = stored.rglob(f"{name}.csv")
+        written = pd.read_csv(path, dtype=dict.fromkeys(RULES, str))
         written = written.select_dtypes("number").dropna(axis=1)
         assert_frame_equal(getattr(results, name)[written.columns], written, check_dtype=False)
     keys = results.estimand_keys(results.summary.drop_duplicates("estimator"))
@@ -59,6 +61,20 @@ def test_a_released_calibration_keeps_its_model_and_samples(root, tmp_path):
     x, y = results.sample(0)
     assert x.tolist() == results.example.x.tolist()
     assert y == pytest.approx(results.example.y.to_numpy(), abs=1e-9)
+    assert cli.main([str(stored), "--no-figures"]) == 0
+
+
+def test_format_3_opens_with_or_without_its_private_files(root, tmp_path):
+    stored = shutil.copytree(root / "tests" / "data" / "format_3_data", tmp_path / "run")
+    whole = sim.load(stored)
+    shutil.rmtree(stored / "private")
+    public = sim.load(stored)
+    assert (len(whole.observed), len(public.observed)) == (240, 0)
+    assert_frame_equal(public.summary, whole.summary)
+    assert public.findings == whole.findings
+    sides = public.summary.dropna(subset="h_left")
+    assert set(sides.h_rule) == {"left 15, right 25", "msetwo"}
+    assert sides.h.tolist() == pytest.approx(((sides.h_left + sides.h_right) / 2).tolist())
     assert cli.main([str(stored), "--no-figures"]) == 0
 
 

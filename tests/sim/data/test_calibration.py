@@ -192,7 +192,7 @@ def test_a_sweep_of_the_jump_moves_m_on_the_right_alone(smoothsim, root, monkeyp
     smoothsim("-m", *study, "data.jump=0,50", "n_jobs=1", "output=out")
     assert len(calls) == 1
     Path("mine.csv").unlink()
-    jobs = [sim.load(path.parent) for path in Path("out").rglob("calibration.npz")]
+    jobs = [sim.load(path.parent) for path in Path("out").rglob("private")]
     placebo, effect = sorted(jobs, key=lambda job: job.summary.truth[0])
     assert (placebo.summary.truth[0], effect.summary.truth[0]) == (0, pytest.approx(50))
     x, y = placebo.sample(0)
@@ -219,7 +219,7 @@ def test_a_folder_calibrated_by_another_method_is_another_study(smoothsim, monke
     study = [*ENGEL, "x=900", "h=300", "replications=9", "figures=false", "output=out"]
     smoothsim(*study)
     monkeypatch.setattr(data_source, "METHOD", data_source.METHOD + 1)
-    assert "another study" in smoothsim(*study, status=1).err
+    assert "method of calibration has changed" in smoothsim(*study, status=1).err
 
 
 def test_a_degree_gives_least_squares_on_each_piece(reference):
@@ -246,7 +246,7 @@ def test_derivatives_exist_at_knots_and_not_at_a_break():
 def test_one_line_gives_a_study_of_data_like_engels(smoothsim, reference):
     printed = smoothsim(*ENGEL, "replications=300", "output=out").out
     assert "less MISE than local_constant" in " ".join(printed.split())
-    assert Path("out/figures/data.png").exists()
+    assert Path("out/private/figures/data.png").exists()
     results, engel = sim.load("out"), reference("engel")
     rows = results.summary
     assert set(rows.n) == {235}

@@ -124,3 +124,10 @@ def test_tables_may_be_a_link_to_the_manuscripts_folder(smoothsim, write):
     assert [path.read_text() for path in Path("manuscript").glob("*.kept*")] == ["edited"]
     assert Path("manuscript/main.tex").read_text() == "mine"
     assert Path("manuscript/bias.tex").read_bytes() == Path("fresh/tables/bias.tex").read_bytes()
+
+
+def test_a_released_calibration_is_refused_for_its_method(smoothsim, root):
+    shutil.copytree(root / "tests" / "data" / "format_2_data", "old")
+    shutil.copy(root / "tests" / "data" / "grants.csv", "grants.csv")
+    message = smoothsim("+experiment=old/config.yaml", "output=old", status=1).err
+    assert "method of calibration has changed" in message
