@@ -3,11 +3,10 @@
 import re
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from analysis.report.jobs import job_rows, own_settings
-from analysis.report.labels import listed, short_text
+from analysis.report.labels import EACH_SIDE, listed, short_text
 from analysis.report.models import formula_or_function, in_brief, in_full, setting, whose
 from analysis.results.frames import Results
 from analysis.theory.model import DEGREES
@@ -22,6 +21,7 @@ _RESIDUALS = {
 }
 _FOR_A_FIT = (*SELECTORS, "optimal", "optimal_integrated")
 """The rules that choose h for a degree and a kernel, even if the estimator is a user's."""
+_FOR_EACH_SIDE = [name for name, one in SELECTORS.items() if getattr(one, "by_term", False)]
 _PEOPLE = ("gaussian", "epanechnikov")
 
 
@@ -47,7 +47,8 @@ def methods_paragraph(results: Results) -> str:
     sentences = [
         *in_full(results),
         *(
-            f"We varied {key.split('.params.')[-1]} over {_values(summary[key].tolist())}."
+            f"We varied {key.split('.params.')[-1].removeprefix('swept_')} over "
+            f"{_values(summary[key].tolist())}."
             for key in results.factors
         ),
         f"For {sizes} we drew {_replications(results)} samples "
@@ -61,12 +62,21 @@ def methods_paragraph(results: Results) -> str:
             own = rows[rows.estimator == name]
             for settings in own_settings(config):
                 if settings["name"] == name:
-                    fits[k] = _estimator(settings, own, results.format)
+                    fits[k] = _estimator(settings, own)
                     bandwidths[k] = _bandwidths(own.h_rule.unique().tolist(), results.h_rules)
         if len(given := set(bandwidths) - {""}) == 1:
             bandwidths = [*given] * len(configs)  # The fit says already which studies have it.
         by_bandwidths.setdefault(whose(results, bandwidths), []).append(whose(results, fits))
     sentences += [f"We computed {listed(names)} with {h}." for h, names in by_bandwidths.items()]
+    if summary.h_rule.isin(_FOR_EACH_SIDE).any():
+        sentences.append(
+            "The choice of an h and a b for each side follows Calonico, Cattaneo, Farrell and "
+            "Titiunik (2017) and Calonico, Cattaneo and Farrell (2020)."
+        )
+    if "h_left" in summary and summary.h_left.notna().any():
+        sentences.append(
+            "Where each side has its own h, a single reported h or b is the mean of the two."
+        )
     if truth := setting(results, "truth"):
         sentences.append(f"Errors were measured from {truth}, unless another target is stated.")
     if weight := setting(results, "integration_weight"):
@@ -111,9 +121,9 @@ def _kernel_name(name: str) -> str:
     return name.capitalize() if name.lower() in _PEOPLE else name.lower()
 
 
-def _estimator(settings: dict[str, Any], rows: pd.DataFrame, version: int) -> str:
-    """Describe an estimator, given its rows of the summary and the format they were stored in."""
-    name = settings["name"]
+def _estimator(settings: dict[str, Any], rows: pd.DataFrame) -> str:
+    """Describe an estimator, given its rows of the summary."""
+    name, is_jump = settings["name"], str(settings.get("estimand")).lower() == "jump"
     if "_target_" in settings:
         parts = [f"the function {settings['_target_']}"]
         parts += [f"{key} = {value}" for key, value in settings.get("params", {}).items()]
@@ -129,8 +139,10 @@ def _estimator(settings: dict[str, Any], rows: pd.DataFrame, version: int) -> st
             parts.insert(0, _FITS.get(degree, f"degree {degree}"))
     if settings.get("derivative"):
         parts.append(f"derivative of order {settings['derivative']}")
-    if str(settings.get("estimand")).lower() == "jump":
+    if is_jump:
         parts.append("its jump at x")
+    if is_corrected := settings.get("corrected", False):
+        parts.append("less its estimated bias")
     if "smoothness" in settings:
         bound = str(settings["smoothness"]).replace("rule_of_thumb", "that of a global quartic")
         parts.append(f"|m''| taken to be at most {bound}")
@@ -148,34 +160,63 @@ def _estimator(settings: dict[str, Any], rows: pd.DataFrame, version: int) -> st
             str(settings.get("residuals", "nn")).lower(),
         )
         what = "simultaneous bands" if settings.get("simultaneous") else "intervals"
+        what += " round the corrected estimate" if is_corrected else ""
         residuals = _RESIDUALS.get(kind, f"{kind.upper()} residuals")
+        if is_jump and kind == "cluster":
+            residuals += " with each cluster's scores summed across the cutoff"
         level = settings.get("level", 0.95)
         parts.append(f"{method.replace('_', '-')} {what} at level {level} from {residuals}")
-        if method == "robust":
-            parts.append(f"pilot bandwidth {_pilot(settings, rows, version)}")
+    if is_corrected or str(settings.get("interval")).lower() == "robust":
+        parts.append(f"pilot bandwidth {_pilot(settings, rows)}")
     return f"{name} ({', '.join(parts)})"
 
 
-def _pilot(settings: dict[str, Any], rows: pd.DataFrame, version: int) -> str:
-    """Say which b corrects the bias. Before format 3, `mse_dpi` gave its own, like the others."""
-    if "b" in settings:
-        formula = formula_or_function(settings["b"])
-        own = re.sub(r"\bb\b", "b'", formula)
-        if formula.strip() == "b":
-            return "b from the selector"
-        return f"b = {own}" + (" for the selector's own b'" if own != formula else "")
-    has_own = rows.get("mean_b", rows.h * np.nan).notna() & (
-        (rows.h_rule != "mse_dpi") | (version < 3)
-    )
-    if has_own.all() or not has_own.any():
-        return "b from the selector" if has_own.any() else "b = h"
-    return f"b from the selector under {listed(rows.h_rule[has_own])}, and otherwise b = h"
+def _pilot(settings: dict[str, Any], rows: pd.DataFrame) -> str:
+    """Say which b corrects the bias, under each of an estimator's rules for h."""
+    rules_by_text: dict[str, list[str]] = {}
+    for rule, own in rows.groupby("h_rule", sort=False):
+        # `mean_b` is there just if a selector's b was used, which its name alone may not tell.
+        is_selected = "mean_b" in own and own.mean_b.notna().any()
+        rules_by_text.setdefault(_pilot_under(rule, settings, is_selected), []).append(rule)
+    if len(rules_by_text) == 1:
+        return next(iter(rules_by_text))
+    return ", and ".join(f"{text} under h = {listed(own)}" for text, own in rules_by_text.items())
+
+
+def _pilot_under(rule: str, settings: dict[str, Any], is_selected: bool) -> str:
+    """Say which b goes with one rule for h. A user's selector need not give a b on every sample."""
+    selector = SELECTORS.get(rule)
+    if "b" not in settings:
+        is_selected |= getattr(selector, "pilot_by_default", False)
+    given = settings.get("b", "b" if is_selected else "h")
+    if isinstance(given, dict):
+        formula = _each_side(*(formula_or_function(given[side]) for side in ("left", "right")))
+    else:
+        formula = formula_or_function(given).strip()
+    if not re.search(r"\bb\b", formula):
+        return f"b = {formula}"
+    if not (selector or is_selected):
+        return "b = " + re.sub(r"\bb\b", "h", formula)
+    fallback = "" if selector else " (or h where it gave none)"
+    if formula == "b":
+        return f"b from the selector{fallback}"
+    return "b = " + re.sub(r"\bb\b", "b'", formula) + f" for the selector's own b'{fallback}"
+
+
+def _each_side(left: str, right: str) -> str:
+    return f"{left} on the left and {right} on the right".replace("**", "^")
 
 
 def _bandwidths(rules: list[str], named: dict[str, dict[str, Any]]) -> str:
+    """Say how h was set: the plain values together, and then each of the other rules."""
     fixed = [rule for rule in rules if rule not in named]
     parts = [_symbol("h", fixed)] if fixed else []
-    return listed(parts + [f"h set by {named[k]['description']}" for k in rules if k in named])
+    for rule in (rule for rule in rules if rule in named):
+        if sides := re.fullmatch(EACH_SIDE, rule):
+            parts.append(f"h = {_each_side(*sides.groups())}")
+        else:
+            parts.append(f"h set by {named[rule]['description']}")
+    return listed(parts)
 
 
 def _symbol(symbol: str, values: list[Any]) -> str:

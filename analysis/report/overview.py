@@ -1,5 +1,6 @@
 """The small table that sums a study up, at its focus."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from analysis.report.findings.focus import Focus, best_curves, focus_of
 from analysis.report.findings.phrases import at
 from analysis.report.jobs import is_band
-from analysis.report.labels import listed, short_text, title, value_text
+from analysis.report.labels import EACH_SIDE, listed, short_text, title, value_text
 from analysis.report.rows import sharpest, thinned
 from analysis.results import flags
 from analysis.results.columns import further_measures
@@ -67,7 +68,10 @@ def overview(results: Results) -> Overview:
         if is_band(results, rows).any():
             note = "" if focus.over_x else "The coverage here is at this x alone, even for a band."
         if rows.h.nunique() > 1 or "h_rule" not in place:
-            labels["h"] = [short_text(h, 3) or "-" for h in rows.h]
+            labels["h"] = [
+                rule if re.fullmatch(EACH_SIDE, rule) else short_text(h, 3) or "-"
+                for rule, h in zip(rows.h_rule, rows.h)
+            ]
     numbers = {k: [text or "-" for text in texts] for k, texts in numbers.items() if any(texts)}
     return Overview(caption, labels, numbers, cautioned, note)
 

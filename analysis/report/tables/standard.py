@@ -87,7 +87,9 @@ def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], 
     chosen = chosen[along_x | ~chosen.duplicated(keys)]
     if along_x.any():
         chosen = chosen.assign(x_rule=chosen.x_rule.where(along_x, "all"))
-    yield "bandwidths", chosen, ["h", "h_sd", "edge_hits", "capped"], "The bandwidths chosen."
+    sides = summary.columns.intersection(["h_left", "h_right"])
+    values = ["h", *sides, "h_sd", "edge_hits", "capped"]
+    yield "bandwidths", chosen, values, "The bandwidths chosen."
 
     values = ["slope", "exponent", "population_slope"]
     yield "rates", results.rates, values, "Log-log slopes against n."
