@@ -101,7 +101,10 @@ def _combine(folders: list[Path], output: Path | None) -> Path:
 
 
 def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Dotted keys. The axes and the estimators' names are columns already, and are left out."""
+    """Flatten settings to dotted keys.
+
+    The axes and the estimators' names are columns already, and are left out.
+    """
     flat: dict[str, Any] = {}
     for key, value in config.items():
         if not prefix and key in ("n", "h", "x", "baseline", "published", "precision"):

@@ -151,7 +151,7 @@ def _show(jobs: list[Job], replay: Override | None, *heading: str) -> None:
 def _run_jobs(
     jobs: list[Job], job: Job, control: Control, launcher: list[str], command: str
 ) -> int:
-    """`job` is the first that can run, and `control` is its own."""
+    """Run a study or a sweep. `job` is the first that can run, and `control` is its own."""
     nearby = [] if control.output else [OUTPUTS / job.experiment]
     if launcher or any(job.swept for job in jobs):
         sweep = plan_sweep(jobs)
@@ -178,7 +178,7 @@ def _notes(place: Place) -> str:
 
 
 def _listing(catalogue: Catalogue) -> str:
-    """The experiments and papers with the first comment of each, and the catalogues."""
+    """List the experiments and papers with the first comment of each, and the catalogues."""
     lines = []
     for group in ("experiment", "paper"):
         lines.append(f"+{group}=")

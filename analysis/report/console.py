@@ -28,7 +28,7 @@ def of_results(results: Results) -> str:
 
 
 def of_paper(title: str, studies: Mapping[str, Results]) -> str:
-    """The first sentences of each study's first finding, with a mark if it has cautions."""
+    """Return the first sentences of each study's first finding, with a mark if it has cautions."""
     head, items = [*_wrapped(title), ""], []
     foot = ["", "The report has every finding, and the cautions of studies marked *."]
     for_all = _room(studies.values()) - len(head) - len(foot)
@@ -54,7 +54,7 @@ def show(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """With an escape, such as \\u0394, for each character that the console's encoding lacks."""
+    """Put an escape, such as \\u0394, for each character that the console's encoding lacks."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding).replace("\\xb1", "+-")
 
@@ -65,7 +65,7 @@ def _room(studies: Iterable[Results]) -> int:
 
 
 def _wrapped(text: str, bullet: str = "") -> list[str]:
-    """An equation, or a value with its error, stays on one line."""
+    """Wrap text, keeping an equation, or a value with its error, on one line."""
     tied = text.replace(" = ", "\0=\0").replace(" ± ", "\0±\0")
     indent = " " * len(bullet)
     lines = textwrap.wrap(
@@ -75,7 +75,7 @@ def _wrapped(text: str, bullet: str = "") -> list[str]:
 
 
 def _within(items: list[list[str]], room: int) -> list[str]:
-    """The lines of as many of the first items as fit, and at least of one."""
+    """Return the lines of as many of the first items as fit, and at least of one."""
     count = len(items)
     while count > 1 and sum(map(len, items[:count])) + (count < len(items)) > room:
         count -= 1
@@ -86,7 +86,10 @@ def _within(items: list[list[str]], room: int) -> list[str]:
 
 
 def _table(table: Overview) -> list[str]:
-    """Labels to the left and numbers to the right. Columns that do not fit are left out."""
+    """Lay out the table, with labels left and numbers right.
+
+    Columns that do not fit are left out.
+    """
     columns = [
         _padded([_short(name.split(".params.")[-1]), *map(_short, texts)], "<")
         for name, texts in table.labels.items()

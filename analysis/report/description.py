@@ -26,7 +26,10 @@ _PEOPLE = ("gaussian", "epanechnikov")
 
 
 def study_sentence(results: Results) -> str:
-    """The model, the kernel and the number of samples. Parts too long to read are left out."""
+    """Describe the model, the kernel and the number of samples.
+
+    Parts too long to read are left out.
+    """
     of, parts = in_brief(results)
     estimators = [one for config in results.configs for one in own_settings(config)]
     if all(str(one.get("estimand")).lower() == "jump" for one in estimators):
@@ -39,7 +42,7 @@ def study_sentence(results: Results) -> str:
 
 
 def methods_paragraph(results: Results) -> str:
-    """A paragraph for the methods section of a paper."""
+    """Write a paragraph for the methods section of a paper."""
     configs, summary = results.configs, results.summary
     jobs = job_rows(results)
     sizes = whose(results, [_symbol("n", rows.n.tolist()) for rows in jobs])

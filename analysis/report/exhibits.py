@@ -38,7 +38,7 @@ class Exhibits:
     numbers: dict[str, tuple[str, QuotedNumber]]
 
     def of_draws(self) -> dict[str, str]:
-        """The studies that must keep every replication, each with a figure that needs it."""
+        """Return the studies that must keep every replication, each with a figure that needs it."""
         return {study: name for name, (study, c) in self.figures.items() if c.kind in OF_DRAWS}
 
     def check(self, outlines: dict[str, Results]) -> None:

@@ -86,7 +86,8 @@ def distinct_texts(key: str, values: Sequence[Any]) -> dict[Any, str]:
 
 
 def listed(texts: Iterable[str], word: str = "and") -> str:
-    """
+    """Join distinct texts as a list in words.
+
     Examples
     --------
     >>> listed(["a", "b", "a", "c"], "or")

@@ -23,7 +23,7 @@ _FENCES = {"abs": "||", "floor": "⌊⌋", "ceil": "⌈⌉"}
 
 
 def model_formulas(results: Results) -> list[Markup]:
-    """m, the design density and the noise, for each different model among the results."""
+    """Typeset m, the design density and the noise, for each different model among the results."""
     found = []
     for group, key, left, relation in (
         ("regression", "formula", "m(x)", "="),
@@ -49,7 +49,7 @@ def model_formulas(results: Results) -> list[Markup]:
 
 
 def typeset(formula: Any) -> Markup:
-    """A formula that cannot be read stays text. Nothing is evaluated.
+    """Typeset a formula as MathML. A formula that cannot be read stays text. Nothing is evaluated.
 
     Examples
     --------
@@ -65,7 +65,7 @@ def typeset(formula: Any) -> Markup:
 
 
 def _expression(node: ast.expr) -> tuple[Markup, int]:
-    """Its MathML, and how tightly it binds."""
+    """Return a node's MathML, and how tightly it binds."""
     match node:
         case ast.Constant(int() | float() as value):
             return _tag("mn", f"{value:.12g}"), _ATOM
@@ -123,7 +123,7 @@ def _call(name: str, arguments: list[Markup]) -> Markup:
 
 
 def _within(node: ast.expr, precedence: int) -> Markup:
-    """In brackets, unless it binds at least this tightly."""
+    """Typeset a node in brackets, unless it binds at least this tightly."""
     text, binds = _expression(node)
     return text if binds >= precedence else _fenced(text, "()")
 
@@ -149,5 +149,5 @@ def _row(*parts: Markup) -> Markup:
 
 
 def _tag(name: str, *content: str) -> Markup:
-    """Content that is not Markup already is escaped."""
+    """Wrap content in a tag. Content that is not Markup already is escaped."""
     return Markup("<{0}>{1}</{0}>").format(name, Markup().join(content))

@@ -31,7 +31,10 @@ _SAMPLING = {
 
 
 def in_brief(results: Results) -> tuple[str, list[str]]:
-    """What the samples are of, and phrases that describe them. Those too long are left out."""
+    """Return what the samples are of, and phrases that describe them.
+
+    Those too long are left out.
+    """
     phrases = {
         "drawn by {}": setting(results, "generator"),
         "calibrated to {}": _each(results, _data),
@@ -49,7 +52,7 @@ def in_brief(results: Results) -> tuple[str, list[str]]:
 
 
 def in_full(results: Results) -> Iterator[str]:
-    """Sentences for a methods section."""
+    """Yield sentences for a methods section."""
     m, known = _formula(results, "regression", "formula"), _having_models(results)
     if known:
         yield from _calibration(results)
@@ -75,7 +78,7 @@ def in_full(results: Results) -> Iterator[str]:
 
 
 def limits_of_theory(results: Results) -> Iterator[str]:
-    """Why some columns are empty throughout."""
+    """Say why some columns are empty throughout."""
     known = _having_models(results)
     noises = [config.get("noise", {}) for config in known]
     if len(known) < len(results.configs):
@@ -92,7 +95,7 @@ def limits_of_theory(results: Results) -> Iterator[str]:
 
 
 def data_cautions(results: Results) -> Iterator[str]:
-    """What the user should know of their file."""
+    """Say what the user should know of their file."""
     found = []
     for config, facts in zip(results.configs, results.data_facts):
         if count := facts.get("left_out"):
@@ -105,7 +108,7 @@ def data_cautions(results: Results) -> Iterator[str]:
 
 
 def setting(results: Results, key: str) -> str:
-    """The values of a setting that is a formula or a function. Empty if no study has it."""
+    """Return the values of a setting that is a formula or a function. Empty if no study has it."""
     return _each(results, lambda config: formula_or_function(config[key]) if key in config else "")
 
 
@@ -232,7 +235,10 @@ def _design(config: Config, results: Results) -> str:
 
 
 def _dependence(results: Results) -> str:
-    """Values that were swept are left to the columns that hold them."""
+    """Describe how the errors depend on one another.
+
+    Values that were swept are left to the columns that hold them.
+    """
 
     def value(key: str, number: Any) -> str:
         return "as swept" if f"noise.{key}" in results.factors else short_text(number)

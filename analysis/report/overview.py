@@ -77,7 +77,7 @@ def overview(results: Results) -> Overview:
 
 
 def _rows(results: Results, focus: Focus) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """Those of the focus, and for a sweep those of other values of its first key too."""
+    """Return the rows of the focus, and for a sweep those of other values of its first key too."""
 
     def of(focus: Focus) -> pd.DataFrame:
         return best_curves(results, focus.curves) if focus.over_x else focus.cells
@@ -97,7 +97,7 @@ def _rows(results: Results, focus: Focus) -> tuple[pd.DataFrame, dict[str, list[
 
 
 def _series_names(rows: pd.DataFrame) -> list[str]:
-    """Each row's estimator, with its h if the estimator has several rows."""
+    """Return each row's estimator, with its h if the estimator has several rows."""
     several = rows.estimator.duplicated(keep=False)
     return [
         f"{name} (h = {short_text(rule, 3)})" if repeated else name
@@ -116,7 +116,7 @@ def _is_plain_truth(results: Results, rows: pd.DataFrame) -> bool:
 
 
 def _with_focus(summary: pd.DataFrame, key: str, count: int, own: object) -> list[object]:
-    """Up to `count` of a swept key's values, the nearest of which gives way to the focus's own."""
+    """Pick up to `count` of a swept key's values, with the focus's own in place of the nearest."""
     position, shown = summary[key].unique().tolist().index, thinned(summary, key, count)
     nearest = min(shown, key=lambda choice: abs(position(choice) - position(own)))
     return [own if choice == nearest else choice for choice in shown]
@@ -127,7 +127,7 @@ def _axes(focus: Focus) -> list[object]:
 
 
 def _suits_ladder(rows: pd.DataFrame, focus: Focus) -> bool:
-    """Whether there is room, and reason, to show each step from leading term to simulation."""
+    """Say whether there is room, and reason, to show each step from leading term to simulation."""
     if focus.over_x or "h_rule" not in focus.place or 2 * len(rows) > MOST_ROWS:
         return False
     if further_measures(list(rows)):

@@ -32,7 +32,7 @@ class TooManyRowsError(StudyError):
 
 
 def check_labels(labels: Mapping[str, str], studies: Iterable[Results]) -> None:
-    """Each key must name a column, a measure or a value in one of the studies."""
+    """Check that each key names a column, a measure or a value in one of the studies."""
     known = dict.fromkeys(DERIVED)
     for results in studies if labels else ():
         names = results.summary.estimator.unique()
@@ -56,7 +56,7 @@ def measure_rows(
     where: Mapping[str, Any] | None = None,
     beside: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Rows with the measure as `value`, beside its `mcse` and each kind of THEORY.
+    """Return rows with the measure as `value`, beside its `mcse` and each kind of THEORY.
 
     A column that several files have, such as `failures`, comes from that of the measures `beside`.
     """
@@ -89,13 +89,13 @@ def measure_rows(
 
 
 def named_pairs(results: Results) -> pd.DataFrame:
-    """The differences, each under the names of both its estimators."""
+    """Return the differences, each under the names of both its estimators."""
     pairs = results.differences
     return pairs.assign(estimator=pairs.estimator + " − " + pairs.baseline) if len(pairs) else pairs
 
 
 def sharpest(rows: pd.DataFrame, measure: str) -> Estimate:
-    """The refined value of a measure where there is one, and otherwise the plain one."""
+    """Return the refined value of a measure where there is one, and otherwise the plain one."""
     plain, refined = (
         np.array([_numbers(rows, name), _numbers(rows, f"{name}_mcse")])
         for name in (measure, f"{measure}_refined")
@@ -108,7 +108,7 @@ def _numbers(rows: pd.DataFrame, column: str) -> Floats:
 
 
 def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
-    """Works on dense theory rows too, which have no simulated value."""
+    """Add a measure's value, error and theory to rows, which may be of dense theory alone."""
     nothing = pd.Series(np.nan, frame.index)
     base = re.sub("^abs_|_(refined|scaled|step)$", "", measure)
     if measure not in DERIVED and not measure.endswith("_refined"):
@@ -148,7 +148,7 @@ def with_measure(frame: pd.DataFrame, measure: str) -> pd.DataFrame:
 
 
 def beside_published(results: Results) -> pd.DataFrame:
-    """A row for each figure that the study lists as published, with ours as `simulated`."""
+    """Return a row for each figure that the study lists as published, with ours as `simulated`."""
     parts = []
     listed = results.configs[0].get("published", {}) if len(results.configs) == 1 else {}
     for estimator, measures in listed.get("values", {}).items():
@@ -169,7 +169,10 @@ def beside_published(results: Results) -> pd.DataFrame:
 
 
 def filtered(frame: pd.DataFrame, where: Mapping[str, Any], strict: bool = True) -> pd.DataFrame:
-    """The rows with one of the listed values in each column. h and x match by value or rule."""
+    """Return the rows with one of the listed values in each column.
+
+    h and x match by value or rule.
+    """
     for key, wanted in where.items():
         columns = [column for column in (key, RULES.get(key)) if column in frame]
         if not columns and strict:
@@ -193,7 +196,7 @@ def filtered(frame: pd.DataFrame, where: Mapping[str, Any], strict: bool = True)
 def varying(
     frame: pd.DataFrame, factors: Sequence[str], given: Sequence[str] | None = None
 ) -> list[str]:
-    """The keys that tell one estimator's rows apart.
+    """Return the keys that tell one estimator's rows apart.
 
     With `given`, only those that do so once the given keys and the earlier ones are known.
     """
@@ -219,7 +222,7 @@ def same_source(frames: Sequence[pd.DataFrame], measures: Sequence[str]) -> None
 
 
 def thinned(frame: pd.DataFrame, key: str, count: int) -> list[Any]:
-    """At most `count` of the key's values: the ends and evenly between, or the middle one."""
+    """Pick at most `count` of the key's values: the ends and evenly between, or the middle one."""
     values = frame[key].unique().tolist()
     if count == 1:
         return [values[len(values) // 2]]
@@ -228,7 +231,7 @@ def thinned(frame: pd.DataFrame, key: str, count: int) -> list[Any]:
 
 
 def excerpt(frame: pd.DataFrame, factors: Sequence[str], most: int) -> pd.DataFrame:
-    """At most about `most` rows, by thinning the keys that have the most values."""
+    """Keep at most about `most` rows, by thinning the keys that have the most values."""
     keys = varying(frame, factors)
     series = [rows for _, rows in frame.groupby("estimator", sort=False)]
     counts = {key: max(rows[key].nunique() for rows in series) for key in keys}
@@ -246,13 +249,13 @@ def excerpt(frame: pd.DataFrame, factors: Sequence[str], most: int) -> pd.DataFr
 
 
 def _paired_name(measure: str) -> str:
-    """`bias` gives `bias_difference`, and `bias_refined` gives `bias_difference_refined`."""
+    """Name a measure's paired column, such as `bias_difference_refined` for `bias_refined`."""
     base, _, kind = measure.rpartition("_")
     return f"{base}_difference_{kind}" if kind in (*THEORY, "refined") else f"{measure}_difference"
 
 
 def _differences(results: Results, measure: str, pair: Sequence[str]) -> pd.DataFrame:
-    """The first of the pair less the second, whichever of them was the baseline."""
+    """Return the first of the pair less the second, whichever of them was the baseline."""
     name = _paired_name(measure).partition("_difference")[0] + "_difference"
     frame = results.integrated if name == "mise_difference" else results.differences
     if name not in frame or len(pair) != 2:

@@ -15,7 +15,7 @@ Reader = Callable[[str, Any], Any]
 
 
 def read_fields(key: str, value: Any, kind: type, own: dict[str, Reader]) -> dict[str, Any]:
-    """Checked values for the fields of a dataclass. One that has no reader is text."""
+    """Return checked values for the fields of a dataclass. One that has no reader is text."""
     readers = _SHARED | own
     settings = mapping(key, value, [field.name for field in fields(kind)])
     return {
@@ -59,7 +59,10 @@ def _read_labels(key: str, value: Any) -> dict[str, str]:
 
 
 def _read_where(key: str, value: Any) -> dict[str, Any]:
-    """A dotted key is the same whether it is written whole or as mappings within mappings."""
+    """Read a filter.
+
+    A dotted key is the same whether it is written whole or as mappings within mappings.
+    """
     where: dict[str, Any] = {}
     for name, entry in mapping(key, value).items():
         if isinstance(entry, dict):

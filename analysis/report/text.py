@@ -38,7 +38,7 @@ def read_text(key: str, value: Any, plain: str | None = None) -> str:
 
 
 def _fault_in(source: str) -> str:
-    """What would break the table or the page around it."""
+    """Say what would break the table or the page around it."""
     bare = re.sub(r"\\[^\\]", "", source.replace("\\\\", "&"))
     if bare.count("$") % 2 or "\\" in bare:
         return "a $ or \\ that is not closed"
@@ -61,7 +61,7 @@ def has_tex(text: str) -> bool:
 
 
 def joined(*pieces: str | Tex, between: str = "") -> str:
-    """As `str.join`, keeping any TeX. Empty pieces are left out."""
+    """Join pieces as `str.join`, keeping any TeX. Empty pieces are left out."""
     parts: list[str | Tex] = []
     for piece in filter(None, pieces):
         for part in (between, *parts_of(piece)) if parts else parts_of(piece):
@@ -78,7 +78,7 @@ def joined(*pieces: str | Tex, between: str = "") -> str:
 
 
 def rendered(text: str, literal: Callable[[str], str], tex: Callable[[str], str] = str) -> str:
-    """With each part passed through the function for its kind."""
+    """Render text, with each part passed through the function for its kind."""
     return "".join(tex(p.source) if isinstance(p, Tex) else literal(p) for p in parts_of(text))
 
 
@@ -87,7 +87,7 @@ def as_html(text: str) -> Markup:
 
 
 def _tex_as_html(source: str) -> str:
-    """Mathematics becomes MathML. The text around it loses its commands."""
+    """Convert TeX to HTML. Mathematics becomes MathML. The text around it loses its commands."""
     pieces = _MATHEMATICS.split(source)
     words = [re.sub(r"\\([%&#$_ ])|\\[A-Za-z]+|[{}]", r"\1", piece) for piece in pieces]
     return "".join(

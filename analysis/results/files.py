@@ -51,7 +51,7 @@ def write_files(
 
 
 def as_text(value: object) -> object:
-    """An apostrophe in front of text that a spreadsheet would evaluate."""
+    """Put an apostrophe in front of text that a spreadsheet would evaluate."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
@@ -62,14 +62,14 @@ def _as_texts(column: pd.Series) -> pd.Series:
 
 
 def to_csv(frame: pd.DataFrame, header: Iterable[str] | None = None) -> str:
-    """At full precision, with undefined values empty."""
+    """Write a frame as CSV, at full precision, with undefined values empty."""
     texts = {name: _as_texts(column) for name, column in frame.items() if column.dtype.kind == "O"}
     names = [as_text(name) for name in header or frame.columns]
     return frame.assign(**texts).to_csv(index=False, header=names, lineterminator="\n")
 
 
 def from_csv(content: bytes) -> pd.DataFrame:
-    """The inverse of `to_csv`. Names such as NA or 1e3 stay text."""
+    """Undo `to_csv`. Names such as NA or 1e3 stay text."""
     options = csv.ConvertOptions(column_types=dict.fromkeys(_TEXT_COLUMNS, "string"))
     table = csv.read_csv(io.BytesIO(content), convert_options=options)
     empty = {field.name: float for field in table.schema if field.type == "null"}

@@ -131,7 +131,7 @@ def store(results: Results, folder: Path) -> None:
 
 
 def load(folder: Path) -> Results:
-    """The stored results of a study, or those of a sweep's jobs combined."""
+    """Return the stored results of a study, or those of a sweep's jobs combined."""
     provenance = read_provenance(folder)
     try:
         if provenance["kind"] == "study":

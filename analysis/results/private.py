@@ -64,7 +64,8 @@ def withheld(message: str) -> str:
 def notice(folder: Path) -> str:
     """Return the lines that tell the user where in a folder the data are, if it has any."""
     lines = ""
-    if found := sorted(path for path in folder.rglob(PRIVATE) if path.is_dir()):
+    signs = f"{PRIVATE}/.gitignore", f"{PRIVATE}/{CALIBRATION}"
+    if found := sorted({path.parent for sign in signs for path in folder.rglob(sign)}):
         where = f"{found[0]}"
         if len(found) > 1:
             where = f"all {len(found)} folders named {PRIVATE} within {folder}"

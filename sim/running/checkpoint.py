@@ -45,7 +45,7 @@ class Checkpoint:
     def __init__(
         self, folder: Path | None, study: str, inputs: Inputs, afresh: bool = False
     ) -> None:
-        """`study` is the study's digest."""
+        """Read any saved states. `study` is the study's digest."""
         self.path, self.study = folder and folder / CHECKPOINT, study
         self.inputs, self.key = inputs, digest_of([study, ENGINE])
         self.states: dict[int, State] = {}
@@ -62,7 +62,7 @@ class Checkpoint:
     def resume(
         self, n: int, chunks: int, precision: Precision | None, fingerprint: str
     ) -> State | None:
-        """A copy of the saved state, if a run of this many chunks would pass through it."""
+        """Return a copy of the saved state, if a run of this many chunks would pass through it."""
         state = self.states.get(n)
         if state is None or not chunks:
             return None

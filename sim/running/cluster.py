@@ -29,7 +29,7 @@ class Cluster:
         self.address, self.client = address, _clients[address]
 
     def threads(self) -> int:
-        """Waits for the first worker."""
+        """Count the cluster's threads, once it has a worker."""
         try:
             self.client.wait_for_workers(1, timeout=_FIRST_WAIT)
         except TimeoutError:
@@ -37,11 +37,11 @@ class Cluster:
         return max(sum(self.client.nthreads().values()), 1)
 
     def share(self, content: bytes) -> Any:
-        """A stand-in for an argument, which goes to each worker once, and outlives any of them."""
+        """Return a stand-in for an argument, which goes to each worker once and outlives them."""
         return self.client.submit(bytes, content)
 
     def map(self, function: Callable[..., Any], shared: Any, tasks: Iterable[Any]) -> Iterator[Any]:
-        """function(shared, task) for each task, in order."""
+        """Yield function(shared, task) for each task, in order."""
         futures = [self.client.submit(function, shared, task, pure=False) for task in tasks]
         try:
             while futures:

@@ -80,7 +80,7 @@ class KeptEstimates:
         return False
 
     def _write(self, chunk: Chunk, file: BinaryIO) -> None:
-        """A few replications at a time, since the labels take far more room than the numbers."""
+        """Write a few replications at a time, as the labels take far more room than numbers."""
         cells, writer = self.cells, None
         first, step = chunk.index * chunk_length(cells.n), _GROUP_ROWS // len(cells) + 1
         notes = {b"smoothsim": self.key, b"inputs": json.dumps(self.inputs.record())}

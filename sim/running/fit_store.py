@@ -178,7 +178,7 @@ class _Shelf:
         return CurveFits.joined(parts) if parts else None
 
     def first_lacking(self, replication: int) -> int:
-        """The first from this one on that is not in the run's own folder."""
+        """Return the first replication from this one on that is not in the run's own folder."""
         for file in self.own:
             if file.first <= replication < file.stop:
                 replication = file.stop

@@ -116,7 +116,7 @@ def _named_paper(command: str) -> str:
 
 
 def _checked_plans(paper: Paper) -> dict[str, Plan]:
-    """Each study, once all of them and every exhibit have been found in order."""
+    """Plan each study, once all of them and every exhibit have been found in order."""
     planned, outlines, of_draws = {}, {}, paper.exhibits.of_draws()
     names_returned = re.search(rf"\b{FURTHER}(?!se\b|se_mcse\b)", repr(paper.exhibits))
     for name, jobs in paper.jobs.items():
@@ -151,7 +151,7 @@ def _plan(jobs: list[Job]) -> Plan:
 
 
 def _returned(study: Study) -> list[str]:
-    """The further columns that the estimators give, as their first samples show."""
+    """Return the further columns that the estimators give, as their first samples show."""
     if not any(estimator.function or estimator.interval for estimator in study.estimators):
         return []
     engine = Engine(study.seed, study.cells[0], {}, {}, study.functions)
@@ -160,7 +160,7 @@ def _returned(study: Study) -> list[str]:
 
 
 def _source_files(paper: Paper) -> dict[str, bytes | str]:
-    """The paper file, its style file and its manuscript, as the folder holds them."""
+    """Return the paper file, its style file and its manuscript, as the folder holds them."""
     content, files = paper.content, {}
     if content.get("style") is not None:
         # Imported here, since a paper without figures should not wait for matplotlib.

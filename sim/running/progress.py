@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress(label: str, total: int = 1) -> Iterator[Callable[[float], None]]:
-    """Yields a function to call with each share of the work that is done."""
+    """Show a progress bar, and yield a function to call with each share of work that is done."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

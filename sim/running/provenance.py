@@ -41,7 +41,7 @@ def _surroundings() -> dict[str, Any]:
 
 
 def _git_commit() -> str | None:
-    """Of the working folder, which holds the user's experiment."""
+    """Return the git commit of the working folder, which holds the user's experiment."""
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
         return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None

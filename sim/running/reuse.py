@@ -21,7 +21,7 @@ _MOST_CHUNK_VALUES = 2**23
 
 
 def keeps_fits(cells: Cells) -> bool:
-    """Whether there are slow curves, and a chunk of their fits is small enough to hand about."""
+    """Say whether there are slow curves, with few enough fits in a chunk to hand about."""
     slow = sum(len(curve.x) for curve in cells.curves if not curve.linear)
     return 0 < slow * chunk_length(cells.n) <= _MOST_CHUNK_VALUES
 
@@ -46,7 +46,7 @@ class Reuse:
 
     @cached_property
     def keys(self) -> dict[int, str]:
-        """Of the curves whose fits may be kept, by their first cell."""
+        """Return the keys of the curves whose fits may be kept, by their first cell."""
         engine, source, keys = self.engine, self.engine.cells.source, {}
         for curve in engine.cells.curves:
             if not curve.linear and (identity := fit_identity(source, curve)):

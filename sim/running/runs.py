@@ -53,7 +53,7 @@ class Place:
 
 
 def run_digest(study: Study) -> str:
-    """Names all that the stored results depend on, but for the behaviour of users' functions."""
+    """Digest all that the stored results depend on, but for the behaviour of users' functions."""
     others = map(study.settings.get, ("replications", "precision", "published", "data"))
     return digest_of([study.digest, ENGINE, *others, study.source.facts])
 
@@ -76,7 +76,10 @@ def run_study(
     advance: Callable[[float], None] = lambda _: None,
     present: bool = True,
 ) -> Results:
-    """With no place, nothing is read or written. A part of a sweep or paper is not presented."""
+    """Run a study, and return its results.
+
+    With no place, nothing is read or written. A part of a sweep or paper is not presented.
+    """
     if present and control.focus:
         check_focus(control.focus, outline(study))
     record = provenance(

@@ -53,7 +53,7 @@ class Simulation:
 
     @cached_property
     def key(self) -> str:
-        """Stored results are reused under the same key only."""
+        """Return the key under which alone stored results are reused."""
         return digest_of([self.study.digest, ENGINE, [run.fingerprint for run in self._runs]])
 
     def results(
@@ -216,7 +216,7 @@ class _Run:
         advance(total - self.count)
 
     def tabulate(self) -> tuple[Columns, Columns, Columns]:
-        """The columns of summary.csv, differences.csv and integrated.csv."""
+        """Return the columns of summary.csv, differences.csv and integrated.csv."""
         cells, measures, tally = self.cells, self.study.measures, self.state.tally
         columns, raised = self._measured(measures)
         summary = frames.summary(
@@ -226,7 +226,7 @@ class _Run:
         return summary, pairs, integrated(cells, measures, tally, summary, raised)
 
     def _measured(self, measures: dict[str, Measure]) -> tuple[Columns, dict[str, Booleans]]:
-        """The simulated columns of the summary, and the flags."""
+        """Return the simulated columns of the summary, and the flags."""
         cells, tally = self.cells, self.state.tally
         columns = frames.measured(cells, self.engine.layout, measures, tally, self.count)
         raised = raised_flags(cells, self.predictions, tally, columns)

@@ -58,7 +58,7 @@ class Sweep:
         return "sweep-" + digest_of(self.folders)
 
     def entries(self) -> list[dict[str, Any]]:
-        """The jobs as provenance.json lists them."""
+        """Return the jobs as provenance.json lists them."""
         listed: list[dict[str, Any]] = []
         for k, (job, folder) in enumerate(zip(self.jobs, self.folders)):
             listed.append({"folder": folder, "swept": job.swept})
@@ -93,7 +93,7 @@ class Sweep:
         return None
 
     def grown(self, folder: Path, old: dict[str, Any]) -> dict[str, str]:
-        """The folders of the old jobs to which this sweep's only add, and their new names."""
+        """Map the folder of each old job to which this sweep only adds to its new name."""
         renamed = {}
         for job in old["jobs"]:
             k = self._positions.get(digest_of(job["swept"]))
@@ -200,7 +200,7 @@ def run_sweep(
 def _attempt(
     job: Job, study: Study, place: Place, command: str, advance: Callable[[float], None]
 ) -> Results | None:
-    """The job's results. If it fails, it gets its `error` instead."""
+    """Run a job, and return its results. If it fails, it gets its `error` instead."""
     try:
         control = build_control(job.config)
         return run_study(study, control, place, job.experiment, command, advance, present=False)

@@ -68,7 +68,7 @@ class _Alone:
     seconds: float = 0.0
 
     def should_go_on(self, remaining_seconds: float, workers: int) -> bool:
-        """Whether processes would save less than they cost, on that work and on what remains."""
+        """Say whether processes would save less than they cost, on that work and the rest."""
         return (self.seconds + remaining_seconds) * (1 - 1 / workers) < _START_SECONDS
 
 
@@ -146,13 +146,13 @@ def run_chunks(
 
 
 def _drained(waiting: deque[Task]) -> Iterator[Task]:
-    """The tasks, and any that are added before these run out."""
+    """Yield the tasks, and any that are added before these run out."""
     while waiting:
         yield waiting.popleft()
 
 
 def default_workers() -> int:
-    """All cores, or as many as Slurm gave this job."""
+    """Return the number of cores, or as many as Slurm gave this job."""
     granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
     return max(min(_cores(), int(granted)), 1) if granted.isdecimal() else _cores()
 
@@ -161,7 +161,10 @@ _cores = cache(joblib.cpu_count)
 
 
 def _choose(engine: Engine, control: Control, chunk_bytes: int) -> tuple[str, int]:
-    """Threads start at once and suit compiled work on a few cores. Otherwise, processes."""
+    """Choose a backend and a number of workers.
+
+    Threads start at once and suit compiled work on a few cores. Otherwise, processes.
+    """
     if control.scheduler:
         threads = Cluster(control.scheduler).threads()
         return "dask", control.n_jobs or threads
@@ -175,7 +178,7 @@ def _choose(engine: Engine, control: Control, chunk_bytes: int) -> tuple[str, in
 def _pool(
     checked: CheckedEngine, backend: str, workers: int, control: Control
 ) -> Iterator[Callable[[Iterable[Task]], Iterable[Done]]]:
-    """Yields a function that runs tasks, and gives their results in order."""
+    """Yield a function that runs tasks, and gives their results in order."""
     options: dict[str, object] = {}
     engine, work = checked.engine, partial(_run, checked)
     try:

@@ -86,7 +86,7 @@ class Drawing:
 
 
 def palette(groups: Iterable[Sequence[str]], style: Style) -> Palette:
-    """One look for each name, which differs from that of every name it shares a group with."""
+    """Give each name a look that differs from that of every name it shares a group with."""
     cycle = style["axes.prop_cycle"].by_key() if "axes.prop_cycle" in style else {}
     groups, colours = list(groups), cycle.get("color", _COLOURS)
     index = dict(DEGREES)
@@ -105,7 +105,7 @@ def palette(groups: Iterable[Sequence[str]], style: Style) -> Palette:
 
 
 def literal(text: str, width: int = 40) -> str:
-    """Text that is wrapped, and is read as mathematics only where it is marked as TeX."""
+    """Wrap text, and have it read as mathematics only where it is marked as TeX."""
     if has_tex(text):
         return rendered(text, lambda part: part.replace("$", r"\$"))
     return textwrap.fill(text, width).replace("$", r"\$")
@@ -126,7 +126,7 @@ def new_figure(
 
 
 def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]], grow: bool) -> None:
-    """Above the panels, in as many columns as fit. The figure grows to hold it."""
+    """Put a legend above the panels, in as many columns as fit. The figure grows to hold it."""
     longest = [max(map(characters_in, text.split("\n"))) for _, text in entries]
 
     def inches(rows: int) -> float:
@@ -152,17 +152,17 @@ def text_scale() -> float:
 
 
 def characters_in(text: str) -> int:
-    """About how many show, once any mathematics is set."""
+    """Count about how many characters show, once any mathematics is set."""
     return len(re.sub(r"\\[A-Za-z]+|[{}$^_]", "", text)) if "$" in text else len(text)
 
 
 def inches_across(ax: Axes) -> float:
-    """As they would be for text of the usual size."""
+    """Return a panel's width in inches, as it would be for text of the usual size."""
     return ax.bbox.width / ax.figure.dpi / text_scale()
 
 
 def name_ticks(ax: Axes, texts: list[str], offset: float) -> None:
-    """Slanted if they would touch, and thinned if they still would."""
+    """Label the ticks with names, slanted if they would touch, and thinned if they still would."""
     shown = range(0, len(texts), -(-len(texts) // int(5 * inches_across(ax) + 1)))
     turn: dict[str, Any] = {}
     longest = max(characters_in(literal(text, 100)) for text in texts)
@@ -184,7 +184,7 @@ def check_mathematics(key: str, text: str) -> None:
 
 
 def set_ticks(axis: Axis, most: int = 6) -> None:
-    """Few ticks, as plain numbers. Call it once the limits are known."""
+    """Give an axis few ticks, as plain numbers. Call it once the limits are known."""
     low, high = axis.get_view_interval()
     if axis.get_scale() == "log":
         decades = np.log10(high / low)

@@ -88,5 +88,5 @@ def _read_switch(key: str, value: Any) -> bool:
 
 
 def _read_axis_label(key: str, value: Any) -> str:
-    """It may hold mathematics whether or not it is marked as TeX."""
+    """Read an axis label, which may hold mathematics whether or not it is marked as TeX."""
     return str(read_text(key, value))

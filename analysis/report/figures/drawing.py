@@ -55,7 +55,10 @@ _PLOTS = {
 def draw(
     results: Results, chart: Chart, looks: Palette | None = None, style: Style | None = None
 ) -> Drawing:
-    """`looks` holds the colours and markers that other figures have given estimators."""
+    """Draw a chart.
+
+    `looks` holds the colours and markers that other figures have given estimators.
+    """
     check_text(chart)
     style = complete(style or {})
     with mpl.rc_context(style):
@@ -150,7 +153,7 @@ def _dense_theory(results: Results, chart: Chart, rows: pd.DataFrame) -> pd.Data
 def _matching(
     dense: pd.DataFrame, rows: pd.DataFrame, factors: list[str], axis: str
 ) -> pd.DataFrame:
-    """The dense rows of the same series as these rows, over the same range."""
+    """Return the dense rows of the same series as these rows, over the same range."""
     if dense.empty:
         return dense
     keys = [

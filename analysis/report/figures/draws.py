@@ -29,7 +29,7 @@ _COVERS, _MISSES = "#9ecae1", "#a63603"
 
 
 def with_quantiles(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with the quantiles of their measure, its mean as `value`, and its `count`."""
+    """Return the rows with the quantiles of their measure, its mean as `value`, and its `count`."""
     found = {}
     for measure, group in rows.groupby("measure"):
         column = "estimate" if measure == "error" else str(measure)
@@ -46,7 +46,10 @@ def with_quantiles(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def ranked_intervals(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
-    """The intervals of each row in order, the farthest misses last. Of many, an even selection."""
+    """Return the intervals of each row in order, the farthest misses last.
+
+    If there are many, an even selection stands for them.
+    """
     parts = []
     for index, draws in kept_draws(results, rows, ["lower", "upper"]).items():
         lower, upper, truth = draws["lower"][:, 0], draws["upper"][:, 0], rows.truth[index]
@@ -66,7 +69,7 @@ def ranked_intervals(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
 def box(
     ax: Axes, chart: Chart, rows: pd.DataFrame, _: pd.DataFrame, looks: Palette
 ) -> dict[str, Any]:
-    """A box for each row, with the estimators side by side."""
+    """Draw a box for each row, with the estimators side by side."""
     key = RULES.get(chart.x, chart.x)
     codes, categories = pd.factorize(rows[key])
     place = pd.Series(codes, rows.index)
@@ -102,7 +105,7 @@ def box(
 def zip_plot(
     ax: Axes, chart: Chart, rows: pd.DataFrame, intervals: pd.DataFrame, looks: Palette
 ) -> dict[str, Any]:
-    """After Morris, White and Crowther (2019). Every panel has the same scale."""
+    """Draw a zip plot, after Morris, White and Crowther (2019). Every panel has the same scale."""
     (cell,) = rows.itertuples()
     ends = intervals[["lower", "upper"]].sub(intervals.truth, axis=0).abs().to_numpy()
     reach = 1.05 * np.quantile(ends[np.isfinite(ends)], 0.995) if np.isfinite(ends).any() else 0

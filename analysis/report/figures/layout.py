@@ -117,7 +117,7 @@ def _rows(results: Results, chart: Chart, y: str) -> pd.DataFrame:
 def _panel_keys(
     results: Results, chart: Chart, rows: pd.DataFrame, axes: list[str], more: list[str]
 ) -> list[str]:
-    """The keys named as panels, then every other that would put two numbers in one place."""
+    """Return the keys named as panels, then every other that would put two numbers in one place."""
     named = [RULES.get(key, key) for key in chart.panels]
     with blaming("panels"):
         require_columns(rows, named)
@@ -130,7 +130,10 @@ def _panel_keys(
 
 
 def _split(rows: pd.DataFrame, keys: list[str]) -> list[dict[str, Any]]:
-    """The values of the keys in each panel. An estimator's only h is no reason for a panel."""
+    """Return the values of the keys in each panel.
+
+    An estimator's only h is no reason for a panel.
+    """
     several = rows.groupby("estimator").h_rule.transform("nunique") > 1
     categories = [
         (rows[several] if key == "h_rule" and several.any() else rows)[key].unique().tolist()

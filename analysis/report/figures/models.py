@@ -43,7 +43,7 @@ def draw_model(results: Results, chart: Chart, looks: Palette) -> Drawing:
 
 
 def draw_data(results: Results, chart: Chart) -> Drawing:
-    """On the same axes, so that the eye can judge whether they are alike."""
+    """Draw the data and a sample on the same axes, so that the eye can judge if they are alike."""
     model, sample, _, observed = model_frames(results, chart)
     figure, axes = new_figure(2, 1 if chart.width == "single" else 2, chart.width, chart.height)
     sizes = int(observed.rows.iloc[0]), int(sample.n.iloc[0])

@@ -38,7 +38,7 @@ _TERMS = {
 def points(
     ax: Axes, chart: Chart, rows: pd.DataFrame, dense: pd.DataFrame, looks: Palette
 ) -> Legend:
-    """Simulated points with 95% Monte Carlo bars, or a line with a band; and theory as lines."""
+    """Draw simulated points with 95% Monte Carlo bars or a band, and theory as lines."""
     measure = rows.measure.iloc[0]
     legend: Legend = {}
     is_line = chart.kind == "lines"
@@ -88,7 +88,7 @@ def points(
 def terms(
     ax: Axes, chart: Chart, rows: pd.DataFrame, dense: pd.DataFrame, looks: Palette
 ) -> Legend:
-    """The parts of the leading bias, stacked, under the simulated bias."""
+    """Draw the parts of the leading bias, stacked, under the simulated bias."""
     rows = rows.assign(position=_positions(ax, chart, rows, linear=True))
     curve = (dense if len(dense) else rows).sort_values(chart.x)
     legend: Legend = {}
@@ -120,7 +120,7 @@ def terms(
 def heatmap(
     ax: Axes, chart: Chart, rows: pd.DataFrame, dense: pd.DataFrame, looks: Palette
 ) -> Legend:
-    """The measure over two keys. Small maps print their values."""
+    """Draw the measure over two keys. Small maps print their values."""
     across, down = (RULES.get(key, key) for key in (chart.x, chart.by or ""))
     (i, ups), (j, rights) = pd.factorize(rows[down]), pd.factorize(rows[across])
     grid = np.full((len(ups), len(rights)), np.nan)
@@ -156,7 +156,10 @@ def heatmap(
 
 
 def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False) -> pd.Series:
-    """Where each row goes across. Names are spaced evenly, with the estimators side by side."""
+    """Return where each row goes across.
+
+    Names are spaced evenly, with the estimators side by side.
+    """
     values = rows[chart.x]
     if values.dtype.kind != "O":
         wide = chart.x in ("n", "h") and values.max() > 3 * values.min() and not linear
@@ -173,8 +176,7 @@ def _positions(ax: Axes, chart: Chart, rows: pd.DataFrame, linear: bool = False)
 
 
 def _uncluttered(ax: Axes, curve: pd.DataFrame, simulated: pd.Series) -> pd.DataFrame:
-    """Without finite-sample theory, if it would lie within a fiftieth of the panel of the
-    population fit."""
+    """Drop finite-sample theory if it is within a fiftieth of the panel of the population fit."""
     scaled = ax.yaxis.get_transform().transform
     with np.errstate(all="ignore"):
         gap = np.abs(scaled(curve.finite.to_numpy()) - scaled(curve.population.to_numpy()))
@@ -185,7 +187,10 @@ def _uncluttered(ax: Axes, curve: pd.DataFrame, simulated: pd.Series) -> pd.Data
 
 
 def _theory(ax: Axes, curve: pd.DataFrame, colour: str, joined: bool, dotted: bool) -> Legend:
-    """The population fit is `dotted` where the simulation has the solid line."""
+    """Draw theory's lines.
+
+    The population fit is `dotted` where the simulation has the solid line.
+    """
     legend = {}
     for column, (label, line, marker) in _THEORY.items():
         style: dict[str, Any] = {"ls": ":" if dotted and line == "-" else line}
@@ -198,7 +203,10 @@ def _theory(ax: Axes, curve: pd.DataFrame, colour: str, joined: bool, dotted: bo
 
 
 def _banded(ax: Axes, series: pd.DataFrame, look: dict[str, Any]) -> Legend:
-    """A few markers tell the lines apart in greyscale, and every point in doubt has one."""
+    """Draw a line with its band.
+
+    A few markers tell the lines apart in greyscale, and every point in doubt has one.
+    """
     margin, colour = 1.96 * series.mcse, look["color"]
     ax.fill_between(
         series.position, series.value - margin, series.value + margin, color=colour, alpha=0.2, lw=0
@@ -229,7 +237,7 @@ def _simulated(ax: Axes, series: pd.DataFrame, look: dict[str, Any]) -> Legend:
 
 
 def _doubts(raised: str) -> str:
-    """Those of a row's flags that a figure shows on the point itself."""
+    """Return those of a row's flags that a figure shows on the point itself."""
     return "; ".join(flag for flag in _HOLLOW if flag in raised)
 
 

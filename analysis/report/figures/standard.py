@@ -51,7 +51,7 @@ def standard_figures(results: Results) -> dict[str, Chart]:
 
 
 def chart_for(results: Results, y: str | list[str] | None, options: dict[str, Any]) -> Chart:
-    """A chart on the run's main axis. Other keys give up to three panels each, or are held."""
+    """Make a chart on the run's main axis. Other keys give up to three panels each, or are held."""
     if y in OF_MODEL or options.get("kind") in OF_MODEL:
         return read_chart({"kind": y} | options)
     if options.get("kind") in OF_DRAWS:
@@ -108,7 +108,7 @@ def _narrow(
 
 
 def _axes(results: Results, rows: pd.DataFrame) -> list[str]:
-    """What a measure can be drawn against, best first."""
+    """List what a measure can be drawn against, best first."""
     by_estimator = rows.groupby("estimator")
     keys = varying(rows, results.factors, ())
     counts = {key.removesuffix("_rule"): by_estimator[key].nunique().max() for key in keys}

@@ -42,7 +42,7 @@ _MOST_DPI = 1200
 
 
 def complete(given: Style) -> Style:
-    """Tick labels follow the size of the font, and mathematics its family."""
+    """Complete a style. Tick labels follow the size of the font, and mathematics its family."""
     ticks = given.get("font.size", USUAL_SIZE) * 8 / 9
     implied = {"xtick.labelsize": ticks, "ytick.labelsize": ticks}
     if given.get("font.family", [""])[0] in ("sans-serif", "sans", "DejaVu Sans"):
@@ -51,7 +51,7 @@ def complete(given: Style) -> Style:
 
 
 def style_file(value: Any, folder: Path) -> Path | None:
-    """The file that a `style` names, if it is neither a mapping nor a style of matplotlib's."""
+    """Return the file that a `style` names, unless it is a mapping or a style of matplotlib's."""
     if not isinstance(value, str | Path) or value in ("default", *mpl.style.library):
         return None
     if "://" in str(value):
@@ -65,7 +65,7 @@ def style_file(value: Any, folder: Path) -> Path | None:
 
 
 def read_style(value: Any, folder: Path) -> Style:
-    """From a mapping, a style's name, or a file in the folder or the working folder."""
+    """Read a style from a mapping, a style's name, or a file in this or the working folder."""
     if value in (None, "default"):
         return {}
     if path := style_file(value, folder):
@@ -97,7 +97,7 @@ def read_style(value: Any, folder: Path) -> Style:
 
 
 def check_fonts(style: Style) -> None:
-    """matplotlib would put another font in the place of one that it lacks."""
+    """Refuse a font that is not installed, for which matplotlib would put another."""
     with mpl.rc_context(complete(style)):
         try:
             font_manager.findfont(font_manager.FontProperties(), fallback_to_default=False)
@@ -115,7 +115,7 @@ def _dotted(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_file(path: Path) -> dict[str, Any]:
-    """matplotlib only logs a line that it cannot read, and would go on without it."""
+    """Read a style file, and refuse a bad line, which matplotlib would only log."""
 
     def refuse(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING:

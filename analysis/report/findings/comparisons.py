@@ -135,7 +135,10 @@ def rival_groups(results: Results, rows: pd.DataFrame) -> list[pd.DataFrame]:
 
 
 def _optimum(results: Results, rows: pd.DataFrame, measure: str) -> dict[str, list[Number]]:
-    """`h_optimal` is the limit for small h, so it misses what a window loses at a boundary."""
+    """Give the h that theory favours.
+
+    `h_optimal` is the limit for small h, so it misses what a window loses at a boundary.
+    """
     crosses = pd.Series(has_flag(results.summary, flags.BOUNDARY), results.summary.index)
     near = of_its_cells(results, rows, crosses, "any") if measure == "mise" else crosses[rows.index]
     if not near.any() and np.isfinite(optimum := rows.h_optimal.iloc[0]):
@@ -246,6 +249,9 @@ def _cost_of_choosing(results: Results, curves: pd.DataFrame) -> Iterator[Findin
 
 
 def _enough_pairs(rows: pd.DataFrame, pairs: pd.Series) -> pd.Series:
-    """A paired mean needs light tails on both sides, and must stand for most of the samples."""
+    """Say which paired means can be judged.
+
+    A paired mean needs light tails on both sides, and must stand for most of the samples.
+    """
     is_light = ~rows["flags"].str.contains(flags.HEAVY_TAILS)
     return is_light & (pairs >= LEAST_TO_JUDGE) & (pairs >= rows.replications / 2)

@@ -34,7 +34,10 @@ class Focus:
 
 
 def focus_of(results: Results, wanted: Mapping[str, Any] | None = None) -> Focus:
-    """Where the study names no focus: the middle job, n and h, and the most telling x."""
+    """Return the focus.
+
+    Unless one is named, it is the middle job, n and h, and the most telling x.
+    """
     wanted = results.focus | dict(wanted or {})
     rows, curves, place = results.summary, results.integrated, {}
     for key in (*results.factors, "n"):
@@ -75,7 +78,7 @@ def best_curves(results: Results, curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def check_focus(wanted: Mapping[str, Any], results: Results) -> None:
-    """Each key must be an axis or a swept key, and have one of the study's values."""
+    """Check that each key is an axis or a swept key, and has one of the study's values."""
     cells, factors = results.summary, results.factors
     for key, value in wanted.items():
         if key not in (keys := ["n", "h", "x", *factors]):
@@ -97,7 +100,10 @@ def _pick(rows: pd.DataFrame, key: str, wanted: Mapping[str, Any], default: Any 
 
 
 def _match(rows: pd.DataFrame, key: str, value: Any) -> Any:
-    """The choice that a value names. A number may be given to the three digits that are printed."""
+    """Return the choice that a value names.
+
+    A number may be given to the three digits that are printed.
+    """
     choices = pd.Series(rows[RULES.get(key, key)].unique())
     if (same := choices.astype(str) == str(value)).any():
         return choices[same].tolist()[0]
@@ -109,7 +115,7 @@ def _match(rows: pd.DataFrame, key: str, value: Any) -> Any:
 
 
 def _most_telling_x(cells: pd.DataFrame) -> Any:
-    """Where the estimators differ most in bias, or else where bias matters most."""
+    """Return the x where the estimators differ most in bias, or else where bias matters most."""
     bias = cells.bias_population.fillna(cells.bias).abs()
     share = bias / np.sqrt(cells.mse_population.fillna(cells.mse)).replace(0, np.nan)
     rivals = bias.groupby([cells.x_rule, cells.derivative], sort=False)

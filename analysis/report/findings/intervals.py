@@ -107,7 +107,10 @@ def _bands(results: Results) -> pd.DataFrame:
 
 
 def _undercovers(rows: pd.DataFrame, measure: str) -> pd.Series:
-    """The error is at least that of a share whose true value is the level."""
+    """Say which rows clearly undercover.
+
+    The error is at least that of a share whose true value is the level.
+    """
     at_level = np.sqrt(rows.level * (1 - rows.level) / rows.intervals.clip(lower=1))
     return rows[measure] < rows.level - CLEAR * np.fmax(rows[f"{measure}_mcse"], at_level)
 

@@ -39,7 +39,7 @@ def best_rows(results: Results, rows: pd.DataFrame, measure: str, printed: pd.Se
 
 
 def _names_a_method(factor: str) -> bool:
-    """Whether a swept key changes how the data are fitted, and not the data."""
+    """Say whether a swept key changes how the data are fitted, and not the data."""
     return factor.partition(".")[0] in ("estimators", "kernel", "h", "h_setting", "trim")
 
 

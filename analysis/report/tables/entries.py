@@ -48,7 +48,10 @@ def read_format(key: str, value: Any) -> str:
 
 
 def entry(row: Any, scale: float = 1.0, form: str | None = None, simple: bool = False) -> Entry:
-    """From a row with `value`, `mcse` and `flags`. A `simple` value may be shown as a fraction."""
+    """Make an entry from a row's `value`, `mcse` and `flags`.
+
+    A `simple` value may be a fraction.
+    """
     value, error = row.value * scale, row.mcse * scale
     if form and abs(value) < 1e15 and not error > 1e15:  # Past that, the digits would say nothing.
         made = _formatted(value, error, form)
@@ -66,7 +69,7 @@ def entry(row: Any, scale: float = 1.0, form: str | None = None, simple: bool = 
 
 
 def _formatted(value: float, error: float, form: str) -> Entry:
-    """The value as Python's `format` gives it, and the error to the same decimal place.
+    """Return the value as Python's `format` gives it, and the error to the same decimal place.
 
     Examples
     --------

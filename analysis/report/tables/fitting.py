@@ -86,7 +86,7 @@ def _character_width(character: str) -> float:
 
 
 def room_for_marks(table: Table) -> list[float]:
-    """What each column leaves free after all its numbers, so that they line up."""
+    """Return what each column leaves free after all its numbers, so that they line up."""
     return [
         max(width(row.entries[k].afterword) for row in table.rows) if table.has_formats else 0
         for k in range(len(table.columns))
@@ -94,7 +94,10 @@ def room_for_marks(table: Table) -> list[float]:
 
 
 def _number_width(entry: Entry, error_below: bool, marks: float) -> float:
-    """A minus sign is wider than a hyphen, and a power of ten than its e."""
+    """Estimate the width of an entry.
+
+    A minus sign is wider than a hyphen, and a power of ten than its e.
+    """
     value, _, exponent = entry.shown.partition("e")
     number = (width(value) + 0.45 * ("-" in value)) * (1.15 if entry.is_best else 1)
     power = 1.8 + 0.65 * len(exponent) if exponent else 0
@@ -104,7 +107,10 @@ def _number_width(entry: Entry, error_below: bool, marks: float) -> float:
 
 
 def _least_width(text: str) -> float:
-    """To which it can be wrapped. A very long word is broken, but TeX never is."""
+    """Return the least width to which text can be wrapped.
+
+    A very long word is broken, but TeX never is.
+    """
     if has_tex(text):
         return min(width(text), 2 * _LONGEST_WORD)
     return min(max(map(width, text.split()), default=0), _LONGEST_WORD)
@@ -134,7 +140,7 @@ class TableFit:
 
 
 def fit(table: Table) -> TableFit:
-    """The first way that fits, of those that change the table least."""
+    """Return the first way that fits, of those that change the table least."""
     measure, every = _Measure(table), list(range(len(table.columns)))
     is_long = len(table.rows) > _MOST_ROWS
     ways = [(SMALL, False), (FOOTNOTE, False), (FOOTNOTE, True), (SCRIPT, False), (SCRIPT, True)]
@@ -166,7 +172,10 @@ class _Measure:
         ]
 
     def stub(self, size: Size, wrapped: bool) -> list[float]:
-        """If they are wrapped, the widest columns of labels are cut to a common width."""
+        """Lay out the columns of labels.
+
+        If they are wrapped, the widest columns of labels are cut to a common width.
+        """
         count = len(self.labels)
         beside_one = size.room - max(*self.numbers, 2 * _LONGEST_WORD) - count * size.gap
         room, most = min(max(0.45 * size.room, 5 * count), beside_one), max(self.labels)
@@ -175,7 +184,10 @@ class _Measure:
         return [min(label, most) for label in self.labels]
 
     def block(self, found: TableFit, columns: list[int], wrapped: bool) -> ColumnBlock:
-        """TeX gives the last column under a title what the title needs beyond them all."""
+        """Lay out some columns of numbers.
+
+        TeX gives the last column under a title what the title needs beyond them all.
+        """
         widths = [self.numbers[k] for k in columns]
         for tier in self.table.spans(columns)[::-1]:
             stop = 0
@@ -186,7 +198,7 @@ class _Measure:
         return ColumnBlock(columns, widths)
 
     def split(self, found: TableFit, columns: list[int]) -> list[list[int]]:
-        """Into as few blocks as fit, of like size, keeping together what shares a title."""
+        """Split the columns into the fewest even blocks that fit, and keep a title's together."""
 
         def fits(part: list[int]) -> bool:
             return found.whole_width(self.block(found, part, True)) <= found.size.room

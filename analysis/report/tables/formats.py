@@ -24,15 +24,15 @@ class ShownTable(Table):
         return str(templates().get_template("table.html").module.alone(self))
 
     def to_markdown(self) -> str:
-        """The table with its caption and notes."""
+        """Return the table with its caption and notes."""
         return to_markdown(self)
 
     def to_latex(self, name: str = "results") -> str:
-        """A float with the label tab:NAME."""
+        """Return a float with the label tab:NAME."""
         return to_latex(self, name)
 
     def to_csv(self) -> str:
-        """Plain numbers, with the errors and marks in columns of their own."""
+        """Return plain numbers, with the errors and marks in columns of their own."""
         return to_table_csv(self)
 
 
@@ -75,7 +75,10 @@ def to_markdown(table: Table) -> str:
 
 
 def to_table_csv(table: Table) -> str:
-    """Errors, marks, failures and bold get columns of their own, so that numbers stay numbers."""
+    """Write a table as CSV.
+
+    Errors, marks, failures and bold get columns of their own, so that numbers stay numbers.
+    """
     labels = [[*row.panel, *row.labels] for row in table.rows]
     titles = [*table.panel_titles, *table.stub]
     columns = [(title, [str(row[k]) for row in labels]) for k, title in enumerate(titles)]
@@ -107,7 +110,10 @@ def _markdown_number(entry: Entry) -> str:
 
 
 def _markdown(text: str) -> str:
-    """TeX stays as it is, for the viewers that set mathematics, but it cannot open an HTML tag."""
+    """Escape text for Markdown.
+
+    TeX stays as it is, for the viewers that set mathematics, but it cannot open an HTML tag.
+    """
 
     def mathematics(source: str) -> str:
         for sign, command in (r"\|", r"\Vert "), ("|", r"\vert "), ("<", r"\lt "):

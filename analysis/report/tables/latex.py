@@ -37,7 +37,7 @@ def to_latex(table: Table, name: str) -> str:
 
 
 def number(text: str) -> str:
-    r"""For mathematics mode.
+    r"""Write a number for mathematics mode.
 
     Examples
     --------
@@ -49,8 +49,11 @@ def number(text: str) -> str:
 
 
 def _head(table: Table, found: TableFit, block: ColumnBlock) -> Iterator[str]:
-    """longtable needs several runs to share a title's width among its columns, and may overflow
-    until then. So there such a title takes no room, and the columns make room for it."""
+    """Yield the header's lines.
+
+    longtable needs several runs to share a title's width among its columns, and may overflow until
+    then. So there such a title takes no room, and the columns make room for it.
+    """
     stub = len(table.stub)
     yield r"\toprule"
     for tier in table.spans(block.columns)[:-1]:
@@ -107,14 +110,14 @@ def _marks(text: str, room: float) -> str:
 
 
 def _heading(text: str) -> str:
-    """With n, h and x in italics where they stand as symbols."""
+    """Write a heading, with n, h and x in italics where they stand as symbols."""
     return re.sub(r"(?<!\S)([nhx])(?= = |[.,]?$)", r"$\1$", latex(text))
 
 
 def _boxed(
     text: str, most: float, alignment: str, anchor: str, literal: Callable[[str], str] = _heading
 ) -> str:
-    """On several lines, if it is wider than `most`."""
+    """Set text on several lines, if it is wider than `most`."""
     if width(text) <= most + 1e-9:
         return rendered(text, literal, _grouped)
     lines = _breakable(text, most, literal)
@@ -122,7 +125,10 @@ def _boxed(
 
 
 def _breakable(text: str, most: float, literal: Callable[[str], str]) -> str:
-    """A word wider than `most` may break after a sign in it, or failing that anywhere."""
+    """Mark where text may break.
+
+    A word wider than `most` may break after a sign in it, or failing that anywhere.
+    """
 
     def with_breaks(part: str) -> str:
         pieces = [""]
@@ -138,5 +144,5 @@ def _breakable(text: str, most: float, literal: Callable[[str], str]) -> str:
 
 
 def _grouped(tex: str) -> str:
-    """So that a change of font ends with it, and a [ or * at its start is not read as an option."""
+    """Put TeX in braces, which end a change of font, and keep a [ or * from being an option."""
     return tex if tex.startswith("$") and tex.endswith("$") else f"{{{tex}}}"

@@ -30,7 +30,8 @@ _ACCENTS = dict(
 
 
 def latex(text: str) -> str:
-    r"""
+    r"""Escape plain text for LaTeX.
+
     Examples
     --------
     >>> print(latex("Δ ≥ h₀ & é"))
@@ -45,7 +46,7 @@ def latex(text: str) -> str:
 
 
 def _letter(letter: str) -> str:
-    """One character with its accents."""
+    """Write one character with its accents."""
     if letter in _CHARACTERS:
         return _CHARACTERS[letter]
     if letter.isspace():

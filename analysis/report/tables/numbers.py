@@ -36,7 +36,7 @@ def read_number(value: Any, key: str) -> QuotedNumber:
 
 
 def quoted(results: Results, spec: QuotedNumber) -> str:
-    """The one value that it selects, as text."""
+    """Return the one value that it selects, as text."""
     with blaming("value", unless=("where", "difference")):
         rows = measure_rows(results, spec.value, spec.difference, spec.where)
     if len(rows) != 1:

@@ -98,7 +98,10 @@ def read_pivot(value: Any, key: str) -> Pivot:
 
 
 def pivot(results: Results, spec: Pivot) -> Table:
-    """Keys that vary and are not placed join the rows, so that no number is dropped or averaged."""
+    """Make a table.
+
+    Keys that vary and are not placed join the rows, so that no number is dropped or averaged.
+    """
     with blaming("values", unless=("where", "difference")):
         frames = {
             value: measure_rows(results, value, spec.difference, spec.where, spec.values)
@@ -120,7 +123,7 @@ def pivot(results: Results, spec: Pivot) -> Table:
         return spec.labels.get(str(value), texts[key].get(value, str(value)))
 
     def heading(key: str, value: Any) -> str:
-        """A number does not say by itself what it is."""
+        """Write a key's value as a heading. A number does not say by itself what it is."""
         text = label(key, value)
         is_number = text[:1] in "-0123456789" and not has_tex(text)
         return joined(spec.name(key), " = ", text) if is_number else text
@@ -152,7 +155,7 @@ def pivot(results: Results, spec: Pivot) -> Table:
 
 
 def _placed(frame: pd.DataFrame, factors: list[str], spec: Pivot) -> list[list[str]]:
-    """The keys of the panels, of the rows and of the columns."""
+    """Return the keys of the panels, of the rows and of the columns."""
     placed = []
     for name in "panels", "rows", "columns":
         placed.append([RULES.get(key, key) for key in getattr(spec, name)])
@@ -178,7 +181,7 @@ def _placed(frame: pd.DataFrame, factors: list[str], spec: Pivot) -> list[list[s
 def _entries(
     frames: dict[str, pd.DataFrame], keys: list[str], results: Results, spec: Pivot
 ) -> dict[Key, Entry]:
-    """By the values of the keys, and then the measure."""
+    """Return the entries, by the values of the keys, and then the measure."""
     entries: dict[Key, Entry] = {}
     for position, (measure, frame) in enumerate(frames.items()):
         scale, form = spec.scale_of(measure), spec.format_of(measure)
@@ -232,6 +235,6 @@ def _remarks(frames: dict[str, pd.DataFrame], spec: Pivot, has_bold: bool) -> st
 
 
 def _in_order(keys: list[Key]) -> list[Key]:
-    """Distinct keys, nested tier by tier in order of first appearance."""
+    """Return the distinct keys, nested tier by tier in order of first appearance."""
     ranks = [{value: rank for rank, value in enumerate(dict.fromkeys(tier))} for tier in zip(*keys)]
     return sorted(set(keys), key=lambda key: [rank[value] for rank, value in zip(ranks, key)])

@@ -30,7 +30,10 @@ _TITLES = {
 def standard_tables(
     results: Results, most: int = _MOST_ROWS, only: Collection[str] | None = None
 ) -> dict[str, Table]:
-    """Large runs show an even excerpt; the CSV files in the run folder hold every row."""
+    """Make the tables that suit a run.
+
+    Large runs show an even excerpt; the CSV files in the run folder hold every row.
+    """
     tables = {}
     for name, frame, values, caption in _contents(results):
         if frame.empty or (only is not None and name not in only):
@@ -51,7 +54,7 @@ def standard_tables(
 
 
 def _contents(results: Results) -> Iterator[tuple[str, pd.DataFrame, list[str], str]]:
-    """Each table's name, rows, measures and caption."""
+    """Yield each table's name, rows, measures and caption."""
     summary = results.summary
     for measure, name in ("bias", "Bias"), ("variance", "Variance"), ("mse", "Mean squared error"):
         values = [measure, *(f"{measure}_{kind}" for kind in _LADDER)]

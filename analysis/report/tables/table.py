@@ -63,7 +63,7 @@ class Table:
         return self.errors == "below" and any(e.error for row in self.rows for e in row.entries)
 
     def spans(self, columns: Sequence[int] | None = None) -> list[list[tuple[str, int]]]:
-        """For each tier of the header, its titles and how many of the columns each covers."""
+        """Return the titles of each tier of the header, and how many of the columns each covers."""
         titles = self.columns if columns is None else [self.columns[k] for k in columns]
         return [
             [(key[-1], len(list(run))) for key, run in groupby(t[: tier + 1] for t in titles)]

@@ -35,7 +35,7 @@ class Calibration:
         return Parts(design, self.regression, self.sd, DiscreteDraws(discrete(self.errors)))
 
     def to_bytes(self) -> bytes:
-        """An .npz file with no dates in it, so that the same model gives the same bytes."""
+        """Return an .npz file with no dates in it, so that the same model gives the same bytes."""
         arrays, buffer = {"x": self.x, "errors": self.errors}, io.BytesIO()
         for name in _FUNCTIONS:
             if function := getattr(self, name):

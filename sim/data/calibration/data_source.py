@@ -71,7 +71,7 @@ class DataSource(ModelSource):
         return {CALIBRATION: self.calibration.to_bytes()}
 
     def default_axes(self, sizes: list[int] | None) -> dict[str, Any]:
-        """The data's own n, a grid over the middle 90% of X, and a grid of h that suits those."""
+        """Return the data's n, a grid over the middle 90% of X, and a grid of h to suit those."""
         design, sizes = self.model.design, sizes or [len(self.rows.x)]
         is_calibrated = self.recipe.design is self.calibration.parts.design
         probabilities = np.array([0.05, 0.95])

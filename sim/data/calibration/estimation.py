@@ -99,7 +99,9 @@ def _check_pieces(x: Floats, breaks: tuple[float, ...], degree: int | None) -> N
 
 
 def _density(x: Floats) -> Piecewise:
-    """Each row spreads its mass over the B-splines that cover it, within the range of x.
+    """Estimate the density of x.
+
+    Each row spreads its mass over the B-splines that cover it, within the range of x.
 
     That is close to a kernel estimate with Silverman's bandwidth. Knots are no closer than x's own
     steps, and there are none in wide gaps.

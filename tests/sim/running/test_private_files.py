@@ -167,6 +167,14 @@ def test_a_sweep_prints_an_error_that_quotes_the_data_and_does_not_store_it(smoo
     assert_git_takes_only_the_public_files()
 
 
+@pytest.mark.slow
+def test_a_launcher_keeps_its_files_private(python, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    python("-m", "sim", "-m", *STUDY, "seed=1", "figures=false", "hydra/launcher=submitit_local")
+    assert list((tmp_path / "out/private/launcher").rglob("*_result.pkl"))
+    assert (tmp_path / "out/private/.gitignore").exists()
+
+
 def fussy(x, y, at, h):
     if y[0] > 26:
         raise ValueError(f"cannot use {x[0]}")
