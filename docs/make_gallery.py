@@ -45,6 +45,7 @@ SECTIONS = {
         "ccf2018": Entry("Does bias correction mend the coverage?", "coverage", "undercover"),
         "ccf2019": Entry("Do robust intervals cover a slope too?", "coverage", "undercover"),
         "cct2014": Entry("Do robust intervals cover a jump?", "coverage", "undercover"),
+        "cct2014_corrected": Entry("Is it enough to correct the bias?", "coverage", "undercover"),
         "ak2020": Entry("Do bias-aware intervals keep their level?", "coverage", "undercover"),
         "ak2020_rough": Entry("What if their bound is too small?", "coverage", "undercover"),
     },

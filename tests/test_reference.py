@@ -26,10 +26,10 @@ from sim.data import model_settings
 from sim.data.calibration import data_source
 from sim.data.model_streams import SAMPLINGS
 from sim.data.noises import OUTCOMES
-from sim.study import estimators as estimator_settings
 from sim.study import measures
 from sim.study.bandwidths.registry import FORMS, WORDS
 from sim.study.control import BACKENDS
+from sim.study.estimators import reading as estimator_settings
 from sim.study.settings import KEYS
 
 
@@ -91,7 +91,8 @@ def test_every_flag_of_the_commands_is_named(left_out, capsys, main):
 def test_every_file_and_column_is_named(left_out, tmp_path):
     entries = [
         {"degree": 1, "interval": "robust", "name": "fixed"},
-        {"degree": 1, "interval": "robust", "h": "mse_dpi", "name": "chosen"},
+        {"degree": 1, "interval": "robust", "h": "mse_dpi", "b": "b", "name": "chosen"},
+        {"degree": 1, "estimand": "jump", "h": {"left": 0.2, "right": 0.3}, "name": "sides"},
         {"degree": 1, "interval": "bias_aware", "smoothness": 2, "name": "aware"},
     ]
     optional = [name for name, measure in MEASURES.items() if measure.optional]

@@ -4,9 +4,10 @@ from numpy.testing import assert_allclose
 
 from estimators import KERNELS, local_polynomial, select_bandwidth
 from estimators.bandwidths.criteria import assign_folds
+from estimators.bandwidths.pointwise import AtEachPoint
 from estimators.bandwidths.selectors import SELECTORS
 
-FOR_ALL_X = [name for name, selector in SELECTORS.items() if not selector.per_point]
+FOR_ALL_X = [name for name, selector in SELECTORS.items() if not isinstance(selector, AtEachPoint)]
 
 
 def noisy_sine(n, seed=0):

@@ -136,13 +136,13 @@ def test_a_study_gives_what_the_library_does(settings, method, options):
     assert_allclose(rows[["h", "estimate", "se", "lower", "upper"]].T, expected, atol=1e-6)
 
 
-def test_pointwise_pilots_and_bands_in_a_study_are_the_librarys():
+def test_pointwise_bandwidths_and_bands_in_a_study_are_the_librarys():
     fits = [{"degree": 1, "interval": "robust", "h": h, "name": str(h)} for h in ("mse_dpi", 0.2)]
     study = {"regression": "sine", "x": [0.2, 0.3, 0.7], "estimators": fits, "simultaneous": True}
     rows, (x, y) = sim.replay(1, **study), sim.run(**study, replications=2).sample(1)
     choice = select_bandwidth(x, y, "mse_dpi", at=study["x"])
-    for own, h, b in (rows[:3], choice.h, choice.b), (rows[3:], 0.2, None):
-        band = local_polynomial(x, y, study["x"], h).interval("robust", b=b, simultaneous=True)
+    for own, h in (rows[:3], choice.h), (rows[3:], 0.2):
+        band = local_polynomial(x, y, study["x"], h).interval("robust", simultaneous=True)
         assert_allclose([own.lower, own.upper], [band.lower, band.upper], atol=1e-7)
 
 

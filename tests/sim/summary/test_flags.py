@@ -9,6 +9,7 @@ from analysis import cli
 from analysis.report.tables.pivot import Pivot, pivot
 from analysis.report.tables.standard import standard_tables
 
+T4 = {"density": "(1 + x**2/4)**(-5/2)", "support": [-np.inf, np.inf], "sd": 0.1}
 LINEAR = {"estimators": "local_linear", "n_jobs": 1}
 
 
@@ -127,3 +128,18 @@ def test_a_large_level_changes_no_error():
     settings = {"design": design, "n": 200, "h": 10, "x": [3, 100], "replications": 2}
     rows = sim.run(regression="1e12 + x", estimators=slope, **settings).summary
     assert_allclose(rows.bias_refined, 0, atol=1e-9)
+
+
+@pytest.mark.parametrize(("neighbours", "is_heavy"), [(5, True), (30, False)])
+def test_windows_of_a_few_neighbours_have_heavy_tails_whatever_the_seed(neighbours, is_heavy):
+    for seed in range(8):
+        rows = sim.run(**LINEAR, n=100, h={"neighbours": neighbours}, replications=300, seed=seed)
+        assert has(rows.summary, "heavy tails") == [is_heavy]
+
+
+def test_heavy_tails_do_not_keep_a_coverage_from_its_precision():
+    fits = [{"degree": 1, "interval": "conventional"}]
+    study = {"noise": T4, "n_jobs": 1}
+    rows = sim.run(**study, estimators=fits, precision={"coverage": 0.02}, replications=20_000)
+    assert has(rows.summary, "heavy tails") == [True]
+    assert rows.summary.replications[0] < 20_000
