@@ -1,6 +1,7 @@
 """How functions are compiled by numba, and where the machine code is kept.
 
-What Python calls is `compiled`. What only compiled code calls is a `helper`, or is `inlined`.
+What Python calls is `compiled`. What only compiled code calls is a `helper`, which may be
+`inlined` or `spliced`.
 """
 
 import hashlib
@@ -93,6 +94,15 @@ def helper(function: F, **options: Any) -> F:
 def inlined(function: F) -> F:
     """Make a helper that is written out in each caller, where the caller's constants apply."""
     return helper(function, forceinline=True)
+
+
+def spliced(function: F) -> F:
+    """Make a helper whose text is put into its caller before either is compiled.
+
+    Each layer of helpers optimises all the code beneath it again. So splicing a short one that
+    stands above long loops saves that much time to compile.
+    """
+    return numba.njit(inline="always", **OPTIONS)(function)
 
 
 @intrinsic

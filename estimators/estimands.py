@@ -19,6 +19,7 @@ class Term(NamedTuple):
     """A derivative of the mean of one column, as the rows on some side of x show it."""
 
     side: int = BOTH
+    """Which rows it uses: BOTH sides of x, strictly LEFT or RIGHT, or BELOW or FROM a cutoff."""
     derivative: int = 0
     """Its order, in the first regressor."""
     response: str = Y
@@ -132,7 +133,7 @@ ESTIMANDS: dict[str, Callable[[int], Estimand]] = {
     "value": value,
     "jump": jump,
 }
-"""Each is made from the order of the derivative."""
+"""The estimands by name. Each member is a function of the order of the derivative."""
 
 
 class TermFits(NamedTuple):

@@ -67,6 +67,11 @@ def local_polynomial(
     cluster : array_like, optional
         A label for each row. Standard errors then allow for any dependence within a cluster.
 
+    Returns
+    -------
+    LocalFit
+        Its `value`, `derivative` and `interval` give one result for each point.
+
     Examples
     --------
     >>> fit = local_polynomial([0, 1, 2, 3, 4], [1, 3, 2, 5, 4], at=[2, 10], h=2)

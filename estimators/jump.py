@@ -32,8 +32,17 @@ def local_jump(
     """Estimate the fit to the rows with x >= at, less the fit to those with x < at.
 
     The arguments are those of `local_polynomial`, and `h` may also be a mapping such as
-    ``{"left": 0.1, "right": 0.2}``. The result's `value` is the jump, and its `derivative(1)` the
-    kink. A ValueError says why, if a side has no fit or no interval.
+    ``{"left": 0.1, "right": 0.2}``.
+
+    Returns
+    -------
+    LocalJump
+        Its `value` is the jump, and its `derivative(1)` the kink.
+
+    Raises
+    ------
+    ValueError
+        If a side has no fit. The message says why.
 
     Examples
     --------

@@ -22,8 +22,6 @@ _MASS_POINTS = 0.8
 """x has mass points if, on either side, its distinct values are at most this share of the rows."""
 _LEAST_DISTINCT = 10
 """Then c and d reach this many distinct x on each side, or all that there are."""
-_JUST_OVER = 1 + 2.0**-26
-"""A bandwidth that is to reach a row is widened by this factor, which gives the row a weight."""
 
 
 def mse_optimal(tuning: PointTuning, by_side: bool = False) -> PointChoices:
@@ -36,13 +34,13 @@ def mse_optimal(tuning: PointTuning, by_side: bool = False) -> PointChoices:
     farthest = np.array([at - x[:, :1], x[:, -1:] - at])
     has_mass_points = (distinct <= _MASS_POINTS * rows).any(axis=0)
     tenth = np.fmin(tuning.distance_to_distinct(_LEAST_DISTINCT), farthest)
-    floor = np.where(has_mass_points, tenth * _JUST_OVER, 0)
+    floor = np.where(has_mass_points, _just_past(tenth, tuning), 0)
 
     spread = np.array([[robust_sd(own, True)] for own in x])
     c = silverman_constant(tuning.smoother.kernel) * spread * distinct.sum(axis=0) ** -0.2
     c = np.maximum(np.minimum(c, farthest.max(axis=0)), floor.max(axis=0))
     cap, floor = (farthest, floor) if by_side else (farthest.max(axis=0), floor.max(axis=0))
-    limits = Limits(whole=farthest * _JUST_OVER, cap=cap, floor_of_d=floor, floor_of_b_and_h=0.0)
+    limits = Limits(_just_past(farthest, tuning), cap=cap, floor_of_d=floor, floor_of_b_and_h=0.0)
     return three_steps(tuning, c, limits, by_side)
 
 
@@ -64,15 +62,22 @@ def coverage_optimal(tuning: PointTuning, by_side: bool = False) -> PointChoices
     return PointChoices(h, capped | (h > shrunk).any(axis=0), b)
 
 
+def _just_past(distance: Floats, tuning: PointTuning) -> Floats:
+    """Widen a distance so that a row there has a weight: as rdrobust does, or past x's rounding."""
+    rounding = 2 * tuning.smoother.kernel.edge * (np.abs(tuning.at) + distance)
+    return np.maximum(distance * (1 + 2.0**-26), distance + rounding)
+
+
 @compiled
-def _count_each_side(x: Floats, at: Floats) -> Integers:
-    """Count the rows, and then the distinct x, in the shape (2, sides, samples, points)."""
-    counts = np.zeros((2, 2, len(x), len(at)), np.int64)
+def _count_each_side(x: Floats, at: Floats) -> tuple[Integers, Integers]:
+    """Count the rows and the distinct x, each in the shape (sides, samples, points)."""
+    rows = np.zeros((2, len(x), len(at)), np.int64)
+    distinct = rows.copy()
     for r, w in np.ndindex(len(x), len(at)):
         middle = np.searchsorted(x[r], at[w])
         for k, side in enumerate((x[r, :middle], x[r, middle:])):
             steps = 0
             for i in range(1, len(side)):
                 steps += side[i] - side[i - 1] > EDGE * abs(side[i])
-            counts[0, k, r, w], counts[1, k, r, w] = len(side), min(len(side), 1) + steps
-    return counts
+            rows[k, r, w], distinct[k, r, w] = len(side), min(len(side), 1) + steps
+    return rows, distinct

@@ -70,6 +70,11 @@ def select_bandwidth(
     residuals, cluster
         For mse_dpi, mserd and their kin, whose variances are as in `LocalFit.interval`.
 
+    Returns
+    -------
+    Bandwidth
+        The choice `h`, any pilot `b`, and the scores that were compared.
+
     Examples
     --------
     >>> choice = select_bandwidth([0, 1, 2, 3, 4], [1, 3, 2, 5, 4], degree=0, candidates=[1, 2, 3])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import compiled, helper, reduction
+from estimators.compiled import compiled, reduction, spliced
 from estimators.estimands import Term
 from estimators.fast.arrays import Data
 from estimators.fast.columns import (
@@ -22,7 +22,7 @@ from estimators.fast.direct import NO_ROW, fit_directly
 from estimators.fast.fold_fits import FoldFits
 from estimators.fast.sliding_sums import Distinct, Scheme, SlidingSums, gather, table_for
 from estimators.fast.solver import is_trusted
-from estimators.kernels import Kernel, window_of
+from estimators.kernels import Kernel, Shape, window_of
 from estimators.sample import Sample
 from estimators.types import Booleans, Floats, Integers
 
@@ -119,14 +119,14 @@ def _errors(fits: ScoredRows, bandwidths: Floats) -> Floats:
     return found
 
 
-@helper
+@spliced
 def workspace(fits: ScoredRows) -> tuple[Floats, Floats, Floats]:
     """Return room for the moments, the table of sums and the fits."""
     moments = empty_columns(len(fits.scored), len(fits.scheme.coefficient_count) - 1)
     return moments, table_for(fits.distinct, fits.scheme), empty_fits(moments)
 
 
-@helper
+@spliced
 def errors_at(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -> InSampleErrors:
     """Return the errors at h. They are stored in `fits.known`, whose last row is reused."""
     k = 0
@@ -139,7 +139,7 @@ def errors_at(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -
     return InSampleErrors(row[_SQUARE], row[_DELETED], row[_TRACE], row[_COUNT])
 
 
-@helper
+@spliced
 def _fit(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -> InSampleErrors:
     (at, y, weights), (moments, table, solved) = fits.of_scored, work
     gather(fits.distinct, fits.scheme, at, h, 0, moments, table)
@@ -147,7 +147,7 @@ def _fit(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -> InS
     doubtful = np.empty(len(at), np.bool_)
     squares, deleted, trace, count = _trusted_sums(y, weights, solved, doubtful)
     if count:
-        more = _direct_sums(fits, solved, doubtful, h)
+        more = _direct_sums(fits.data, fits.scored, fits.scheme.shape, solved, doubtful, h)
         squares, deleted, trace = squares + more[0], deleted + more[1], trace + more[2]
     total = fits.total_weight
     return InSampleErrors(squares / total, deleted / total, trace, float(len(at)))
@@ -176,18 +176,18 @@ def _trusted_sums(
     return squares, deleted, trace, count
 
 
-@helper
+@compiled
 def _direct_sums(
-    fits: ScoredRows, solved: Floats, doubtful: Booleans, h: float
+    data: Data, scored: Integers, shape: Shape, solved: Floats, doubtful: Booleans, h: float
 ) -> tuple[float, float, float]:
     """Return the sums of `_trusted_sums` over the `doubtful` rows, by the direct fit.
 
     One fit serves all the rows at an x.
     """
-    (x, y, weights), shape, degree = fits.data, fits.scheme.shape, len(solved) - 3
+    (x, y, weights), degree = data, len(solved) - 3
     at = fitted = leverage_per_weight = np.nan
     squares = deleted = trace = 0.0
-    for k, i in enumerate(fits.scored):
+    for k, i in enumerate(scored):
         if not doubtful[k]:
             continue
         weight = weights[i] if len(weights) else 1.0

@@ -90,7 +90,6 @@ class _Start(NamedTuple):
     rounding: float
 
 
-@helper
 def _walk(fits: Any, formula: Any, start: _Start) -> tuple[Floats, Floats]:
     """Score the trials, and then those that `_next_trials` asks for, in Python or compiled."""
     trials, origin, finest, rounding = start
@@ -104,9 +103,7 @@ def _walk(fits: Any, formula: Any, start: _Start) -> tuple[Floats, Floats]:
     return h, scores
 
 
-@compiled
-def _compiled_walk(fits: ScoredRows, formula: Any, start: _Start) -> tuple[Floats, Floats]:
-    return _walk(fits, formula, start)
+_compiled_walk = compiled(_walk)
 
 
 def _score(criterion: Any, _: None, trials: Floats) -> Floats:

@@ -163,6 +163,7 @@ def _in_window(
 def _each_window(stack: Prepared, fit: _Fit, at: Floats, h: Floats, b: Floats) -> Floats:
     """Return the fields of `TermEstimates`, along the first axis."""
     found = np.full((3, len(h), len(at)), np.nan)
+    estimates, variances, next_powers = found[0], found[1], found[2]
     for r in range(len(h)):
         sample = _one_of(stack, r)
         for w in range(len(at)):
@@ -170,6 +171,6 @@ def _each_window(stack: Prepared, fit: _Fit, at: Floats, h: Floats, b: Floats) -
                 first, estimate, next_power, scores = _in_window(
                     sample, fit, at[w], h[r, w], b[r, w]
                 )
-                variance = variance_of(sample, first, scores) if len(scores) else np.nan
-                found[0, r, w], found[1, r, w], found[2, r, w] = estimate, variance, next_power
+                estimates[r, w], next_powers[r, w] = estimate, next_power
+                variances[r, w] = variance_of(sample, first, scores) if len(scores) else np.nan
     return found

@@ -20,6 +20,12 @@ from estimators.types import Booleans, Floats, Indices, Integers
 WINDOWS_AT_ONCE = 20_000
 """The most windows that are planned at once, which bounds the memory of a plan."""
 
+# The columns of a plan's leaves, slots and merges, and of its maps a + b t.
+NODE, FIRST, STOP = range(3)
+UP_TO_IT, FROM_IT = range(2)
+CHILD, PARENT = range(2)
+SHIFT, SCALE = range(2)
+
 
 class SegmentPlan(NamedTuple):
     """Arrays for `segment_sums`. Its table holds nodes, then partial leaves, then a spare row."""

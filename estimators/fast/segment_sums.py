@@ -12,7 +12,19 @@ from estimators.compiled import Size, compiled, helper, inlined, size, unroll_in
 from estimators.fast.columns import in_columns
 from estimators.fast.locator import BLOCK, locate
 from estimators.fast.quads import Quad, Row, empty_quads, quad, row_of, scratch_row, trailing_zeros
-from estimators.fast.segment_plan import SegmentPlan, plan_segments
+from estimators.fast.segment_plan import (
+    CHILD,
+    FIRST,
+    FROM_IT,
+    NODE,
+    PARENT,
+    SCALE,
+    SHIFT,
+    STOP,
+    UP_TO_IT,
+    SegmentPlan,
+    plan_segments,
+)
 from estimators.fast.solver import (
     MASS,
     add_point,
@@ -188,21 +200,21 @@ def fill_table(plan: SegmentPlan, segments: Row, table: Row, M: int) -> None:
     unroll_in_caller()
     running = scratch_row()
     for m in range(len(plan.merges)):
-        clear(table + plan.merges[m, 1] * M, M)
+        clear(table + plan.merges[m, PARENT] * M, M)
     for leaf in range(len(plan.leaves)):
-        first, last = np.int64(plan.leaves[leaf, 1]), np.int64(plan.leaves[leaf, 2])
+        first, last = np.int64(plan.leaves[leaf, FIRST]), np.int64(plan.leaves[leaf, STOP])
         clear(running, M)
         for c in range(last - 1, first - 1, -1):
-            _run(running, segments + c * M, table + plan.slots[np.uint64(c), 1] * M, M)
+            _run(running, segments + c * M, table + plan.slots[np.uint64(c), FROM_IT] * M, M)
         clear(running, M)
         for c in range(first, last):
-            _run(running, segments + c * M, table + plan.slots[np.uint64(c), 0] * M, M)
+            _run(running, segments + c * M, table + plan.slots[np.uint64(c), UP_TO_IT] * M, M)
             clear(segments + c * M, M)
-        copy_row(table + plan.leaves[leaf, 0] * M, running, M)
+        copy_row(table + plan.leaves[leaf, NODE] * M, running, M)
     for m in range(len(plan.merges)):
-        copy_row(running, table + plan.merges[m, 0] * M, M)
-        parent = table + plan.merges[m, 1] * M
-        add_shifted(parent, running, M, plan.merge_maps[m, 0], plan.merge_maps[m, 1])
+        copy_row(running, table + plan.merges[m, CHILD] * M, M)
+        parent = table + plan.merges[m, PARENT] * M
+        add_shifted(parent, running, M, plan.merge_maps[m, SHIFT], plan.merge_maps[m, SCALE])
 
 
 @inlined
@@ -213,7 +225,8 @@ def window_moments(plan: SegmentPlan, table: Row, w: int, J: int, Q: int, moment
     moments[J] = quad(0.0, 0.0, 0.0, plan.extents[w])
     for term in range(np.uint64(plan.starts[w]), np.uint64(plan.starts[w + 1])):
         powers = table + plan.rows[term] * (J + Q - 1)
-        add_term(moments, J, powers, plan.series[term], Q, plan.terms[term, 0], plan.terms[term, 1])
+        a, b = plan.terms[term, SHIFT], plan.terms[term, SCALE]
+        add_term(moments, J, powers, plan.series[term], Q, a, b)
 
 
 @inlined

@@ -25,7 +25,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from estimators.compiled import OPTIONS, Size, compiled, helper, inlined, size, unroll_in_caller
+from estimators.compiled import (
+    OPTIONS,
+    Size,
+    compiled,
+    helper,
+    inlined,
+    size,
+    spliced,
+    unroll_in_caller,
+)
 from estimators.fast.arrays import Data
 from estimators.fast.columns import EXTENTS, SPARE, empty_columns, write_four
 from estimators.fast.direct import add_multiple
@@ -123,7 +132,7 @@ def distinct_rows(x: Floats, y: Floats, weights: Floats, has_edges: bool) -> Dis
     return Distinct((values[:count], mass[:count], total[:count]), locator(just_above, 4))
 
 
-@helper
+@spliced
 def gather(
     distinct: Distinct,
     scheme: Scheme,

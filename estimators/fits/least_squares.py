@@ -118,7 +118,7 @@ def least_squares_weights(Z: Floats, weights: Floats) -> Floats:
 
     A Gaussian kernel's weights can differ by hundreds of orders of magnitude. Two steps keep the
     rounding of the heavy rows from swamping the light ones: rows with the same x are pooled, and
-    the heaviest come first (Cox and Higham, 1998).
+    the heaviest come first. Cox and Higham (1998) explain why that order matters.
     """
     distinct, which = np.unique(Z, axis=0, return_inverse=True)
     pooled = np.bincount(which.ravel(), weights)

@@ -80,8 +80,9 @@ class Fits:
             smoothness_at(own_x, own_y, self.at[:, 0], smoothness, estimand.has_cutoff)
             for own_x, own_y in zip(x, y)
         ]
-        biases = np.array([worst_biases(self.samples, fits) for fits in self._of_terms(False)])
-        return np.array(bounds) * np.sum(np.abs(estimand.gradient(biases)) * biases, axis=0)
+        assert estimand.independent_signs, "The bound is on the m of Y, on each side by itself."
+        biases = [worst_biases(self.samples, fits) for fits in self._of_terms(False)]
+        return np.array(bounds) * np.tensordot(np.abs(estimand.independent_signs), biases, 1)
 
     def _of_terms(self, corrected: bool) -> list[TermFits]:
         kernel, degree = self.smoother.kernel, self.smoother.degree

@@ -81,7 +81,7 @@ class IntervalMethod:
 
     @classmethod
     def options(cls) -> list[str]:
-        return [field.name for field in fields(cls)] + ["b"] * cls.takes_pilot
+        return [field.name for field in fields(cls)] + (["b"] if cls.takes_pilot else [])
 
 
 @dataclass(frozen=True)
@@ -166,6 +166,8 @@ class BiasAware(IntervalMethod):
                 "bias_aware is defined for a local linear fit of m or its jump, not for degree "
                 f"{smoother.degree} and derivative {smoother.derivative}"
             )
+        if not smoother.estimand.independent_signs:
+            raise ValueError(f"bias_aware is not defined for a {smoother.estimand.name}")
         if self.smoothness is None:
             raise ValueError("smoothness: bias_aware needs a bound on |m''|, or rule_of_thumb")
 

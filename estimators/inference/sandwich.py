@@ -6,7 +6,8 @@ leaves another linear estimate, whose influences are
 
     r_i = l_i - A g_i.
 
-Its residuals are the pilot's. Both variances use the rows in the wider of the two windows.
+The variance of that estimate is taken from the pilot's residuals. With a pilot, the variances of
+both the corrected and the ordinary estimate use the rows in the wider of the two windows.
 
 References
 ----------

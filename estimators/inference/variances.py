@@ -60,9 +60,9 @@ class Limit(Enum):
     NOISE_AND_MISFIT = auto()
     """A fit's own residuals also hold the part of m that the polynomial cannot follow."""
     CLUSTERS = auto()
-    """Both of those, and the covariance within clusters."""
+    """The noise, the misfit, and the covariance within clusters."""
     CLUSTERS_BY_TERM = auto()
-    """The same, but for the covariance between the sides of a cutoff."""
+    """As CLUSTERS, but it leaves out the covariance between the two sides of a cutoff."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class Variance:
     across_terms: bool = True
     """Whether a group's scores are added up over the terms of an estimand before they multiply."""
     limit: Limit | None = None
-    """Without one, the coverage is not predicted."""
+    """What it estimates in a large sample. If that is not given, coverage is not predicted."""
     compiled_as: str | None = None
-    """The residuals of `estimators.fast` that equal these. Without any, the plain fit serves."""
+    """The name of its twin in `estimators.fast`. If it has none, the plain fit serves."""
 
     def groups(self, sample: Sample, term: int) -> Integers:
         """Return the group of each row, counted from 0, in the term at this position."""
@@ -131,6 +131,8 @@ def nearest_neighbours(window: Window) -> Floats:
     Abadie, A. and Imbens, G. W. (2006). Large sample properties of matching estimators for average
     treatment effects. Econometrica 74(1), 235-267.
     """
+    if window.x.shape[1] > 1:
+        raise ValueError("residuals: nn is defined for one regressor")
     (x,), y = window.x.T, window.y - np.median(window.y)
     if len(x) < 2:
         return np.full(len(x), np.nan)

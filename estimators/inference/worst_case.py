@@ -42,7 +42,8 @@ def half_lengths(max_bias: Floats, se: Floats, level: float, one_sided: float) -
     """
     found = np.empty(len(se))
     for w in range(len(se)):
-        tau, excess = max_bias[w] / se[w] if se[w] > 0 else np.inf, one_sided
+        tau = max_bias[w] / se[w] if se[w] > 0 else np.inf
+        excess = max(one_sided, -tau)
         for _ in range(50):
             far = excess + 2 * tau
             missed = (math.erfc(excess / math.sqrt(2)) + math.erfc(far / math.sqrt(2))) / 2

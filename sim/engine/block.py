@@ -66,7 +66,8 @@ class Block:
         detailed, fixed_h = self.layout.interval_cells, self.cells.fixed_h
         columns = {"estimate": self.errors + np.nan_to_num(self.layout.truth)}
         if not len(detailed):
-            return columns
+            by_term = {name: h for name, h in fixed_h.items() if name != "h"}
+            return columns | {k: np.tile(h, (len(self.errors), 1)) for k, h in by_term.items()}
         for name in (*fixed_h, "se", "lower", "upper", *more):
             columns[name] = np.full(self.errors.shape, fixed_h.get(name, np.nan))
             found = self._detail(name)

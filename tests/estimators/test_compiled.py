@@ -64,7 +64,7 @@ def test_a_comment_changes_no_digest_and_any_code_does(tmp_path):
 
 
 def test_it_runs_uncached_if_numbas_cache_has_changed(run, tmp_path):
-    run(tmp_path, "import numba.core.caching as c, numba; del c.FunctionCache; ")
+    run(tmp_path, "import sys; sys.modules['estimators.code_cache'] = None; ")
     assert not list(tmp_path.rglob("*.nbi"))
 
 

@@ -147,3 +147,11 @@ def test_a_band_is_the_same_in_blocks_of_any_size(monkeypatch):
     monkeypatch.setattr("estimators.inference.fits._BLOCK_VALUES", 1)
     parts = [fit.interval(residuals=kind, simultaneous=True).upper for kind in ("nn", "cluster")]
     assert_allclose(parts, whole, rtol=1e-6)
+
+
+@pytest.mark.parametrize("level", [0.05, 0.5, 0.95])
+def test_a_bias_aware_interval_without_bias_is_the_conventional_one(level):
+    x = np.linspace(0, 1, 50)
+    fit = local_polynomial(x, np.sin(np.arange(50) ** 2), 0.5, 0.3)
+    aware = fit.interval("bias_aware", level, smoothness=1e-12)
+    assert_allclose(aware.upper, fit.interval("conventional", level).upper, rtol=1e-9)

@@ -3,17 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from importlib import import_module
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from estimators import KERNELS, fast, inputs
 from estimators.estimands import Smoother, Term, TermFits, jump, value
-from estimators.fits import plain
+from estimators.fits import least_squares, plain
 from estimators.fits.least_squares import fit_window
 from estimators.fits.routes import coefficients, in_sample_fits
 from estimators.inference.fits import Fits
-from estimators.inference.variances import VARIANCES
+from estimators.inference.variances import VARIANCES, Variance
 
 MARKS = {
     "rows": "estimators.fast.row_sums._fit",
@@ -102,11 +103,22 @@ def in_units_of_y(case, *arrays):
     return np.array(arrays) * np.minimum(case.h, 1) ** case.term.derivative
 
 
+PLAIN_WEIGHTS = least_squares.least_squares_weights
+"""This one is not counted among the calls."""
+FAR_FROM_ONE = Variance(lambda window: np.where(window.room > 1e-5, 1, np.nan))
+"""1 - leverage is rounded by about 1e-14, so below this it cannot be good to nine digits."""
+
+
 def errors_by(name, corrected=False, planned=False):
     def compute(case):
         b = case.h[None, None, ::-1, None] if corrected else None
         fits = case.fits(b=b, plans=fast.Plans((0, 1)) if planned else None)
-        return in_units_of_y(case, *fits.estimate_and_se(VARIANCES[name], corrected))
+        estimate, se = fits.estimate_and_se(VARIANCES[name], corrected)
+        if name in ("hc2", "hc3"):
+            with mock.patch.object(least_squares, "least_squares_weights", PLAIN_WEIGHTS):
+                is_blurred = np.isnan(fits.estimate_and_se(FAR_FROM_ONE, corrected)[1])
+            se[is_blurred & (se > 0)] = 0
+        return in_units_of_y(case, estimate, se)
 
     return compute
 

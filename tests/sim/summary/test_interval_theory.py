@@ -21,7 +21,7 @@ def test_a_jumps_error_allows_for_clusters_that_span_the_cutoff():
 
 def test_coverage_is_predicted_from_the_x_that_is_kept():
     """On that X the local constant fit is biased, though on average over X it is not."""
-    study = {"design": {"density": 1, "sampling": "once"}, "regression": "10*x", "h": 0.2}
+    study = {"design": {"name": "uniform", "sampling": "once"}, "regression": "10*x", "h": 0.2}
     fits = [{"degree": 0, "interval": "conventional"}]
     rows = sim.run(
         **study, x=[0.3, 0.5, 0.7], noise={"sd": 0.3}, estimators=fits, replications=1000, n_jobs=1
