@@ -22,6 +22,9 @@ SECTIONS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
 parser.add_argument("--against", metavar="COMMIT", help="time an earlier commit beside this one")
+parser.add_argument(
+    "--only", default="", help="with --against: the work whose name holds this text"
+)
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - set(SECTIONS):
     parser.error(f"no section is called {unknown.pop()}")
@@ -31,4 +34,4 @@ with threadpool_limits(1):
     for name in arguments.sections or ([] if arguments.against else SECTIONS):
         SECTIONS[name]()
     if arguments.against:
-        earlier.against(arguments.against)
+        earlier.against(arguments.against, arguments.only)

@@ -1,4 +1,4 @@
-"""This checkout against an earlier commit, on work that no peer does."""
+"""This checkout against an earlier commit, on the rows of docs/performance.md."""
 
 import os
 import subprocess
@@ -7,24 +7,75 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.printing import row, table, verdict
-from benchmarks.scaling import SELECTING
+from benchmarks.fixed_h import WORKLOADS, as_arguments, workload_settings
+from benchmarks.printing import table
+from benchmarks.scaling import INTERVALS, SELECTING, VARIANTS, report
 from benchmarks.timing import ROOT, per_replication, python
 
+FIXED_H, OTHER, NARROW, WAITING = 1.1, 1.25, 1.7, 1.8
+"""How many times as long each kind of work may take."""
+
+
+def _one(experiment, estimator):
+    return [f"+experiment={experiment}", f"estimators=[{{degree:1,{estimator}}}]"]
+
+
+_LOESS = ["kernel=tricube", "h={neighbours:0.3}", "x={start:0,stop:1,count:101}"]
 _IDLE = ["estimators=[{_target_:idle.estimate}]", f"h={np.geomspace(0.02, 0.4, 12).tolist()}"]
+_TILT = "+experiment=density_tilt"
 STUDIES = {
-    "`cv`": ([*SELECTING, "h=cv"], 2500, (3, 8)),
-    "`gcv`": ([*SELECTING, "h=gcv"], 2500, (3, 8)),
-    "`aicc`": ([*SELECTING, "h=aicc"], 2500, (3, 8)),
-    "`cv`, n = 5,000": ([*SELECTING, "h=cv", "n=5000"], 400, (3, 8)),
-    "`cv`, Gaussian": ([*SELECTING, "h=cv", "kernel=gaussian"], 1200, (3, 8)),
-    "`kfold`": ([*SELECTING, "h=kfold"], 800, (3, 8)),
-    "A user's estimator that does nothing, 12 h": (_IDLE, 60_000, (2, 5)),
+    **{
+        f"{kernel}, {shape}, n = {n:,}": (
+            as_arguments(workload_settings(kernel, shape, n)),
+            count,
+            FIXED_H,
+        )
+        for kernel in ("uniform", "epanechnikov", "gaussian")
+        for shape, n, count, *_ in WORKLOADS
+    },
+    "n = 1,000, nine h": ([_TILT, "n=1000"], 400_000, OTHER),
+    "n = 100, h = 0.4": ([_TILT, "n=100", "h=0.4"], 1_000_000, OTHER),
+    "Narrow: n = 1,000, h = 0.1": ([_TILT, "n=1000", "h=0.1"], 500_000, NARROW),
+    "Narrow: n = 100,000, h = 0.02": ([_TILT, "n=100000", "h=0.02"], 6000, NARROW),
+    **{f"Narrow: {k}": (["n=1000", *v[0]], 250_000, NARROW) for k, v in VARIANTS.items()},
+    "Robust intervals, 101 points, 3 h": (INTERVALS, 20_000, OTHER),
+    "Robust intervals, 5 points": (_one("ccf2019", "interval:robust"), 100_000, OTHER),
+    "`mse_dpi`": (_one("ccf2019", "h:mse_dpi,interval:robust"), 12_000, OTHER),
+    "`mserd`": (_one("cct2014", "h:mserd,interval:robust"), 25_000, OTHER),
+    "`minimax`": (_one("cct2014", "h:minimax,interval:bias_aware,smoothness:14"), 20_000, OTHER),
+    "Loess": ([*SELECTING, *_LOESS], 30_000, OTHER),
+    "`cv`": ([*SELECTING, "h=cv"], 6000, OTHER),
+    "`cv`, `gcv` and `aicc`": ([*SELECTING, "h=[cv,gcv,aicc]"], 4000, OTHER),
+    "`kfold`": ([*SELECTING, "h=kfold"], 2000, OTHER),
+    "A user's estimator that does nothing, 12 h": (_IDLE, 40_000, OTHER),
+}
+CALLS = {
+    "`cv` over 30 h, n = 500": (500, "select_bandwidth(x, y, 'cv', candidates=grid)"),
+    "`cv` over 30 h, n = 5,000": (5000, "select_bandwidth(x, y, 'cv', candidates=grid)"),
+    "`plugin`": (500, "select_bandwidth(x, y, 'plugin', kernel='gaussian')"),
+    "One fit, n = 1,000,000, 401 points": (10**6, "local_polynomial(x, y, points, 0.044)"),
+    "One fit, n = 500, 5 points": (500, "local_polynomial(x, y, points[::100], 0.2)"),
+}
+_TIME_A_CALL = """
+import timeit
+import numpy as np
+from estimators import local_polynomial, select_bandwidth
+rng, grid, points = np.random.default_rng(0), np.geomspace(0.03, 0.5, 30), np.linspace(0, 1, 401)
+x = rng.random({n})
+y = np.sin(2 * x - 1) + 2 * np.exp(-16 * (x - 0.5) ** 2) + rng.standard_normal({n})
+print(min(timeit.repeat(lambda: {call}, number=10, repeat=30)) / 10)
+"""
+_SWEEP = ["-m", _TILT, "n=200", "h=[0.1,0.2]", "replications=1000"]
+COMMANDS = {
+    "density_tilt": ([_TILT], WAITING),
+    "A sweep of 100 jobs": ([*_SWEEP, "design.params.tilt=range(0,2,0.02)"], OTHER),
+    "A small study of `cv`": ([*SELECTING, "h=cv", "replications=1000", "figures=false"], OTHER),
 }
 
 
-def against(commit):
-    table("Work", "Now", commit, "Ratio", "Must / goal", "Met")
+def against(commit, only=""):
+    """Time each kind of work whose name holds the text `only`."""
+    table("Work", "Now", commit, "Ratio", "Must", "Met")
     with tempfile.TemporaryDirectory() as folder:
         old, modules = Path(folder, "old"), Path(folder, "modules")
         old.mkdir()
@@ -33,16 +84,27 @@ def against(commit):
         subprocess.run(["tar", "x"], input=archive, cwd=old, check=True)
         (modules / "idle.py").write_text("def estimate(x, y, at, h):\n    return at\n")
         paths = [f"{root}{os.pathsep}{modules}" for root in (ROOT, old)]
-        for name, (study, count, targets) in STUDIES.items():
-            both = [[*study, "n_jobs=1"]] * 2
-            now, then = 1e6 * per_replication(*both, count=count, paths=paths, repeat=2)
-            row(name, f"{now:,.1f} µs", f"{then:,.1f} µs", *verdict(then / now, *targets))
-        now, then = np.min([[first_run(path) for path in paths] for _ in range(3)], axis=0)
-        what = "The first density_tilt, with nothing compiled"
-        row(what, f"{now:.1f} s", f"{then:.1f} s", *verdict(then / now, 1.8, 4))
+
+        def in_turn(measure):
+            return np.min([[measure(path) for path in paths] for _ in range(3)], axis=0)
+
+        for name, (study, count, limit) in STUDIES.items():
+            if only in name:
+                times = per_replication(*[[*study, "n_jobs=1"]] * 2, count=count, paths=paths)
+                report(name, *(1e6 * times), "µs", limit)
+        for name, (n, call) in CALLS.items():
+            if only in name:
+                code = _TIME_A_CALL.format(n=n, call=call)
+                times = in_turn(lambda path, c=code: float(python("-c", c, PYTHONPATH=path)[1]))
+                report(name, *(1e3 * times), "ms", OTHER)
+        for name, (line, limit) in COMMANDS.items():
+            if only in name:
+                times = in_turn(lambda path, a=line: python("-m", "sim", *a, PYTHONPATH=path)[0])
+                report(name, *times, "s", limit)
+        if only in (name := "The first density_tilt, with nothing compiled"):
+            report(name, *in_turn(first_run), "s", WAITING)
 
 
 def first_run(path):
     with tempfile.TemporaryDirectory() as cache:
-        line = "-m", "sim", "+experiment=density_tilt"
-        return python(*line, PYTHONPATH=path, NUMBA_CACHE_DIR=cache)[0]
+        return python("-m", "sim", _TILT, PYTHONPATH=path, NUMBA_CACHE_DIR=cache)[0]

@@ -85,7 +85,7 @@ def intervals():
     ours = in_a_study("ccf2019", "interval:robust", 40_000)
     compare("Robust intervals at 5 points, a replication", ours, "nprobust", theirs, 100, 400)
     theirs = seconds(lambda: peers.nprobust_plug_in(*bump(500), FIVE_POINTS))
-    ours = in_a_study("ccf2019", "h:mse_dpi,interval:robust", 8000)
+    ours = in_a_study("ccf2019", "h:mse_dpi,interval:robust,b:b", 8000)
     compare("The same with `mse_dpi`, a replication", ours, "nprobust", theirs, 30, 100)
 
 
@@ -103,9 +103,12 @@ def jumps():
     theirs = seconds(lambda: peers.rdrobust_jump(*draw(500)))
     ours = in_a_study("cct2014", "h:mserd,interval:robust", 25_000)
     compare("A jump, `mserd` and `robust`, a replication", ours, "rdrobust", theirs, 50, 150)
+    two_sides = seconds(lambda: peers.rdrobust_jump(*draw(500), bwselect="msetwo"))
+    ours = in_a_study("cct2014", "h:msetwo,interval:robust", 25_000)
+    compare("The same with `msetwo`", ours, "rdrobust", two_sides, 45, 150)
     ours = in_a_study("cct2014", "h:minimax,interval:bias_aware,smoothness:14", 15_000)
     what = "A jump, `minimax` and `bias_aware`, a replication"
-    compare(what, ours, "rdrobust, as above", theirs, 20, 60)
+    compare(what, ours, "rdrobust, with `mserd`", theirs, 20, 60)
 
 
 def loess():

@@ -94,8 +94,8 @@ def nprobust_plug_in(x, y, points):
     return found.Estimate[["h", "b", "tau.bc", "se.rb"]].to_numpy().T
 
 
-def rdrobust_jump(x, y):
+def rdrobust_jump(x, y, **options):
     """The same for a jump at 0."""
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-        found = rdrobust.rdrobust(y, x)
+        found = rdrobust.rdrobust(y, x, **options)
     return [*found.bws.left, found.coef.Coeff["Robust"], found.se["Std. Err."]["Robust"]]

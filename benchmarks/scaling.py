@@ -12,11 +12,18 @@ from benchmarks.timing import command, peak_megabytes, per_replication, python
 
 SELECTING = ["regression=sine_bump", "noise.sd=1", "estimators=local_linear"]
 GRID = np.linspace(0, 1, 101).round(2)
-_INTERVALS = [
+INTERVALS = [
     *as_arguments({"n": 1000, "h": [0.05, 0.1, 0.2], "x": GRID}),
     "kernel=epanechnikov",
     "estimators=[{degree:1,interval:robust}]",
 ]
+VARIANTS = {
+    "A regression with exp and log": (["regression.formula=exp(-x)*log(1+x)"], 1.5, 1.1),
+    "`ar1`": (["noise.ar1=0.5"], 2.5, 1.5),
+    "`clusters`": (["noise.clusters={size:10,correlation:0.3}"], 2.5, 1.5),
+    "`bernoulli`": (["outcome=bernoulli"], 2.5, 1.5),
+    "`data`": (["data={file:engel.csv,x:income,y:foodexp}", "x=900", "h=300"], 2.5, 1.5),
+}
 
 
 def report(what, a, b, unit, must, goal=None, at_least=False):
@@ -35,21 +42,14 @@ def microseconds(*studies, count):
 def costs():
     table("A against B", "A", "B", "A / B", "Must / goal", "Met")
     times = microseconds(
-        _INTERVALS, [*_INTERVALS, "estimators=local_linear"], count=[40_000, 300_000]
+        INTERVALS, [*INTERVALS, "estimators=local_linear"], count=[40_000, 300_000]
     )
     report("Robust intervals against the fits: 101 points, 3 h, n = 1,000", *times, "µs", 8, 4)
     times = microseconds([*SELECTING, "h=[cv,gcv,aicc]"], [*SELECTING, "h=cv"], count=4000)
     report("`cv`, `gcv` and `aicc` against `cv` alone", *times, "µs", 1.7, 1.2)
-    variants = {
-        "A regression with exp and log": (["regression.formula=exp(-x)*log(1+x)"], 1.5, 1.1),
-        "`ar1`": (["noise.ar1=0.5"], 2.5, 1.5),
-        "`clusters`": (["noise.clusters={size:10,correlation:0.3}"], 2.5, 1.5),
-        "`bernoulli`": (["outcome=bernoulli"], 2.5, 1.5),
-        "`data`": (["data={file:engel.csv,x:income,y:foodexp}", "x=900", "h=300"], 2.5, 1.5),
-    }
-    studies = [["n=1000", *changes] for changes, *_ in variants.values()]
+    studies = [["n=1000", *changes] for changes, *_ in VARIANTS.values()]
     plain, *others = microseconds(["n=1000"], *studies, count=250_000)
-    for (name, (_, *targets)), ours in zip(variants.items(), others):
+    for (name, (_, *targets)), ours in zip(VARIANTS.items(), others):
         report(f"{name} against the plain model: one point, n = 1,000", ours, plain, "µs", *targets)
 
 
@@ -57,7 +57,7 @@ def workers_and_waiting():
     table("A against B", "A", "B", "A / B", "Must / goal", "Met")
     for name, study, count in (
         ("fits", as_arguments(workload_settings("epanechnikov", "curve", 1000)), 80_000),
-        ("intervals", _INTERVALS, 40_000),
+        ("intervals", INTERVALS, 40_000),
         ("`cv`", [*SELECTING, "h=cv"], 20_000),
     ):
         pair = ([*study, f"n_jobs={k}"] for k in (1, 2))
