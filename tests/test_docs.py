@@ -66,6 +66,32 @@ def test_the_examples_print_what_is_shown(tmp_path, python, page):
         assert (tmp_path / name).exists(), name
 
 
+@pytest.mark.slow
+def test_the_new_members_in_the_architecture_serve_a_study(python):
+    blocks = BLOCK.findall((DOCS / "architecture.md").read_text("utf-8"))
+    study = """
+import sim
+ours = {"degree": 1, "interval": "widened", "residuals": "hc4"}
+fits = [ours | {"name": "sum", "estimand": "sum"}, ours | {"name": "rice", "h": "rice"}]
+model = {"regression": "sin(6*x) + 1", "n": 1000, "replications": 100, "n_jobs": 1}
+rows = sim.run(estimators=fits, measures=["too_high"], **model).summary
+print(*rows.truth, *rows.coverage, *rows.too_high)
+"""
+    code = "\n".join(block for language, block in blocks if language == "python")
+    numbers = [float(word) for word in python("-c", code + study).stdout.split()]
+    assert numbers[:2] == pytest.approx([2.28224, 1.14112])
+    assert min(numbers[2:4]) > 0.95 - 4 * (0.95 * 0.05 / 100) ** 0.5
+    assert 0 < min(numbers[4:]) <= max(numbers[4:]) < 1
+
+
+def test_the_files_that_the_architecture_names_exist(root):
+    names = re.findall(r"`([\w/]+\.py)`", (DOCS / "architecture.md").read_text("utf-8"))
+    folders = "estimators", "analysis", "sim", "tests"
+    files = [path.as_posix() for folder in folders for path in (root / folder).rglob("*.py")]
+    assert len(names) > 30
+    assert [name for name in names if not any(f.endswith(f"/{name}") for f in files)] == []
+
+
 def test_every_page_with_examples_is_run():
     for page in DOCS.glob("*.md"):
         languages = {language for language, _ in BLOCK.findall(page.read_text("utf-8"))}
@@ -113,5 +139,5 @@ def test_the_version_is_the_same_everywhere(root):
     version = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]["version"]
     citation = yaml.safe_load((root / "CITATION.cff").read_text("utf-8"))
     assert citation["version"] == version
-    heading = f"# Changelog\n\n## {version} ({citation['date-released']})\n"
-    assert (root / "CHANGELOG.md").read_text("utf-8").startswith(heading)
+    latest = re.search(r"^## \d.*", (root / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)
+    assert latest[0] == f"## {version} ({citation['date-released']})"
