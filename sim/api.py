@@ -126,7 +126,7 @@ class StudyResults(Results):
         x, y : ndarray of shape (n,)
             The sample, as a named tuple.
         """
-        if len(self.configs) > 1 or ("data" in self.configs[0] and not self.attachments):
+        if len(self.configs) > 1 or ("data" in self.configs[0] and "jobs" in self.provenance):
             raise StudyError("samples belong to one study; load the folder of one job")
         sizes, config = self.summary.n.unique().tolist(), self.configs[0]
         if n is not None and n not in sizes:

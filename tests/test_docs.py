@@ -20,7 +20,7 @@ MAKES = {
     "papers": ["outputs/papers/mine/figures/ise.pdf", "outputs/papers/mine/tables/main.tex"],
     "clusters": ["tilts/report.html"],
     "python": ["mse.pdf"],
-    "data": ["engel_run/figures/data.png"],
+    "data": ["engel_run/private/figures/data.png"],
     "jumps": ["grants_run/summary.csv", "power/figures/rejection_rate.pdf"],
     "engel": ["engel.png"],
 }

@@ -28,8 +28,8 @@ class Catalogue:
     def __init__(self, config_dir: str | Path | None = None) -> None:
         self.folders = [SHIPPED]
         """The folders that hold experiment/, design/ and the like, with the shipped one last."""
-        self.homes: list[Path] = []
-        """The folders of the user's experiment and paper files in hand."""
+        self.in_hand: list[Path] = []
+        """The user's experiment and paper files that are being read."""
         if config_dir is not None:
             if not Path(config_dir).is_dir():
                 raise StudyError(f"--config-dir: {config_dir} is not a folder")
@@ -46,7 +46,7 @@ class Catalogue:
         is_in_group = home.resolve().name in ("experiment", "paper")
         root = Path(os.path.normpath(home / "..")) if is_in_group else home
         wider = copy.copy(self)
-        wider.homes = [*self.homes, home]
+        wider.in_hand = [*self.in_hand, file]
         wider.folders = list(dict.fromkeys([*self.folders[:-1], root, SHIPPED]))
         return wider
 
@@ -55,9 +55,11 @@ class Catalogue:
 
     def users_file(self, key: str, name: str | Path) -> Path | None:
         """Return the file of this name in the working folder, or beside a file in hand."""
-        paths = [folder / Path(name).expanduser() for folder in (Path(), *self.homes)]
-        present = [path for path in dict.fromkeys(paths) if path.is_file()]
-        return _only_one(key, [p for p in present if p == paths[0] or not _is_result(p)])
+        here = Path(name).expanduser()
+        beside = [file.parent / here for file in self.in_hand]
+        # A paper may share its name with the experiment that it names, and does not mean itself.
+        others = [p for p in beside if p.is_file() and p not in self.in_hand and not _is_result(p)]
+        return _only_one(key, [here, *others] if here.is_file() else others)
 
     def data_file(self, name: str | Path) -> Path | None:
         """Return the user's data file of this name, which may also lie in DIR/data/."""

@@ -125,6 +125,8 @@ def test_the_command_rebuilds_what_was_removed(smoothsim, rows, lost):
     before, sample = sim.load("out"), sim.load("out").sample(7)
     shutil.rmtree("out/private") if lost == "private" else Path("out", lost).unlink()
     assert_frame_equal(sim.load("out").summary, before.summary)
+    with pytest.raises(sim.StudyError, match="need the run's private/ folder"):
+        sim.load("out").sample(7)
     smoothsim(*STUDY, "figures=false")
     assert_frame_equal(sim.load("out").observed, before.observed)
     assert np.array_equal(sim.load("out").sample(7), sample)

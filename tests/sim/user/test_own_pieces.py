@@ -360,7 +360,7 @@ def nan_at_7(n, rng):
         ({"h": {"neighbors": 0.3}}, "did you mean neighbours"),
         ({"h": {"neighbours": 51}}, "asks for 51 of 50 rows"),
         ({"h": {"neighbours": 0.02}}, "too few for degree 1"),
-        ({"h": {"neighbours": 0.3}, "x": "0.5 + h"}, "x: a formula in h needs a fixed h"),
+        ({"h": {"neighbours": 0.3}, "x": "0.5 + h"}, "x: a formula in h needs one fixed h"),
         ({"truth": "log(x - 0.4)"}, "not a finite number at x = 0.3"),
         ({"truth": lambda at: [1, 2, 3]}, "returned 3 of truth for 2 points"),
         ({"truth": "y"}, "^truth: the name 'y'"),
