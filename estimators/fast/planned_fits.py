@@ -10,7 +10,7 @@ import numpy as np
 
 from estimators.compiled import Size, compiled, size
 from estimators.fast.direct import NO_ROW, as_window, fit_directly, project
-from estimators.fast.quads import row_of, scratch_numbers, scratch_row
+from estimators.fast.quads import borrowed, row_of, scratch_numbers, scratch_row
 from estimators.fast.segment_plan import SegmentPlan, plan_segments
 from estimators.fast.segment_sums import Workspace, sum_sample, window_moments, workspace
 from estimators.fast.solver import MASS, S, T, copy_row, is_trusted, solve, stray_mass
@@ -124,7 +124,7 @@ def _fit(
 ) -> bool:
     """Fit from the moments, and mark the estimates that need the direct fit. Return if any do."""
     starts, readout, stray, coefficient_count, term_count = reading
-    (x, signal, noise), (wanted, kept) = draws, keeping
+    (x, signal, noise), (wanted, kept), plan, work = borrowed((draws, keeping, plan, work))
     size, Q = len(coefficient_count), len(term_count)
     J = 2 * size - 1
     moments, b, condition = scratch_row(), scratch_row(), scratch_numbers()

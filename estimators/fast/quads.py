@@ -182,6 +182,30 @@ def four_at(_: Any, array: Any, start: Any) -> Any:
     return _ROW(array, types.intp), generate
 
 
+@intrinsic
+def borrowed(_: Any, values: Any) -> Any:
+    """Return a tuple whose arrays, at any depth, are the same but have no owner.
+
+    numba counts the references to an array's owner each time that a helper is given it, which can
+    take longer than a small sample's sums. Borrow only arguments, which outlive the call, and
+    never return what was borrowed.
+    """
+
+    def disowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        for k, inner in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            member = disowned(context, builder, inner, builder.extract_value(value, k))
+            value = builder.insert_value(value, member, k)
+        return value
+
+    return values(values), lambda context, builder, _, args: disowned(
+        context, builder, values, args[0]
+    )
+
+
 def _on_stack(context: Any, builder: Any, signature: Any, _: Any) -> Any:
     element = _VECTOR if signature.return_type == _ROW else _VECTOR.element
     return cgutils.alloca_once(builder, element, _SCRATCH)

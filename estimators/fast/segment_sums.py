@@ -11,7 +11,16 @@ import numpy as np
 from estimators.compiled import Size, compiled, helper, inlined, size, unroll_in_caller
 from estimators.fast.columns import in_columns
 from estimators.fast.locator import BLOCK, locate
-from estimators.fast.quads import Quad, Row, empty_quads, quad, row_of, scratch_row, trailing_zeros
+from estimators.fast.quads import (
+    Quad,
+    Row,
+    borrowed,
+    empty_quads,
+    quad,
+    row_of,
+    scratch_row,
+    trailing_zeros,
+)
 from estimators.fast.segment_plan import (
     CHILD,
     FIRST,
@@ -95,6 +104,7 @@ def _gather_rows(
     term_count: Size,
 ) -> None:
     J, Q, windows = len(moment_count), len(term_count), moments.shape[1]
+    plan, x, a, b, work = borrowed((plan, x, a, b, work))
     for r in range(len(x)):
         sum_sample(plan, x[r], a[r], b[r], work, J + Q - 1)
         for w in range(windows):

@@ -23,7 +23,7 @@ from estimators.fast.neighbour_sums import (
     change_at_tied_ends,
     neighbourhoods,
 )
-from estimators.fast.quads import Row, quad, row_of, scratch_numbers, scratch_row
+from estimators.fast.quads import Row, borrowed, quad, row_of, scratch_numbers, scratch_row
 from estimators.fast.scores import HC1, NN
 from estimators.fast.segment_sums import PlannedSums
 from estimators.fast.solver import EXTENT, S, T, is_trusted, solve, stray_mass
@@ -187,6 +187,7 @@ def _from_sums(
     """Write the estimate and the variance in each window whose sums can be trusted."""
     (of_K, of_K2, rows_below), (windows, bound_of, shape, kind, stray_share, counted) = sums, fits
     size, n = len(counted), x.shape[1]
+    x, y, whole = borrowed((x, y, whole))
     rho = scratch_numbers()
     for r in range(len(x)):
         stray_squares = stray_share * whole.squares[r].sum() if stray_share else 0.0

@@ -23,6 +23,7 @@ from estimators.fast.quads import (
     Row,
     aligned,
     any_nan,
+    borrowed,
     empty_quads,
     row_of,
     transpose,
@@ -32,7 +33,7 @@ from sim.data.bits import Stream, next_uniforms
 
 _STEP_BITS, _FINE, _TERMS = 9, 64, 8
 _COARSE = 2**_STEP_BITS
-_BLOCK = 1024
+_BLOCK = 256
 _U_ERROR = 1e-12
 _FIRST_FINE = 1
 """The column in which a coarse step with no polynomial holds its first fine row."""
@@ -94,6 +95,7 @@ def _draw(
     step: Stream,
     t: Floats,
 ) -> None:
+    table, stream, out, step, t = borrowed((table, stream, out, step, t))
     for r in range(len(out)):
         for start in range(0, out.shape[1], _BLOCK):
             values = out[r][start : start + _BLOCK]
