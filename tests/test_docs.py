@@ -18,7 +18,7 @@ MAKES = {
     "selector": ["rules_run/integrated.csv", "factors/integrated.csv"],
     "estimator": ["ridge_run/differences.csv"],
     "papers": ["outputs/papers/mine/figures/ise.pdf", "outputs/papers/mine/tables/main.tex"],
-    "clusters": ["tilts/report.html"],
+    "long-runs": ["tilts/report.html"],
     "python": ["mse.pdf"],
     "data": ["engel_run/private/figures/data.png"],
     "jumps": ["grants_run/summary.csv", "power/figures/rejection_rate.pdf"],
