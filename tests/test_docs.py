@@ -73,7 +73,7 @@ def test_the_new_members_in_the_architecture_serve_a_study(python):
 import sim
 ours = {"degree": 1, "interval": "widened", "residuals": "hc4"}
 fits = [ours | {"name": "sum", "estimand": "sum"}, ours | {"name": "rice", "h": "rice"}]
-model = {"regression": "sin(6*x) + 1", "n": 1000, "replications": 100, "n_jobs": 1}
+model = {"regression": "sin(6*x) + 1", "n": 1000, "x": 0.5, "replications": 100, "n_jobs": 1}
 rows = sim.run(estimators=fits, measures=["too_high"], **model).summary
 print(*rows.truth, *rows.coverage, *rows.too_high)
 """

@@ -22,7 +22,7 @@ def test_what_is_imported_is_declared(root):
     extras, providers = {"distributed", "submitit"}, metadata.packages_distributions()
     for name in imported - set(packages) - sys.stdlib_module_names - extras:
         assert canonicalize_name(providers[name][0]) in declared
-    assert "9" not in declared["numba"]
+    assert "9" in declared["numba"]
     assert "3.20.0" not in declared["filelock"]
 
 

@@ -28,9 +28,11 @@ def test_five_points():
 
 
 @pytest.mark.parametrize("decimals", [1, 16])
-@pytest.mark.parametrize("degree", range(4))
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(
+    ("kernel", "degree"), [*zip(KERNELS, [0, 2, 3, 1] * 2), ("epanechnikov", 1), ("gaussian", 2)]
+)
 def test_cv_equals_refitting_without_each_point(kernel, degree, decimals):
+    """Each pair compiles a search of its own. The sums of all pairs are tested with the routes."""
     x, y = noisy_sine(40)
     x, grid = x.round(decimals), [0.03, 0.11, 0.25, 0.6]
     scores = select_bandwidth(x, y, "cv", degree, kernel, grid).scores

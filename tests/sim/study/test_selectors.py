@@ -14,7 +14,7 @@ from estimators import local_polynomial, select_bandwidth
     [("uniform", 0.95), ("normal", 0.95), ("exponential", 0.95), ("lognormal", 0.9)],
 )
 def test_each_search_comes_near_the_best_fixed_h(design, upper):
-    """With any of them, one sample in a thousand has a wild fit in a gap: hence the median."""
+    """A few samples in a thousand have a wild fit in a gap, so that a MISE never settles."""
     fixed = {"degree": 1, "h": {"start": 0.08, "stop": 0.8, "count": 15, "scale": "log"}}
     tuned = [{"name": name, "degree": 1, "h": name} for name in ("cv", "kfold", "gcv", "aicc")]
     study = {
@@ -24,9 +24,9 @@ def test_each_search_comes_near_the_best_fixed_h(design, upper):
         "x": {"quantiles": [0.05, upper], "count": 41},
         "estimators": [fixed, *tuned],
     }
-    runs = [sim.run(**study, n=400, replications=100, seed=k).integrated[-4:] for k in range(5)]
-    assert np.median([curves.mise_relative for curves in runs], axis=0).max() < 1.5
-    assert np.sum([curves.failures for curves in runs], axis=0).max() < 0.05 * 500
+    curves = sim.run(**study, n=400, replications=500, measures=["median_ise"]).integrated
+    assert curves.median_ise[-4:].max() < 1.5 * curves.median_ise[:-4].min()
+    assert curves.failures[-4:].max() < 0.05 * 500
 
 
 @pytest.mark.parametrize(
