@@ -22,9 +22,7 @@ SECTIONS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
 parser.add_argument("--against", metavar="COMMIT", help="time an earlier commit beside this one")
-parser.add_argument(
-    "--only", default="", help="with --against: the work whose name holds this text"
-)
+parser.add_argument("--only", default="", help="with --against: a pattern for the names of rows")
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - set(SECTIONS):
     parser.error(f"no section is called {unknown.pop()}")

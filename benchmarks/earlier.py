@@ -1,6 +1,7 @@
 """This checkout against an earlier commit, on the rows of docs/performance.md."""
 
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -74,7 +75,7 @@ COMMANDS = {
 
 
 def against(commit, only=""):
-    """Time each kind of work whose name holds the text `only`."""
+    """Time each kind of work whose name matches the regular expression `only`."""
     table("Work", "Now", commit, "Ratio", "Must", "Met")
     with tempfile.TemporaryDirectory() as folder:
         old, modules = Path(folder, "old"), Path(folder, "modules")
@@ -89,19 +90,19 @@ def against(commit, only=""):
             return np.min([[measure(path) for path in paths] for _ in range(3)], axis=0)
 
         for name, (study, count, limit) in STUDIES.items():
-            if only in name:
+            if re.search(only, name):
                 times = per_replication(*[[*study, "n_jobs=1"]] * 2, count=count, paths=paths)
                 report(name, *(1e6 * times), "µs", limit)
         for name, (n, call) in CALLS.items():
-            if only in name:
+            if re.search(only, name):
                 code = _TIME_A_CALL.format(n=n, call=call)
                 times = in_turn(lambda path, c=code: float(python("-c", c, PYTHONPATH=path)[1]))
                 report(name, *(1e3 * times), "ms", OTHER)
         for name, (line, limit) in COMMANDS.items():
-            if only in name:
+            if re.search(only, name):
                 times = in_turn(lambda path, a=line: python("-m", "sim", *a, PYTHONPATH=path)[0])
                 report(name, *times, "s", limit)
-        if only in (name := "The first density_tilt, with nothing compiled"):
+        if re.search(only, name := "The first density_tilt, with nothing compiled"):
             report(name, *in_turn(first_run), "s", WAITING)
 
 
