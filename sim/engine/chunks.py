@@ -121,6 +121,9 @@ class Engine:
 
     @cached_property
     def _streams(self) -> Streams:
+        # glibc hands freed memory back unless it has seen a larger array come and go. A study of
+        # curves could then spend half its time on getting the same pages again for each block.
+        np.empty(30 * _BATCH_NUMBERS)
         return self.cells.source.streams(self.seed, self.cells.n)
 
     @cached_property
