@@ -10,7 +10,7 @@ import platform
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ from llvmlite import binding
 from numba.extending import intrinsic, is_jitted, register_jitable
 from platformdirs import user_cache_path
 
-import estimators.compiling  # noqa: F401  It listens to the compiler.
+from estimators.compiling import with_room_for_frames
 
 Size = tuple[int, ...]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,6 +73,8 @@ def compiled(function: F, **options: Any) -> F:
     """
     files = _callee_files(function.__globals__, set())
     dispatcher = numba.njit(nogil=True, **OPTIONS | options)(function)
+    if is_jitted(dispatcher):
+        dispatcher.compile = partial(with_room_for_frames, dispatcher.compile)
     previous = numba.config.CACHE_DIR
     root = Path(previous or user_cache_path("smoothsim"))
     folder = root / f"{source_digest(*_ALWAYS_READ, *sorted(files))}-{_processor()}"

@@ -105,9 +105,9 @@ def _without_folds(
     fits, totals = empty_fits(moments), np.zeros(len(bandwidths))
     doubtful = np.empty((len(bandwidths), len(at)), np.bool_)
     for k, h in enumerate(bandwidths):
-        gather(whole, scheme, at, h, np.int64(0), moments, table)
+        gather(whole, scheme, scheme.halves, at, h, np.int64(0), moments, table)
         for distinct, points, positions in folds:
-            gather(distinct, scheme, points, h, np.int64(0), parts, table)
+            gather(distinct, scheme, scheme.halves, points, h, np.int64(0), parts, table)
             for w in range(len(positions)):
                 for j in range(3 * size - 1):  # The S_j and the T_j.
                     moments[j, np.uint64(positions[w])] -= parts[j, w]

@@ -141,13 +141,13 @@ def errors_at(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -
 
 @spliced
 def _fit(fits: ScoredRows, h: float, work: tuple[Floats, Floats, Floats]) -> InSampleErrors:
-    (at, y, weights), (moments, table, solved) = fits.of_scored, work
-    gather(fits.distinct, fits.scheme, at, h, np.int64(0), moments, table)
-    solve_columns(moments, len(fits.scheme.coefficient_count), solved)
+    (at, y, weights), scheme, (moments, table, solved) = fits.of_scored, fits.scheme, work
+    gather(fits.distinct, scheme, scheme.halves, at, h, np.int64(0), moments, table)
+    solve_columns(moments, len(scheme.coefficient_count), solved)
     doubtful = np.empty(len(at), np.bool_)
     squares, deleted, trace, count = _trusted_sums(y, weights, solved, doubtful)
     if count:
-        more = _direct_sums(fits.data, fits.scored, fits.scheme.shape, solved, doubtful, h)
+        more = _direct_sums(fits.data, fits.scored, scheme.shape, solved, doubtful, h)
         squares, deleted, trace = squares + more[0], deleted + more[1], trace + more[2]
     total = fits.total_weight
     return InSampleErrors(squares / total, deleted / total, trace, float(len(at)))

@@ -23,14 +23,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from estimators.compiled import (
-    OPTIONS,
     Size,
     compiled,
     helper,
     inlined,
+    never_inline,
     size,
     spliced,
     unroll_in_caller,
@@ -78,10 +77,6 @@ class Scheme(NamedTuple):
     """The factor by which an anchor away from the data magnifies rounding errors."""
 
 
-class GaussianScheme(Scheme):
-    """The scheme of the Gaussian kernel. Its type tells compiled code to take `gaussian_sums`."""
-
-
 class SlidingSums:
     """A sample, sorted by x, made ready for fits of one kernel and degree at any h."""
 
@@ -92,14 +87,9 @@ class SlidingSums:
 
     def moments(self, at: Floats, h: float, side: int = 0) -> Floats:
         """Return the moments at sorted points, laid out by `columns`. A Gaussian has no `side`."""
-        return _moments(self.distinct, self.scheme, at, h, side)
-
-
-@compiled
-def _moments(distinct: Distinct, scheme: Scheme, at: Floats, h: float, side: int) -> Floats:
-    moments = empty_columns(len(at), len(scheme.moment_count) // 2)
-    gather(distinct, scheme, at, h, side, moments, table_for(distinct, scheme))
-    return moments
+        distinct, scheme, moments = self.distinct, self.scheme, empty_columns(len(at), self.degree)
+        gather(distinct, scheme, scheme.halves, at, h, side, moments, table_for(distinct, scheme))
+        return moments
 
 
 @cache
@@ -112,8 +102,7 @@ def _scheme(kernel: Kernel, degree: int) -> Scheme:
     halves = 0 if kernel.gaussian else len(kernel.halves)
     sizes = size(halves), size(degree + 1), size(2 * degree + 1), size(terms)
     penalty = 2.0 ** (degree + 2 * kernel.gaussian)
-    kind = GaussianScheme if kernel.gaussian else Scheme
-    return kind(*sizes, kernel.shape, kernel.reach(degree), width, penalty)
+    return Scheme(*sizes, kernel.shape, kernel.reach(degree), width, penalty)
 
 
 @compiled
@@ -137,22 +126,32 @@ def distinct_rows(x: Floats, y: Floats, weights: Floats, has_edges: bool) -> Dis
     return Distinct((values[:count], mass[:count], total[:count]), locator(just_above, 4))
 
 
-@spliced
+@compiled
 def gather(
     distinct: Distinct,
     scheme: Scheme,
+    halves: Size,
     at: Floats,
     h: float,
     side: Index,
     moments: Floats,
     table: Floats,
 ) -> None:
-    """Write the moments at sorted points. `table` is scratch, from `table_for`."""
-    if len(at):
-        _sum(distinct, scheme, at, h, side, moments, table)
-        x = distinct.rows[0]
-        widest = min((max(x[-1], at[-1]) - min(x[0], at[0])) / h, 1.0)
-        _write_extents(moments, widest, len(scheme.moment_count) - 1, len(scheme.halves) > 0)
+    """Write the moments at sorted points. `table` is scratch, from `table_for`.
+
+    The scheme's `halves` are given apart, since numba then compiles only the branch that is taken.
+    """
+    never_inline()
+    if not len(at):
+        return
+    if len(halves) == 0:
+        width, count = scheme.group_width, scheme.moment_count
+        gaussian_moments(distinct.rows, at, h, scheme.reach, width, scheme.penalty, count, moments)
+    else:
+        _slide(distinct, scheme, at, h, side, moments, table)
+    x = distinct.rows[0]
+    widest = min((max(x[-1], at[-1]) - min(x[0], at[0])) / h, 1.0)
+    _write_extents(moments, widest, len(scheme.moment_count) - 1, len(halves) > 0)
 
 
 @spliced
@@ -177,28 +176,7 @@ def table_for(distinct: Distinct, scheme: Scheme) -> Floats:
     return aligned(4 * pairs * (len(distinct.rows[0]) + 2) if len(scheme.halves) else 0)
 
 
-def _sum(*_: Any) -> None:
-    """Stand, in compiled code, for `_sum_gaussian` or `_slide`, so that only one compiles."""
-
-
-@overload(_sum, jit_options=OPTIONS, strict=False)
-def _sum_for(_: Any, scheme: Any, *others: Any) -> Any:
-    return _sum_gaussian if scheme.instance_class is GaussianScheme else _slide
-
-
-def _sum_gaussian(
-    distinct: Distinct,
-    scheme: Scheme,
-    at: Floats,
-    h: float,
-    side: int,
-    moments: Floats,
-    table: Floats,
-) -> None:
-    width, count = scheme.group_width, scheme.moment_count
-    gaussian_moments(distinct.rows, at, h, scheme.reach, width, scheme.penalty, count, moments)
-
-
+@spliced
 def _slide(
     distinct: Distinct,
     scheme: Scheme,

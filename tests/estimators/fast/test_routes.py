@@ -19,7 +19,7 @@ from estimators.inference.variances import VARIANCES, Variance
 
 MARKS = {
     "rows": "estimators.fast.row_sums._fit",
-    "sliding": "estimators.fast.sliding_sums._moments",
+    "sliding": "estimators.fast.sliding_sums.gather",
     "segments": "estimators.fast.segment_sums._gather",
     "windows": "estimators.fast.sandwich._each_window",
     "planned sandwich": "estimators.fast.variances._from_sums",
