@@ -115,7 +115,7 @@ def bounds(shape: Shape, at: Any, h: Any, side: Index) -> tuple[Any, Any]:
     A point on the edge is inside if K is positive there. A one-sided window leaves out its own
     centre, which at a jump belongs to neither side. The sides of a cutoff leave out nothing.
     """
-    slack = shape.edge * (np.abs(at) + h)
+    slack = shape.edge * (abs(at) + h)
     radius = (np.inf if shape.gaussian else h) + (slack if len(shape.base) == 1 else -slack)
     gap = slack * (abs(side) == 1)
     return at + gap if side > 0 else at - radius, at - gap if side < 0 else at + radius
@@ -130,7 +130,7 @@ def window_of(shape: Shape, at: float, h: float, side: Index) -> Window:
 @inlined
 def distances_tie(x: Any, nearer: Any, edge: float) -> Any:
     """Return how far two distances from x may differ and still tie, as on a rounded even grid."""
-    return 2 * edge * (np.abs(x) + nearer) + 1e-9 * nearer
+    return 2 * edge * (abs(x) + nearer) + 1e-9 * nearer
 
 
 def derivative_scale(order: int, h: Floats | float) -> Floats:

@@ -67,21 +67,21 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@helper
+@compiled
 def add_multiple(target: Floats, factor: float, source: Floats) -> None:
     never_inline()
     for i in range(len(target)):
         target[i] += factor * source[i]
 
 
-@helper
+@compiled
 def copy_into(target: Floats, source: Floats) -> None:
     never_inline()
     for i in range(len(target)):
         target[i] = source[i]
 
 
-@helper
+@compiled
 def multiply(target: Floats, factor: float, other: Floats) -> None:
     never_inline()
     for i in range(len(target)):
@@ -189,7 +189,7 @@ def influence(fit: DirectFit, v: int) -> Floats:
     return weights
 
 
-@helper
+@compiled
 def project(Q: Floats, C: Floats, root: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Return the fit's coefficients in u, and root times its residuals."""
     b, residuals, (Q, C) = np.zeros(len(Q)), np.empty(len(root)), borrowed((Q, C))
