@@ -71,7 +71,7 @@ def segment_moments(
     moments = empty_quads(len(windows), 2 * degree + 2)
     sizes = size(2 * degree + 1), plan.term_count
     work = workspace(plan, degree)
-    _gather(plan, x, y, weights, work, moments, *sizes)
+    _gather(plan, x, y, weights if len(weights) else None, work, moments, *sizes)
     moments[:, -1, MASS] += stray_mass(kernel, len(x))
     return in_columns(moments)
 
@@ -167,7 +167,7 @@ def _gather(
     plan: SegmentPlan,
     x: Floats,
     y: Floats,
-    weights: Floats,
+    weights: Floats | None,
     work: Workspace,
     moments: Floats,
     moment_count: Size,
@@ -180,15 +180,15 @@ def _gather(
     """
     J, Q = len(moment_count), len(term_count)
     M, pairs = J + Q - 1, (J + Q - (J > 1)) // 2
-    plan, x, y, weights, (segments, table, found, _) = borrowed((plan, x, y, weights, work))
+    plan, x, y, (segments, table, found, _) = borrowed((plan, x, y, work))
     centres, inverse_radii, recent = plan.centres, plan.inverse_radii, row_of(segments)
     totals, total_masses = np.zeros((len(segments), 2 * pairs, 2)), np.zeros(len(segments))
-    masses, ones = np.zeros(len(segments)), np.ones(BLOCK)
+    masses = np.zeros(len(segments))
     for start in range(0, len(x), BLOCK):
-        xs, ys, own = x[start : start + BLOCK], y[start:], weights[start:] if len(weights) else ones
+        xs, ys = x[start : start + BLOCK], y[start:]
         locate(plan.locator, xs, found)
         for i in range(len(xs)):
-            segment, w = found[i], own[i]
+            segment, w = found[i], 1.0 if weights is None else weights[np.uint64(start + i)]
             t = (xs[i] - centres[segment]) * inverse_radii[segment]
             channels = quad(t, ys[i], t, ys[i]) * quad(1.0, 1.0, t, t) * w
             add_point(recent + np.int64(segment) * pairs, pairs, t * t, channels)
