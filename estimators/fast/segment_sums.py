@@ -47,12 +47,18 @@ from estimators.fast.solver import (
 from estimators.kernels import H, Kernel
 from estimators.types import Floats, Indices
 
+_FEW_SEGMENTS = 16
+
 
 class Workspace(NamedTuple):
     """Scratch for the sums of one plan. Build one with `workspace`."""
 
     segments: Floats
-    """Each segment's sums, which are zero between samples."""
+    """Each segment's sums, which are zero between samples.
+
+    Few segments are kept twice over, and points go to the two in turn. Otherwise most additions
+    would have to wait for the one before.
+    """
     table: Floats
     found: Indices
     """The segment of each point in a block."""
@@ -117,10 +123,11 @@ def _gather_rows(
 def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspace, M: int) -> None:
     """Fill the table with one sample's sums of ones and of two responses.
 
-    If few points seem to lie within any window, the rest are dropped first, which changes no sum.
+    If few points seem to lie within any window, the rest are dropped first.
     """
     segments, found, near = row_of(work.segments), work.found, work.near
     lower, upper, seen, reached = plan.locator.edges[0], plan.locator.edges[-2], min(len(x), 32), 0
+    second_copy = (len(work.segments) - len(plan.centres)) * M
     for i in range(seen):
         reached += (lower <= x[i]) & (x[i] < upper)
     for start in range(0, len(x), BLOCK):
@@ -132,7 +139,9 @@ def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspa
         for i in range(len(xs)):
             t = (xs[i] - plan.centres[found[i]]) * plan.inverse_radii[found[i]]
             channels = quad(1.0, firsts[i], seconds[i], 0.0)
-            add_point(segments + np.int64(found[i]) * M, M, t, channels)
+            add_point(segments + (i % 2 * second_copy + np.int64(found[i]) * M), M, t, channels)
+    for k in range(second_copy):
+        segments[k], segments[second_copy + k] = segments[k] + segments[second_copy + k], 0.0
     _fill_table(plan.merging, segments, row_of(work.table), M)
 
 
@@ -155,8 +164,8 @@ def _copy_within(lower: float, upper: float, x: Floats, a: Floats, b: Floats, ou
 
 
 def workspace(plan: SegmentPlan, degree: int) -> Workspace:
-    M = 2 * degree + len(plan.term_count)
-    segments = empty_quads(len(plan.centres), M)
+    M, count = 2 * degree + len(plan.term_count), len(plan.centres)
+    segments = empty_quads(2 * count if count <= _FEW_SEGMENTS else count, M)
     segments.fill(0)
     block = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK))
     return Workspace(segments, empty_quads(plan.row_count, M), *block)
