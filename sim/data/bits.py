@@ -22,7 +22,7 @@ from estimators.types import Floats, Index
 
 LANES = 64
 _BITS_OF_ONE = np.float64(1).view(np.uint64)
-_COUNTER = 3
+_COUNTER, _POOL_SIZE = 3, 4
 _FACTORS = np.cumprod([0x8B51F9DD] + [0x58F38DED] * 6 * LANES, dtype=np.uint32)
 """The factors of the hash by which a SeedSequence stretches its pool, which numpy keeps fixed."""
 Stream = NDArray[np.uint64]
@@ -34,12 +34,22 @@ def new_stream(seed: np.random.SeedSequence) -> Stream:
 
     The words are those of `seed.generate_state`, which would make a small study a tenth slower.
     """
-    halves = (seed.pool ^ _FACTORS[:-1].reshape(-1, seed.pool_size)).ravel() * _FACTORS[1:]
-    halves ^= halves >> 16
     stream = aligned(4 * LANES).view(np.uint64).reshape(4, LANES)
-    stream[:_COUNTER], stream[_COUNTER] = halves.view(np.uint64).reshape(LANES, 3).T, 1
-    next_uniforms(stream, 12 * LANES, 1, np.empty(12 * LANES, np.uint64), np.empty(12 * LANES))
+    _seed_lanes(seed.pool, stream, np.empty(LANES, np.uint64), np.empty(LANES))
     return stream
+
+
+@compiled
+def _seed_lanes(pool: NDArray[np.uint32], stream: Stream, step: Stream, t: Floats) -> None:
+    for k in range(3 * LANES):
+        word = np.uint64(0)
+        for j in 2 * k + 1, 2 * k:  # A word's high half, and then its low one.
+            half = np.uint32((pool[j % _POOL_SIZE] ^ _FACTORS[j]) * _FACTORS[j + 1])
+            word = word << np.uint64(32) | np.uint64(half ^ (half >> np.uint32(16)))
+        stream[k % 3, k // 3] = word
+    stream[_COUNTER, 0] = 1
+    for _ in range(12):
+        next_uniforms(stream, np.int64(LANES), np.int64(1), step, t)
 
 
 @compiled
