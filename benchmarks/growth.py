@@ -27,6 +27,11 @@ def _covariates(count):
 
 
 _JUMP = {"estimand": "jump", "kernel": "triangular"}
+_TREATED = {
+    "variables": {"t": {"probability": "where(x < 0.5, 0.2, 0.8)"}},
+    "regression": "sin(2*x) + t",
+    "treatment": "t",
+}
 _ENGEL = {"file": "engel.csv", "x": "income", "y": "foodexp"}
 FEATURES = {
     "`cv`": _fit(h="cv"),
@@ -38,6 +43,8 @@ FEATURES = {
     "A jump and `ik`": _fit(h="ik", **_JUMP),
     "`minimax` and `bias_aware`": _fit(h="minimax", interval="bias_aware", smoothness=20),
     "A jump with 4 covariates": _covariates(4),
+    "A treatment and its Anderson-Rubin set": _TREATED
+    | _fit(h="mserd", interval="robust", anderson_rubin=True, **_JUMP),
     "A band": _fit(interval="robust", simultaneous=True),
     "The wild bootstrap": _fit(interval="wild_bootstrap", resamples=199),
     "The pairs bootstrap": _fit(interval="pairs_bootstrap", resamples=199),
@@ -49,6 +56,8 @@ FEATURES = {
     "A generator and medians": _fit() | {"generator": _draw, "measures": ["median_bias"]},
     "A test": _fit() | {"tests": [_test]},
     "Two regressors and `robust`": _fit(interval="robust", h=0.2) | {"dimension": 2},
+    "Two regressors and a band": _fit(interval="robust", simultaneous=True, h=0.2)
+    | {"dimension": 2},
     "Two regressors and `cv`": _fit(h="cv") | {"dimension": 2},
 }
 _USUAL = {"n": 500, "points": 5, "replications": 256}

@@ -12,13 +12,13 @@ import numpy as np
 from estimators.compiled import compiled
 from estimators.fast.boxes import AT, INVERSE_H, Boxes
 from estimators.fast.solver import is_trusted
-from estimators.fast.summands import MomentTerms, SquaredScores
+from estimators.fast.summands import MomentTerms, Scores, SquaredScores
 from estimators.kernels import EDGE
 from estimators.monomials import count, products
 from estimators.types import Booleans, Floats, Integers
 
 _NOTHING = np.empty((0, 1, 1))
-_TILE = 64
+_TILE, _ROWS_AT_ONCE = 64, 512
 _STRAY = 1e-5
 """A row beyond a Gaussian window's box would add less to a moment than the rounding of this."""
 _BLUR = 1e7 * EDGE**2
@@ -127,14 +127,37 @@ class BoxMoments:
 
         `solved` holds every coefficient of the highest degree, and l is that of coefficient v.
         """
-        more = [solved.values[:, 0], solved.rho[v]]
-        if room_power:
-            a, b = np.tril_indices(len(self.products))
-            more.append(solved.rho[a, b] * np.where(a == b, 1, 2)[:, None, None])
         summands = SquaredScores(*self._fit, self._weighted, room_power)
-        variance, excess = self.boxes.sums(summands, 2, self.x, self._columns, np.concatenate(more))
+        more = _for_scores(solved, v, room_power)
+        variance, excess = self.boxes.sums(summands, 2, self.x, self._columns, more)
         # Dividing by 1 - leverage magnifies the rounding errors too.
         return np.where(is_trusted(solved.condition[v] * (1 + np.sqrt(excess))), variance, np.nan)
+
+    def scores(self, solved: Solved, v: int, room_power: int) -> Floats:
+        """Return the terms that `sandwich` squares, for one sample, in the shape (n, windows).
+
+        Each row is summed as a sample by itself.
+        """
+        summands, parts = Scores(*self._fit, self._weighted, room_power), []
+        more = _for_scores(solved, v, room_power)
+        for start in range(0, self.x.shape[1], _ROWS_AT_ONCE):
+            x, *columns = (
+                values[0, start : start + _ROWS_AT_ONCE, None]
+                for values in (self.x, *self._columns)
+            )
+            score, leverage = self.boxes.sums(summands, 2, x, columns, more)
+            with np.errstate(all="ignore"):  # In a window that is not trusted.
+                parts.append(score / (1 - leverage) ** (room_power / 2) if room_power else score)
+        return np.concatenate(parts)
+
+
+def _for_scores(solved: Solved, v: int, room_power: int) -> Floats:
+    """Return the further constants of a window that `Scores` reads."""
+    more = [solved.values[:, 0], solved.rho[v]]
+    if room_power:
+        a, b = np.tril_indices(len(solved.values))
+        more.append(solved.rho[a, b] * np.where(a == b, 1, 2)[:, None, None])
+    return np.concatenate(more)
 
 
 @compiled

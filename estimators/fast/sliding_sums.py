@@ -182,7 +182,7 @@ def _slide(
     scheme: Scheme,
     at: Floats,
     h: float,
-    side: int,
+    side: Index,
     moments: Floats,
     table: Floats,
 ) -> None:
@@ -204,7 +204,7 @@ def _slide(
 
 @spliced
 def _rows_of_half(
-    distinct: Distinct, scheme: Scheme, points: Floats, h: float, side: int, half: int
+    distinct: Distinct, scheme: Scheme, points: Floats, h: float, side: Index, half: int
 ) -> Indices:
     """Return the ends of each window, or of its right half (0) or left (1) if it has two.
 

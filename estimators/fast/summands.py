@@ -63,8 +63,8 @@ class MomentTerms(_OfRow):
 
 
 @dataclass(frozen=True)
-class SquaredScores(_OfRow):
-    """The summands (l r)^2 / (1 - leverage)^`room_power`, and (leverage / (1 - leverage))^2.
+class Scores(_OfRow):
+    """The summands l r and the leverage, which is left at 0 unless there is a `room_power`.
 
     The row ends with Y. The window goes on with the coefficients b and with row v of S^-1, so that
     r = Y - z'b and l = w (S^-1 z)_v. The leverage is w z'S^-1 z. If it is needed, the window ends
@@ -85,8 +85,18 @@ class SquaredScores(_OfRow):
 
         score = (row[-1] - next_times(z)) * w * next_times(z)
         if not self.room_power:
-            return [score * score, 0 * w]
-        leverage = w * reduce(add, [next_times(z[: a + 1]) * z[a] for a in range(len(z))])
+            return [score, 0 * w]
+        return [score, w * reduce(add, [next_times(z[: a + 1]) * z[a] for a in range(len(z))])]
+
+
+@dataclass(frozen=True)
+class SquaredScores(Scores):
+    """The summands (l r)^2 / (1 - leverage)^`room_power`, and (leverage / (1 - leverage))^2."""
+
+    def __call__(self, row: list[Lanes], window: list[Lanes]) -> list[Lanes]:
+        score, leverage = super().__call__(row, window)
+        if not self.room_power:
+            return [score * score, leverage]
         inflation = 1 / (1 - leverage)
         excess = leverage * inflation
         return [reduce(mul, [score, score] + [inflation] * self.room_power), excess * excess]

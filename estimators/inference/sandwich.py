@@ -148,21 +148,52 @@ class BoxSandwich(PlainSandwich):
     plans: fast.Plans | None
 
     def estimates(self, fits: TermFits, corrected: bool = False) -> TermEstimates:
-        if fits.b is not None or not fast.boxes_claim(self.samples, fits.term.side):
+        if not self._claims(fits):
             return self.window_by_window(fits, corrected)
-        made, kind = self.plans.made if self.plans else {}, str(self.variance.compiled_as)
+        made = self.plans.made if self.plans else {}
         if fits.degree not in made:
             made[fits.degree] = several.windows_of(fits)
         found = TermEstimates(*np.full((3, len(self.samples), len(fits.at)), np.nan))
         v, doubtful = position(fits.term.orders(fits.at.shape[1])), np.isnan(found.variance)
         for place, moments, solved in several.solved_pieces(self.samples, fits, made[fits.degree]):
-            variance = moments.sandwich(solved, v, _ROOM_POWERS[kind])
-            spare = moments.rows - len(solved.values)
-            if kind == "hc1":
-                variance *= moments.rows / np.maximum(spare, 1)
+            variance = moments.sandwich(solved, v, self._room_power) * self._factor(moments)
+            has_spare = moments.rows > len(solved.values)
             found.coefficient[place] = solved.values[v, 0]
-            found.variance[place] = np.where(spare > 0, variance, np.nan)
-            doubtful[place] = solved.doubtful[v] | ((spare > 0) & np.isnan(variance))
+            found.variance[place] = np.where(has_spare, variance, np.nan)
+            doubtful[place] = solved.doubtful[v] | (has_spare & np.isnan(variance))
         for r, w in np.argwhere(doubtful):
             self._enter(found, fits, r, w, corrected)
         return found
+
+    def add_scores(
+        self, fits: TermFits, r: int, points: Integers, corrected: bool, into: GroupTotals
+    ) -> None:
+        trusted = np.zeros(len(points), bool)
+        if self._claims(fits):
+            h = fits.h[r, points] if fits.h.shape[1] > 1 else fits.h[r]
+            own, sample = fits._replace(at=fits.at[points], h=h[None]), self.samples[r].stacked()
+            v, windows = position(fits.term.orders(h.shape[1])), several.windows_of(own)
+            scores = np.empty((len(points), len(into.group_of)))
+            for (_, w), moments, solved in several.solved_pieces(sample, own, windows):
+                (trusted[w],) = ~np.isnan(moments.sandwich(solved, v, self._room_power))
+                factor = into.slopes[w] * np.sqrt(self._factor(moments))
+                scores[w] = (moments.scores(solved, v, self._room_power) * factor).T
+            scores[~trusted] = 0.0
+            rows = slice(into.group_of[0], into.group_of[-1] + 1)  # Each is a group by itself.
+            into.totals[:, rows] += scores
+            into.span[:] = min(into.span[0], rows.start), max(into.span[1], rows.stop)
+        for k in np.flatnonzero(~trusted):
+            one = into._replace(slopes=into.slopes[k:], totals=into.totals[k:])
+            super().add_scores(fits, r, points[k : k + 1], corrected, one)
+
+    def _claims(self, fits: TermFits) -> bool:
+        return fits.b is None and fast.boxes_claim(self.samples, fits.term.side)
+
+    @property
+    def _room_power(self) -> int:
+        return _ROOM_POWERS[str(self.variance.compiled_as)]
+
+    def _factor(self, moments: fast.BoxMoments) -> Floats | float:
+        """Return the factor on each window's variance, which is 1 but for hc1."""
+        spare = np.maximum(moments.rows - len(moments.products), 1)
+        return moments.rows / spare if self.variance.compiled_as == "hc1" else 1.0

@@ -53,7 +53,7 @@ def _seed_lanes(pool: NDArray[np.uint32], stream: Stream, step: Stream, t: Float
 
 
 @compiled
-def next_uniforms(stream: Stream, count: int, bits: Index, step: Stream, t: Floats) -> None:
+def next_uniforms(stream: Stream, count: Index, bits: Index, step: Stream, t: Floats) -> None:
     """Write the next uniform numbers as (step + t) / 2**bits, with t in [0, 1) to 52 bits.
 
     `count` is rounded up to a multiple of LANES, and the arrays must have room for that.

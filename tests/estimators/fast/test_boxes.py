@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from estimators import KERNELS, fast, inputs
 from estimators.estimands import Smoother, jump, value
-from estimators.fast import boxes
+from estimators.fast import box_fits, boxes
 from estimators.fits import least_squares
 from estimators.fits.routes import coefficients, in_sample_fits
 from estimators.inference.fits import Fits
@@ -106,8 +106,7 @@ def test_coefficients(kernel, d, degree):
     assert_agree(compute, cases(kernel, d, degree), least=25 * len(exponents(d, degree)))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
+each_variance = pytest.mark.parametrize(
     ("residuals", "kernel", "d", "degree"),
     [
         ("hc0", "uniform", 3, 0),
@@ -118,12 +117,30 @@ def test_coefficients(kernel, d, degree):
         ("hc3", "epanechnikov", 5, 2),
     ],
 )
+
+
+@pytest.mark.slow
+@each_variance
 def test_standard_errors(residuals, kernel, d, degree):
     def compute(case):
         found = case.fits().estimate_and_se(VARIANCES[residuals])
         return np.array(found) / partial_scale(case.orders, case.h)
 
     assert_agree(compute, cases(kernel, d, degree), least=50)
+
+
+@pytest.mark.slow
+@each_variance
+def test_a_bands_covariances(monkeypatch, residuals, kernel, d, degree):
+    monkeypatch.setattr(box_fits, "_ROWS_AT_ONCE", 100)
+
+    def compute(case):
+        linearised = case.fits().linearised(VARIANCES[residuals], corrected=False)
+        points = np.flatnonzero(linearised.variance_of_terms[0] > 0)
+        scale = partial_scale(case.orders, case.h)[points]
+        return linearised.covariance(0, points) / np.outer(scale, scale)
+
+    assert_agree(compute, cases(kernel, d, degree), least=100)
 
 
 @pytest.mark.slow
