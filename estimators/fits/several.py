@@ -12,7 +12,9 @@ from estimators.fits import plain
 from estimators.fits.least_squares import fit_window, rows_of_side
 from estimators.monomials import count
 from estimators.sample import WEIGHTS, Samples, Y
-from estimators.types import Floats
+from estimators.types import Booleans, Floats
+
+_MOST_LEVERAGE = 3 / 4
 
 
 def windows_of(fits: TermFits) -> fast.Windows:
@@ -68,7 +70,7 @@ class InSampleFits(plain.InSampleFits):
         at = self.sample.x[self.scored]
         return fast.nearby(at, self.sample.x.std(axis=0)[None])
 
-    def _from_sums(self, bandwidths: Floats) -> tuple[Floats, Floats]:
+    def _from_sums(self, bandwidths: Floats) -> tuple[Floats, Booleans]:
         """Return for each h the deleted fits, the fits and the leverages, and the doubtful fits."""
         sample, k = self.sample.stacked(), count(bandwidths.shape[1], self.degree)
         y, weights, at = sample.columns[Y], sample.columns.get(WEIGHTS), self.sample.x[self.scored]
@@ -87,20 +89,32 @@ class InSampleFits(plain.InSampleFits):
             doubtful[rows, :, boxes.points] = np.stack([deleted.doubtful[0], whole.doubtful[0]], 1)
         return found, doubtful
 
-    def _settled(self, h: Floats, found: Floats, doubtful: Floats) -> list[float]:
+    def _settled(self, h: Floats, found: Floats, doubtful: Booleans) -> list[float]:
         """Return the errors at h. After one row without a fit, the others no longer matter."""
         deleted, fitted, leverages = found
-        for values, unsure in zip((deleted, fitted), doubtful):
-            if np.isnan(values[~unsure]).any():
-                continue
-            for k in np.flatnonzero(unsure):
-                i, data = self.scored[k], self.sample
-                if values is deleted:
-                    data = data.rows(np.delete(np.arange(len(data)), i))
-                if (fit := self._fit(data, i, h)) is None:
-                    break
-                values[k] = fit.coefficients[0]
-                if values is fitted:
-                    leverages[k] = fit.leverages[fit.rows == i].sum()
+        if not np.isnan(fitted[~doubtful[1]]).any():
+            self._settle_fits(h, doubtful[1], fitted, leverages)
+        # A row need really be left out only where 1 - leverage may have cancelled.
+        follows = doubtful[0] & ~np.isnan(fitted) & (leverages < _MOST_LEVERAGE)
+        own, unsure = (leverages * self._of_scored[Y])[follows], doubtful[0] & ~follows
+        deleted[follows] = (fitted[follows] - own) / (1 - leverages[follows])
+        if not np.isnan(deleted[~unsure]).any():
+            self._settle_deleted(h, unsure, deleted)
         trace = np.nan if np.isnan(fitted).any() else leverages.sum()
         return [self._mean_square(fitted), self._mean_square(deleted), trace, len(self.scored)]
+
+    def _settle_fits(self, h: Floats, unsure: Booleans, fitted: Floats, leverages: Floats) -> None:
+        """One plain fit serves all the rows at an x."""
+        x, left = self.sample.x[self.scored], np.flatnonzero(unsure)
+        while len(left) and (fit := self._fit(self.sample, self.scored[left[0]], h)):
+            is_tied = (x[left] == fit.at).all(axis=1)
+            tied, left = left[is_tied], left[~is_tied]
+            fitted[tied] = fit.coefficients[0]
+            leverages[tied] = fit.leverages[fit.rows.searchsorted(self.scored[tied])]
+
+    def _settle_deleted(self, h: Floats, unsure: Booleans, deleted: Floats) -> None:
+        for k in np.flatnonzero(unsure):
+            others = self.sample.rows(np.delete(np.arange(len(self.sample)), self.scored[k]))
+            if (fit := self._fit(others, self.scored[k], h)) is None:
+                return
+            deleted[k] = fit.coefficients[0]

@@ -154,6 +154,23 @@ def test_errors_in_sample(kernel, d, degree):
 
 
 @pytest.mark.slow
+def test_tied_rows_whose_sums_are_in_doubt_share_one_plain_fit():
+    """A narrow Gaussian on a lattice gives the nearest other x next to no weight."""
+    rng = np.random.default_rng(0)
+    x = rng.integers(4, size=(121, 2))
+    sample = inputs.sample(x, rng.normal(size=121), rng.uniform(0.5, 1, 121), several=True)
+
+    def compute():
+        fits = in_sample_fits(sample, np.arange(1, 121), KERNELS["gaussian"], 2)
+        return fits.errors(np.full((1, 2), 0.28))
+
+    found, expected, calls = both_ways(compute)
+    assert np.isfinite(expected).all()
+    assert_allclose(found, expected, rtol=1e-9)
+    assert 0 < calls["fallbacks"] <= len(np.unique(x[1:], axis=0))
+
+
+@pytest.mark.slow
 def test_many_windows_on_many_samples_with_their_own_h(monkeypatch):
     """They fill several blocks and pieces. None depends on its neighbours, in the last bit."""
     monkeypatch.setattr(boxes, "_VALUES_AT_ONCE", 20_000)
