@@ -172,5 +172,6 @@ def one_large_fit():
     x, y = peers.draw(RNG, 10**6)
     fit = partial(local_polynomial, x, y, np.linspace(0, 1, 401))
     agree("KernSmooth", fit(0.02, kernel="gaussian").value, peers.kernsmooth_fit(x, y, 0.02), 2e-3)
-    ours, theirs = seconds(partial(fit, 0.044)), seconds(partial(peers.kernsmooth_fit, x, y, 0.02))
+    calls = partial(fit, 0.044), partial(peers.kernsmooth_fit, x, y, 0.02)
+    ours, theirs = np.min([[seconds(call) for call in calls] for _ in range(4)], axis=0)
     compare("One fit, n = 1,000,000, 401 points", ours, "KernSmooth", theirs)

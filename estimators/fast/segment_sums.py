@@ -77,7 +77,8 @@ def segment_moments(
     moments = empty_quads(len(windows), 2 * degree + 2)
     sizes = size(2 * degree + 1), plan.term_count
     work = workspace(plan, degree)
-    _gather(plan, x, y, weights if len(weights) else None, work, moments, *sizes)
+    masses = np.zeros(len(plan.centres), float if len(weights) else np.int32)
+    _gather(plan, x, y, weights if len(weights) else None, work, masses, moments, *sizes)
     moments[:, -1, MASS] += stray_mass(kernel, len(x))
     return in_columns(moments)
 
@@ -178,28 +179,29 @@ def _gather(
     y: Floats,
     weights: Floats | None,
     work: Workspace,
+    masses: Floats | Indices,
     moments: Floats,
     moment_count: Size,
     term_count: Size,
 ) -> None:
     """Write the moments of one response, keeping the segments' sums small enough for the cache.
 
-    A quad holds two powers of both channels: w t and w Y, and those times t. The masses stand
-    apart, so that a local linear fit's other eight sums fill one line of the cache.
+    A quad holds two powers of both channels: w t and w Y, and those times t. The `masses` stand
+    apart, so that a local linear fit's other eight sums fill one line of the cache. Without weights
+    they are whole numbers, which leaves the floating-point units to the rest.
     """
     J, Q = len(moment_count), len(term_count)
     M, pairs = J + Q - 1, (J + Q - (J > 1)) // 2
     plan, x, y, (segments, table, found, _) = borrowed((plan, x, y, work))
     centres, inverse_radii, recent = plan.centres, plan.inverse_radii, row_of(segments)
     totals, total_masses = np.zeros((len(segments), 2 * pairs, 2)), np.zeros(len(segments))
-    masses = np.zeros(len(segments))
     for start in range(0, len(x), BLOCK):
         xs, ys = x[start : start + BLOCK], y[start:]
         locate(plan.locator, xs, found)
         for i in range(len(xs)):
-            segment, w = found[i], 1.0 if weights is None else weights[np.uint64(start + i)]
+            segment, w = found[i], 1 if weights is None else weights[np.uint64(start + i)]
             t = (xs[i] - centres[segment]) * inverse_radii[segment]
-            channels = quad(t, ys[i], t, ys[i]) * quad(1.0, 1.0, t, t) * w
+            channels = quad(t, ys[i], t, ys[i]) * quad(1.0, 1.0, t, t) * float(w)
             add_point(recent + np.int64(segment) * pairs, pairs, t * t, channels)
             masses[segment] += w
         # Sums go in two stages, since tied x would round the same way over and over.
@@ -207,7 +209,7 @@ def _gather(
             for k in range(len(segments) * pairs):
                 row_of(totals)[k], recent[k] = row_of(totals)[k] + recent[k], 0.0
             for c in range(len(segments)):
-                total_masses[c], masses[c] = total_masses[c] + masses[c], 0.0
+                total_masses[c], masses[c] = total_masses[c] + masses[c], 0
     for c in range(len(segments)):
         for k in range(M):
             of_one = totals[c, k - 1, 0] if k else total_masses[c]
