@@ -100,3 +100,14 @@ def test_a_long_wait_for_the_compiler_is_explained_once(environment, tmp_path, p
             check=True,
         )
         assert done.stderr.splitlines() == [NOTICE] * expected
+
+
+def test_the_compiler_runs_below_the_frame_that_has_room(run, tmp_path):
+    """numba must still reach its compiler through a dispatcher's `compile`."""
+    prelude = (
+        "import traceback; from estimators.compiling import Compiling; "
+        "frames = lambda: traceback.walk_stack(None); "
+        "has_room = lambda: any(frame.f_code.co_stacksize >= 2**16 for frame, _ in frames()); "
+        "Compiling.on_start = lambda *_: has_room() or print('cramped'); "
+    )
+    run(tmp_path, prelude)
