@@ -191,10 +191,10 @@ def _gather(
     they are whole numbers, which leaves the floating-point units to the rest.
     """
     J, Q = len(moment_count), len(term_count)
-    M, pairs = J + Q - 1, (J + Q - (J > 1)) // 2
+    M, pairs, count = J + Q - 1, (J + Q - (J > 1)) // 2, len(masses)
     plan, x, y, (segments, table, found, _) = borrowed((plan, x, y, work))
     centres, inverse_radii, recent = plan.centres, plan.inverse_radii, row_of(segments)
-    totals, total_masses = np.zeros((len(segments), 2 * pairs, 2)), np.zeros(len(segments))
+    totals, total_masses = np.zeros((count, 2 * pairs, 2)), np.zeros(count)
     for start in range(0, len(x), BLOCK):
         xs, ys = x[start : start + BLOCK], y[start:]
         locate(plan.locator, xs, found)
@@ -205,12 +205,12 @@ def _gather(
             add_point(recent + np.int64(segment) * pairs, pairs, t * t, channels)
             masses[segment] += w
         # Sums go in two stages, since tied x would round the same way over and over.
-        if (start // BLOCK + 1) % (4 + len(segments) // 16) == 0 or start + BLOCK >= len(x):
-            for k in range(len(segments) * pairs):
+        if (start // BLOCK + 1) % (4 + count // 16) == 0 or start + BLOCK >= len(x):
+            for k in range(count * pairs):
                 row_of(totals)[k], recent[k] = row_of(totals)[k] + recent[k], 0.0
-            for c in range(len(segments)):
+            for c in range(count):
                 total_masses[c], masses[c] = total_masses[c] + masses[c], 0
-    for c in range(len(segments)):
+    for c in range(count):
         for k in range(M):
             of_one = totals[c, k - 1, 0] if k else total_masses[c]
             recent[c * M + k] = quad(of_one, totals[c, k, 1] if k < 2 * pairs else 0.0, 0.0, 0.0)
