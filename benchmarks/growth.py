@@ -44,7 +44,7 @@ FEATURES = {
     "`minimax` and `bias_aware`": _fit(h="minimax", interval="bias_aware", smoothness=20),
     "A jump with 4 covariates": _covariates(4),
     "A treatment and its Anderson-Rubin set": _TREATED
-    | _fit(h="mserd", interval="robust", anderson_rubin=True, **_JUMP),
+    | _fit(h="mserd", interval="robust", anderson_rubin=True, truth=1, **_JUMP),
     "A band": _fit(interval="robust", simultaneous=True),
     "The wild bootstrap": _fit(interval="wild_bootstrap", resamples=199),
     "The pairs bootstrap": _fit(interval="pairs_bootstrap", resamples=199),

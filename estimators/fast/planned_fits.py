@@ -79,7 +79,8 @@ class PlannedFits:
             work = workspace(self._plan, self.degree)
         kept = _Kept(wanted, np.empty((len(wanted), len(self.windows), 2 * self.degree + 2, 4)))
         doubtful = np.zeros((len(x), len(self.readout.column)), dtype=bool)
-        draws, stray = _Draws(x, signal, noise), stray_mass(self.kernel, self.n)
+        draws = _Draws(np.ascontiguousarray(x), signal, noise)
+        stray = stray_mass(self.kernel, self.n)
         sizes = size(self.degree + 1), self._plan.term_count
         reading = _Reading(self.starts, self.readout, stray, *sizes)
         if _fit(self._plan, reading, draws, work, out, doubtful, kept):

@@ -10,11 +10,13 @@ import numpy as np
 
 from estimators.compiled import Size, compiled, helper, inlined, size, spliced, unroll_in_caller
 from estimators.fast.columns import in_columns
+from estimators.fast.lanes import WORD, within
 from estimators.fast.locator import BLOCK, locate
 from estimators.fast.quads import (
     Row,
     borrowed,
     empty_quads,
+    four_at,
     quad,
     row_of,
     scratch_row,
@@ -95,8 +97,8 @@ class PlannedSums:
         """Return the moments of two responses, in the shape (samples, windows, J + 1, 4)."""
         plan, J = self.plan, 2 * self.degree + 1
         moments = empty_quads(len(x), len(plan.assembly.extents), J + 1)
-        sizes = size(J), plan.term_count
-        _gather_rows(plan, x, a, b, workspace(plan, self.degree), moments, *sizes)
+        sizes, work = (size(J), plan.term_count), workspace(plan, self.degree)
+        _gather_rows(plan, np.ascontiguousarray(x), a, b, work, moments, *sizes)
         return moments
 
 
@@ -124,7 +126,8 @@ def _gather_rows(
 def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspace, M: int) -> None:
     """Fill the table with one sample's sums of ones and of two responses.
 
-    If few points seem to lie within any window, the rest are dropped first.
+    If few points seem to lie within any window, the rest are dropped first. That
+    reads x as one stretch of memory.
     """
     segments, found, near = row_of(work.segments), work.found, work.near
     lower, upper, seen, reached = plan.locator.edges[0], plan.locator.edges[-2], min(len(x), 32), 0
@@ -148,15 +151,16 @@ def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspa
 
 @helper
 def _copy_within(lower: float, upper: float, x: Floats, a: Floats, b: Floats, out: Floats) -> int:
-    """Copy x, a and b where x is within the bounds. Returns how many that is.
+    """Copy x, a and b where x is within the bounds, and in the last few rows. Returns the count.
 
     Rows are first marked in the bits of a word, which takes vector instructions and no branch.
     """
     count, one = np.uint64(0), np.uint64(1)
-    for start in range(0, len(x), 64):
-        xs, marks = x[start : start + 64], np.uint64(0)
-        for i in range(len(xs)):
-            marks |= np.uint64((lower <= xs[i]) & (xs[i] < upper)) << np.uint64(i)
+    for start in range(0, len(x), WORD):
+        if start + WORD <= len(x):
+            marks = within(four_at(x, start), lower, upper)
+        else:
+            marks = (one << np.uint64(len(x) - start)) - one
         while marks:
             row = np.uint64(start) + trailing_zeros(marks)
             out[0, count], out[1, count], out[2, count] = x[row], a[row], b[row]
