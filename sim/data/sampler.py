@@ -34,7 +34,8 @@ from sim.data.bits import Stream, next_uniforms
 
 _STEP_BITS, _FINE, _TERMS = 9, 64, 8
 _COARSE = 2**_STEP_BITS
-_BLOCK, _WORD = 256, 64
+_BLOCK = 256
+"""A block has as many fours as a word has bits."""
 _U_ERROR = 1e-12
 _BELOW_ONE = 1 - 2.0**-53
 _FIRST_FINE = 1
@@ -104,26 +105,28 @@ def _draw(
         for start in range(0, out.shape[1], _BLOCK):
             values = out[r][start : start + _BLOCK]
             next_uniforms(stream, len(values), np.int64(_STEP_BITS), step, t)
-            for first in range(0, len(values), _WORD):
-                stop = min(first + _WORD, len(values))
-                missed = _by_fours(steps, step, t, first, stop, shift, scale, row_of(values))
-                while missed:
-                    i = np.uint64(first) + trailing_zeros(missed)
+            (fours, rest), one = divmod(len(values), 4), np.uint64(1)
+            missed = _by_fours(steps, step, t, fours, shift, scale, row_of(values))
+            missed |= one << np.uint64(fours) if rest else np.uint64(0)
+            while missed:
+                k, missed = np.int64(trailing_zeros(missed)), missed & (missed - one)
+                lanes = nan_lanes(row_of(values)[k]) if k < fours else np.uint64((1 << rest) - 1)
+                while lanes:
+                    i, lanes = np.uint64(4 * k) + trailing_zeros(lanes), lanes & (lanes - one)
                     values[i] = scale * _one_quantile(table, step[i], t[i]) + shift
-                    missed &= missed - np.uint64(1)
 
 
 @inlined
 def _by_fours(
-    steps: Row, step: Stream, t: Floats, first: int, stop: int, shift: float, scale: float, out: Row
+    steps: Row, step: Stream, t: Floats, fours: int, shift: float, scale: float, out: Row
 ) -> np.uint64:
-    """Write the draws from `first` to `stop` that the coarse steps give, four at a time.
+    """Write the draws that the coarse steps give, four at a time, and NaN for the others.
 
     Each draw's polynomial is folded to a cubic in t^2, and four cubics are evaluated together.
-    Returns a word with a bit for each draw that is still missing.
+    Returns a word with a bit for each four in which a draw is still missing.
     """
     missed = np.uint64(0)
-    for k in range(first // 4, stop // 4):
+    for k in range(fours):
         i = np.uint64(4 * k)
         a, b, c, d = transpose(
             _folded(steps, step[i], t[i]),
@@ -134,9 +137,8 @@ def _by_fours(
         square = row_of(t)[k] * row_of(t)[k]
         x = a + square * (b + square * (c + square * d))
         out[k] = x * scale + shift
-        missed |= nan_lanes(x) << i % np.uint64(_WORD)
-    left_over = np.uint64((1 << stop % 4) - 1)
-    return missed | left_over << np.uint64(stop // 4 * 4 % _WORD)
+        missed |= np.uint64(nan_lanes(x) != 0) << np.uint64(k)
+    return missed
 
 
 @inlined
