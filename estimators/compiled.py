@@ -60,9 +60,14 @@ def _processor() -> str:
     """
     kind = [platform.machine(), numba.__version__, binding.get_host_cpu_name()]
     kind += [os.environ.get(f"NUMBA_{key}", "") for key in ("CPU_NAME", "CPU_FEATURES")]
+    return hashlib.sha256(" ".join([*kind, *processor_features()]).encode()).hexdigest()[:8]
+
+
+def processor_features() -> list[str]:
+    """Return LLVM's names for the instructions that this processor has."""
     with suppress(RuntimeError):  # LLVM cannot list the features of every processor.
-        kind.append(binding.get_host_cpu_features().flatten())
-    return hashlib.sha256(" ".join(kind).encode()).hexdigest()[:8]
+        return [name for name, is_there in binding.get_host_cpu_features().items() if is_there]
+    return []
 
 
 def compiled(function: F, **options: Any) -> F:

@@ -1,8 +1,8 @@
 """Windows in several regressors, which are boxes, and sums over the rows in each.
 
 The windows are put in an order in which neighbours have nearly the same box. Each run of `_BLOCK`
-windows copies out the rows that lie in any of them. Each eight of those mark their own rows among
-the copies, and go through them together.
+windows copies out the rows that lie in any of them. Each `LANES` of those mark their own rows
+among the copies, and go through them together.
 
 A window adds up its rows in their given order, and other rows add exactly 0. So its sums do not
 depend on which windows stand beside it.
@@ -28,7 +28,7 @@ _VALUES_AT_ONCE = 2**18
 
 
 class Boxes(NamedTuple):
-    """Some windows for fits up to a degree, in a number that is a multiple of eight.
+    """Some windows for fits up to a degree, in a number that is a multiple of `LANES`.
 
     Attributes
     ----------

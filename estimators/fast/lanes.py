@@ -1,4 +1,4 @@
-"""Turn a formula for one row in one window into a loop that sums it in eight windows at once.
+"""Turn a formula for one row in one window into a loop that sums it in several windows at once.
 
 The formula is ordinary Python. It is run once, on `Lanes`, which write down each operation in
 place of doing it. So its own loops, over axes and monomials, leave no trace in the machine code,
@@ -14,7 +14,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-LANES = 8
+from estimators.compiled import processor_features
+
+LANES = 8 if "avx512f" in processor_features() else 4
+"""The windows that are summed at once. More than a register holds would slow the loop."""
 WORD = 64
 """The rows to be summed are marked by the bits of words, each of which stands for so many."""
 
@@ -26,7 +29,7 @@ and then the address and the number of the words. A stride counts doubles."""
 
 
 class Lanes:
-    """A number, or a truth value, in each of eight windows."""
+    """A number, or a truth value, in each of `LANES` windows."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.value = builder, value
@@ -120,6 +123,9 @@ def _write_loop(builder: Any, summands: Summands, columns: int, constants: int, 
     """
     of_columns, of_constants, of_sums, (words, word_count) = zip(args[::2], args[1::2])
     vector = ir.VectorType(_DOUBLE, LANES)
+    # Totals that find no register go on the stack, and are thrice as slow across two cache lines.
+    builder.function.attributes.alignstack = 8 * LANES
+    builder.function.attributes.add("noinline")
 
     def pointer(address: Any, index: Any, kind: Any) -> Any:
         return builder.inttoptr(
