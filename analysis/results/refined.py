@@ -43,10 +43,7 @@ class Controlled(NamedTuple):
 
     def differences(self, pairs: Floats) -> "Controlled":
         """Return the first column less the second, for each row of `pairs`."""
-        found = Controlled(*np.empty((2, len(self.value), len(pairs))))
-        for values, out in zip(self, found):
-            _subtract(values, pairs, out)
-        return found
+        return Controlled(_subtract(self.value, pairs), _subtract(self.control, pairs))
 
     def integrals(self, weights: Floats) -> "Controlled":
         """Return each curve's integral over x, given weights of shape (curves, points)."""
@@ -55,11 +52,13 @@ class Controlled(NamedTuple):
 
 
 @compiled
-def _subtract(values: Floats, pairs: Floats, out: Floats) -> None:
+def _subtract(values: Floats, pairs: Floats) -> Floats:
+    out = np.empty((len(values), len(pairs)))
     for r in range(len(values)):
         row = values[r]
         for k in range(len(pairs)):
             out[r, k] = row[np.uint64(pairs[k, 0])] - row[np.uint64(pairs[k, 1])]
+    return out
 
 
 class GivenX(NamedTuple):
@@ -79,10 +78,22 @@ def rows_with_variance(first: int, count: int) -> Integers:
 
 def given_x(mean: Controlled, rows: Floats, variance: Controlled, b: Floats, Ec2: Floats) -> GivenX:
     """Make what is averaged, from g and c in each replication, and q and d in some `rows`."""
-    g, c, (q, d) = mean.value[rows], mean.control[rows], variance
-    second_order = c * c - Ec2 + d
-    square = Controlled(g * g + q, 2 * b * c + second_order)
-    return GivenX(mean, square, Controlled((g - b) ** 2 + q, second_order))
+    out = np.empty((4, len(rows), len(b)))
+    _second_moments(*mean, rows, *variance, b, Ec2, out)
+    return GivenX(mean, Controlled(out[0], out[1]), Controlled(out[2], out[3]))
+
+
+@compiled
+def _second_moments(
+    g: Floats, c: Floats, rows: Integers, q: Floats, d: Floats, b: Floats, Ec2: Floats, out: Floats
+) -> None:
+    for i, r in enumerate(rows):
+        for k in range(len(b)):
+            second_order = c[r, k] ** 2 - Ec2[k] + d[i, k]
+            out[0, i, k] = g[r, k] ** 2 + q[i, k]
+            out[1, i, k] = 2 * b[k] * c[r, k] + second_order
+            out[2, i, k] = (g[r, k] - b[k]) ** 2 + q[i, k]
+            out[3, i, k] = second_order
 
 
 def add(tally: Tally, name: str, draws: Controlled) -> None:

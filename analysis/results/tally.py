@@ -87,8 +87,7 @@ class Tally:
 
     def add_differences(self, name: str, errors: Floats, pairs: Floats) -> None:
         """Add the differences in error and in squared error between each pair of columns."""
-        state = _rows(self._comoments, name, len(pairs))
-        _add_differences(state, errors, pairs, *np.empty((2, 1, len(pairs))))
+        _add_differences(_rows(self._comoments, name, len(pairs)), errors, pairs)
 
     def add_curves(self, errors: Floats, weights: Floats, first: int) -> Floats:
         """Add the curves that have a fit at every x. Returns each one's integrated squared error.
@@ -234,26 +233,30 @@ def _add_moments(state: Floats, values: Floats) -> None:
 def _add_comoments(state: Floats, a: Floats, b: Floats) -> int:
     count = 0
     for r in range(len(a)):
-        row_a, row_b = a[r], b[r]
-        for c in range(len(row_a)):
-            exists = abs(row_a[c] + row_b[c]) < np.inf
-            value_a, value_b = row_a[c] if exists else 0.0, row_b[c] if exists else 0.0
-            _combine_comoments(state, c, 1.0 * exists, value_a, value_b, 0.0, 0.0, 0.0)
-            count += exists
+        count += _add_row_of_pairs(state, a[r], b[r])
+    return count
+
+
+@inlined
+def _add_row_of_pairs(state: Floats, a: Floats, b: Floats) -> int:
+    count = 0
+    for c in range(len(a)):
+        exists = abs(a[c] + b[c]) < np.inf
+        value_a, value_b = a[c] if exists else 0.0, b[c] if exists else 0.0
+        _combine_comoments(state, c, 1.0 * exists, value_a, value_b, 0.0, 0.0, 0.0)
+        count += exists
     return count
 
 
 @compiled
-def _add_differences(
-    state: Floats, errors: Floats, pairs: Floats, differences: Floats, of_squares: Floats
-) -> None:
-    """Add the pairs' differences to `state`. `differences` and `of_squares` are scratch."""
+def _add_differences(state: Floats, errors: Floats, pairs: Floats) -> None:
+    differences, of_squares = np.empty(len(pairs)), np.empty(len(pairs))
     for r in range(len(errors)):
         row = errors[r]
         for k in range(len(pairs)):
             a, b = row[np.uint64(pairs[k, 0])], row[np.uint64(pairs[k, 1])]
-            differences[0, k], of_squares[0, k] = a - b, (a - b) * (a + b)
-        _add_comoments(state, differences, of_squares)
+            differences[k], of_squares[k] = a - b, (a - b) * (a + b)
+        _add_row_of_pairs(state, differences, of_squares)
 
 
 @reduction

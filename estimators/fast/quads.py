@@ -67,7 +67,7 @@ register_model(_RowType)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _VEC
 def aligned(count: int) -> Floats:
     """Return uninitialised doubles that start on a cache line, as straddling two is slow."""
     memory = np.empty(count + 8)
-    start = (64 - np.int64(memory.ctypes.data) % 64) // 8
+    start = 8 - (memory.ctypes.data >> 3 & 7)
     return memory[start : start + count]
 
 

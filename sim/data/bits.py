@@ -22,11 +22,15 @@ from estimators.types import Floats, Index
 
 LANES = 64
 _BITS_OF_ONE = np.float64(1).view(np.uint64)
-_COUNTER, _POOL_SIZE = 3, 4
+_COUNTER, SCRATCH = 3, 4
+_POOL_SIZE = 4
 _FACTORS = np.cumprod([0x8B51F9DD] + [0x58F38DED] * 6 * LANES, dtype=np.uint32)
 """The factors of the hash by which a SeedSequence stretches its pool, which numpy keeps fixed."""
 Stream = NDArray[np.uint64]
-"""Rows a, b and c, with one generator in each column. Row 3 starts with their common counter."""
+"""Rows a, b and c, with one generator in each column. Row 3 starts with their common counter.
+
+The eight rows from `SCRATCH` on are free for whoever draws from it.
+"""
 
 
 def new_stream(seed: np.random.SeedSequence) -> Stream:
@@ -34,7 +38,7 @@ def new_stream(seed: np.random.SeedSequence) -> Stream:
 
     The words are those of `seed.generate_state`, which would make a small study a tenth slower.
     """
-    stream = aligned(4 * LANES).view(np.uint64).reshape(4, LANES)
+    stream = aligned((SCRATCH + 8) * LANES).view(np.uint64).reshape(-1, LANES)
     _seed_lanes(seed.pool, stream, np.empty(LANES, np.uint64), np.empty(LANES))
     return stream
 

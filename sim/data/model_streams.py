@@ -10,7 +10,7 @@ from analysis.theory.dependence import Dependence
 from estimators.fast.quads import aligned
 from estimators.sample import CLUSTER
 from estimators.types import Floats
-from sim.data.bits import Stream, new_stream
+from sim.data.bits import Stream
 from sim.data.draws import DiscreteDraws, Draws, fill_uniform
 from sim.data.noises import Noise
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
@@ -114,6 +114,6 @@ class ModelStreams(Streams):
         if recipe.sampling == "fixed":
             x[0] = recipe.design.distribution.exact_quantile(np.arange(x.size) + 0.5, x.size)
         else:
-            recipe.design.fill(new_stream(self.seed_of(Purpose.KEPT_DESIGN, 0)), x)
+            recipe.design.fill(self._stream(Purpose.KEPT_DESIGN, 0), x)
         rows = np.repeat(np.sort(x[0]) if recipe.dependence.ar1 else x[0], repeats)
         return np.array([rows, *(function(rows) for function in recipe.functions)])

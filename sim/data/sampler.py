@@ -21,7 +21,6 @@ from estimators.compiled import compiled, inlined, spliced
 from estimators.fast.quads import (
     Quad,
     Row,
-    aligned,
     borrowed,
     empty_quads,
     nan_lanes,
@@ -30,7 +29,7 @@ from estimators.fast.quads import (
     transpose,
 )
 from estimators.types import Floats, Index
-from sim.data.bits import Stream, next_uniforms
+from sim.data.bits import SCRATCH, Stream, next_uniforms
 
 _STEP_BITS, _FINE, _TERMS = 9, 64, 8
 _COARSE = 2**_STEP_BITS
@@ -84,8 +83,8 @@ def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Fl
 
 def draw(table: QuantileTable, stream: Stream, out: Floats, shift: float, scale: float) -> None:
     """Fill each row of `out` with scale * quantile(u) + shift, for the stream's next u."""
-    step, t = aligned(2 * _BLOCK).reshape(2, -1)
-    _draw(table, stream, out, shift, scale, step.view(np.uint64), t)
+    step, t = stream[SCRATCH:].reshape(2, -1)
+    _draw(table, stream, out, shift, scale, step, t.view(float))
 
 
 @compiled

@@ -7,7 +7,6 @@ never depends on what is estimated from it, on how many follow it, or on where i
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +77,7 @@ class Streams(ABC):
 
     def __init__(self, seed: int, n: int) -> None:
         self.seed, self.n = seed, n
+        self._seed_words = tuple((seed >> 32 * k) % 2**32 for k in range(4))
 
     @abstractmethod
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
@@ -110,14 +110,28 @@ class Streams(ABC):
         return pd.DataFrame(columns, copy=True)
 
     def rng(self, replication: int, purpose: Purpose) -> np.random.Generator:
-        return np.random.default_rng(self.seed_of(purpose, replication))
+        key = self._key(purpose, replication)
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     def _streams_of(self, chunk: int) -> Callable[..., Stream]:
         """Return a function that gives the chunk's one stream for a purpose, and for an axis."""
-        return cache(lambda purpose, axis=0: new_stream(self.seed_of(purpose, chunk, axis)))
+        started: dict[tuple[Purpose, int], Stream] = {}
 
-    def seed_of(self, purpose: Purpose, index: int, axis: int = 0) -> np.random.SeedSequence:
-        """Return the seed of a chunk's or a replication's stream. Each axis of X has its own."""
+        def stream(purpose: Purpose, axis: int = 0) -> Stream:
+            if (purpose, axis) not in started:
+                started[purpose, axis] = self._stream(purpose, chunk, axis)
+            return started[purpose, axis]
+
+        return stream
+
+    def _stream(self, purpose: Purpose, chunk: int, axis: int = 0) -> Stream:
+        """Start a chunk's stream. Each axis of X has its own.
+
+        These words are what numpy makes of the seed and a spawn key, in thrice the time.
+        """
+        words = np.array(self._seed_words + self._key(purpose, chunk, axis), np.uint32)
+        return new_stream(np.random.SeedSequence(words))
+
+    def _key(self, purpose: Purpose, index: int, axis: int = 0) -> tuple[int, ...]:
         # SeedSequence ignores trailing zeros, so only the key's last part may be left out.
-        key = (purpose, self.n, index % 2**32, index // 2**32, *[axis] * (axis > 0))
-        return np.random.SeedSequence(self.seed, spawn_key=key)
+        return int(purpose), self.n, index % 2**32, index // 2**32, *[axis] * (axis > 0)

@@ -137,7 +137,7 @@ class Engine:
         bias = np.where(np.isfinite(bias), bias, 0)
         return replace(self.cells.layout, population_bias=bias, erratic=erratic)
 
-    @property
+    @cached_property
     def in_sample(self) -> bool:
         """Whether a measure needs the fits at each sample's own X."""
         return any(measure.in_sample for measure in self.measures.values())

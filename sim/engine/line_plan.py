@@ -27,7 +27,7 @@ class LinePlan:
         means = PlannedErrors(out.errors, out.noise_free, out.controls)
         moments = self.fits.fill(batch.x, batch.signal, batch.noise, means, rows)
         if len(rows):
-            x, exists = batch.x[rows], ~np.isnan(out.noise_free[rows])
+            x, exists = batch.x.take(rows, axis=0), ~np.isnan(out.noise_free.take(rows, axis=0))
             self._variances.fill(x, of_y, moments, exists, out.variances, out.variance_controls)
 
     @cached_property

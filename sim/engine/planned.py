@@ -78,7 +78,8 @@ class PlannedRunner:
         means = np.empty(shape) if is_all else np.full(shape, np.nan)
         out, of_y = Planned(*means, *np.full((2, len(rows), self._width), np.nan)), np.empty(0)
         if self.model and len(rows):
-            of_y = self.model.sd(batch.x[rows]) ** 2 * self.model.dependence.design_effect
+            sd = self.model.sd(batch.x.take(rows, axis=0))
+            of_y = sd * sd * self.model.dependence.design_effect
         if self.offset:
             batch = batch._replace(signal=batch.signal - self.offset)
         for plan in self._fits:

@@ -49,9 +49,10 @@ class Formula:
         return self.tree if isinstance(self.tree, float) else None
 
     def __call__(self, x: Floats) -> Floats:
+        if self.constant is not None:
+            return np.full_like(x, self.constant)
         with np.errstate(all="ignore"):
-            value = evaluate(self.tree, x)
-        return value if self.constant is None else np.full_like(x, value)
+            return evaluate(self.tree, x)
 
     def at(self, value: float) -> float:
         return float(self(np.array([float(value)]))[0]) if self.constant is None else self.constant

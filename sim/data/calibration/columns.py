@@ -15,7 +15,6 @@ from analysis.theory.distribution import Function
 from analysis.theory.joint import Column, Joint, Loading
 from estimators.sample import CLUSTER, Y
 from estimators.types import Floats, Integers
-from sim.data.bits import new_stream
 from sim.data.draws import fill_uniform
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
 from sim.formulas.piecewise import Piecewise
@@ -58,7 +57,7 @@ class RowStreams(Streams):
         self.plain, self.model, self.names = plain, model, names
 
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
-        model, stream = self.model, new_stream(self.seed_of(Purpose.ROWS, chunk))
+        model, stream = self.model, self._stream(Purpose.ROWS, chunk)
         sizes = np.diff(model.cuts)
         for first, x, signal, noise, _ in self.plain.batches(chunk, count, rows):
             u = np.empty(x.shape)
@@ -88,7 +87,7 @@ class ClusterStreams(Streams):
         self.x, self.m, self.model, self.names = x, m, model, names
 
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
-        model, stream = self.model, new_stream(self.seed_of(Purpose.ROWS, chunk))
+        model, stream = self.model, self._stream(Purpose.ROWS, chunk)
         members, sizes = np.argsort(model.clusters, kind="stable"), np.bincount(model.clusters)
         starts, u = np.cumsum(sizes) - sizes, np.empty(-(-self.n // sizes.min()))
         of_y = _noise_of_y(model.errors, model.slopes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimators.types import Floats
-from sim.data.bits import Stream, new_stream
+from sim.data.bits import Stream
 from sim.data.model_streams import ModelStreams, Recipe
 from sim.data.noises import Outcome
 from sim.data.streams import Batch, Purpose, Streams, chunk_length
@@ -28,7 +28,7 @@ class VariableStreams(Streams):
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
         equations, recipe = self.equations, self.plain.recipe
         of_shocks, of_noise = (
-            new_stream(self.seed_of(purpose, chunk))
+            self._stream(purpose, chunk)
             for purpose in (Purpose.VARIABLES, Purpose.NOISE)
         )
         buffer = np.empty((rows, equations.variables.width, self.n))
