@@ -13,14 +13,17 @@ from estimators.fast.columns import in_columns
 from estimators.fast.lanes import WORD, within
 from estimators.fast.locator import BLOCK, locate
 from estimators.fast.quads import (
+    Quad,
     Row,
     borrowed,
     empty_quads,
     four_at,
+    if_above,
     quad,
     row_of,
     scratch_row,
     trailing_zeros,
+    transpose,
 )
 from estimators.fast.segment_plan import (
     CHILD,
@@ -49,18 +52,14 @@ from estimators.fast.solver import (
 from estimators.kernels import H, Kernel
 from estimators.types import Floats, Indices
 
-_FEW_SEGMENTS = 16
+_FEW_SUMS = 7
 
 
 class Workspace(NamedTuple):
     """Scratch for the sums of one plan. Build one with `workspace`."""
 
     segments: Floats
-    """Each segment's sums, which are zero between samples.
-
-    Few segments are kept twice over, and points go to the two in turn. Otherwise most additions
-    would have to wait for the one before.
-    """
+    """Each segment's sums, which are zero between samples."""
     table: Floats
     found: Indices
     """The segment of each point in a block."""
@@ -131,7 +130,6 @@ def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspa
     """
     segments, found, near = row_of(work.segments), work.found, work.near
     lower, upper, seen, reached = plan.locator.edges[0], plan.locator.edges[-2], min(len(x), 32), 0
-    second_copy = (len(work.segments) - len(plan.centres)) * M
     for i in range(seen):
         reached += (lower <= x[i]) & (x[i] < upper)
     for start in range(0, len(x), BLOCK):
@@ -139,14 +137,46 @@ def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspa
         if 2 * reached < seen:
             count = _copy_within(lower, upper, xs, firsts, seconds, near)
             xs, firsts, seconds = near[0][:count], near[1], near[2]
+        if M <= _FEW_SUMS and len(plan.centres) == 3:  # The first and last are for rows outside.
+            done = _add_by_fours(plan, xs, firsts, seconds, segments + M, M)
+            xs, firsts, seconds = xs[done:], firsts[done:], seconds[done:]
         locate(plan.locator, xs, found)
         for i in range(len(xs)):
             t = (xs[i] - plan.centres[found[i]]) * plan.inverse_radii[found[i]]
             channels = quad(1.0, firsts[i], seconds[i], 0.0)
-            add_point(segments + (i % 2 * second_copy + np.int64(found[i]) * M), M, t, channels)
-    for k in range(second_copy):
-        segments[k], segments[second_copy + k] = segments[k] + segments[second_copy + k], 0.0
+            add_point(segments + np.int64(found[i]) * M, M, t, channels)
     _fill_table(plan.merging, segments, row_of(work.table), M)
+
+
+@inlined
+def _add_by_fours(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, sums: Row, M: int) -> int:
+    """Add rows to the sums of a plan's only segment, four at a time. Returns how many it took.
+
+    Added one by one to the same place in memory, each would wait for the one before.
+    """
+    unroll_in_caller()
+    lower, upper = plan.locator.edges[0], plan.locator.edges[1]
+    centre, inverse_radius, lanes = plan.centres[1], plan.inverse_radii[1], scratch_row()
+    clear(lanes, 3 * M)
+    for i in range(len(x) // 4):
+        xs, firsts, seconds = _four(x, i), _four(a, i), _four(b, i)
+        power = if_above(lower, xs, 0.0, if_above(upper, xs, 1.0, 0.0))
+        t = if_above(power, 0.0, (xs - centre) * inverse_radius, 0.0)
+        firsts, seconds = if_above(power, 0.0, firsts, 0.0), if_above(power, 0.0, seconds, 0.0)
+        for k in range(M):
+            lanes[3 * k] += power
+            lanes[3 * k + 1] += power * firsts
+            lanes[3 * k + 2] += power * seconds
+            power *= t
+    for k in range(M):
+        p, q, r, s = transpose(lanes[3 * k], lanes[3 * k + 1], lanes[3 * k + 2], 0.0)
+        sums[k] += (p + q) + (r + s)
+    return len(x) // 4 * 4
+
+
+@inlined
+def _four(values: Floats, i: int) -> Quad:
+    return quad(values[4 * i], values[4 * i + 1], values[4 * i + 2], values[4 * i + 3])
 
 
 @helper
@@ -169,8 +199,8 @@ def _copy_within(lower: float, upper: float, x: Floats, a: Floats, b: Floats, ou
 
 
 def workspace(plan: SegmentPlan, degree: int) -> Workspace:
-    M, count = 2 * degree + len(plan.term_count), len(plan.centres)
-    segments = empty_quads(2 * count if count <= _FEW_SEGMENTS else count, M)
+    M = 2 * degree + len(plan.term_count)
+    segments = empty_quads(len(plan.centres), M)
     segments.fill(0)
     block = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK))
     return Workspace(segments, empty_quads(plan.row_count, M), *block)
