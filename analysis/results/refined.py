@@ -87,12 +87,14 @@ def given_x(mean: Controlled, rows: Floats, variance: Controlled, b: Floats, Ec2
 def _second_moments(
     g: Floats, c: Floats, rows: Integers, q: Floats, d: Floats, b: Floats, Ec2: Floats, out: Floats
 ) -> None:
-    for i, r in enumerate(rows):
+    """Write the value and the control of `GivenX.square`, and then those of `GivenX.spread`."""
+    for i in range(len(rows)):
         for k in range(len(b)):
-            second_order = c[r, k] ** 2 - Ec2[k] + d[i, k]
-            out[0, i, k] = g[r, k] ** 2 + q[i, k]
-            out[1, i, k] = 2 * b[k] * c[r, k] + second_order
-            out[2, i, k] = (g[r, k] - b[k]) ** 2 + q[i, k]
+            mean, control = g[rows[i], k], c[rows[i], k]
+            second_order = control * control - Ec2[k] + d[i, k]
+            out[0, i, k] = mean * mean + q[i, k]
+            out[1, i, k] = 2 * b[k] * control + second_order
+            out[2, i, k] = (mean - b[k]) * (mean - b[k]) + q[i, k]
             out[3, i, k] = second_order
 
 

@@ -57,8 +57,8 @@ class VariancesGivenX:
 
     def _squared_moments(self, x: Floats, variances: Floats, of_K: Floats) -> Floats:
         """Return U, in lane T. The uniform kernel is its own square, so one sd needs no sums."""
-        if len(self.fits.kernel.base) == 1 and (variances == variances[0, 0]).all():
-            return of_K[..., S, None] * np.full(4, variances[0, 0])
+        if len(self.fits.kernel.base) == 1 and not np.count_nonzero(variances != variances[0, 0]):
+            return (of_K[..., S, None] * variances[0, 0]).repeat(4, axis=-1)
         return self._sums.moments(x, variances, variances)
 
     @cached_property

@@ -34,7 +34,7 @@ from numba.extending import (
     type_callable,
 )
 
-from estimators.compiled import helper
+from estimators.compiled import compiled, helper
 from estimators.types import Floats
 
 Quad = Any
@@ -67,8 +67,14 @@ register_model(_RowType)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _VEC
 def aligned(count: int) -> Floats:
     """Return uninitialised doubles that start on a cache line, as straddling two is slow."""
     memory = np.empty(count + 8)
-    start = 8 - (memory.ctypes.data >> 3 & 7)
+    start = _to_next_line(memory)
     return memory[start : start + count]
+
+
+@compiled
+def _to_next_line(memory: Floats) -> int:
+    """Count the doubles before a cache line starts. In Python, to ask for an address is slow."""
+    return int(-np.int64(memory.ctypes.data) % 64 // 8)
 
 
 def empty_quads(*shape: int) -> Floats:

@@ -53,6 +53,7 @@ from estimators.kernels import H, Kernel
 from estimators.types import Floats, Indices
 
 _FEW_SUMS = 7
+"""So many power sums of each channel can be kept in registers, or nearly so."""
 
 
 class Workspace(NamedTuple):

@@ -39,7 +39,7 @@ def new_stream(seed: np.random.SeedSequence) -> Stream:
     The words are those of `seed.generate_state`, which would make a small study a tenth slower.
     """
     stream = aligned((SCRATCH + 8) * LANES).view(np.uint64).reshape(-1, LANES)
-    _seed_lanes(seed.pool, stream, np.empty(LANES, np.uint64), np.empty(LANES))
+    _seed_lanes(seed.pool, stream, stream[SCRATCH], np.empty(LANES))
     return stream
 
 

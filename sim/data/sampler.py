@@ -83,7 +83,7 @@ def _polynomials(distribution: Distribution, starts: Floats, width: float) -> Fl
 
 def draw(table: QuantileTable, stream: Stream, out: Floats, shift: float, scale: float) -> None:
     """Fill each row of `out` with scale * quantile(u) + shift, for the stream's next u."""
-    step, t = stream[SCRATCH:].reshape(2, -1)
+    step, t = stream[SCRATCH:].reshape(2, _BLOCK)
     _draw(table, stream, out, shift, scale, step, t.view(float))
 
 

@@ -127,7 +127,7 @@ class Streams(ABC):
     def _stream(self, purpose: Purpose, chunk: int, axis: int = 0) -> Stream:
         """Start a chunk's stream. Each axis of X has its own.
 
-        These words are what numpy makes of the seed and a spawn key, in thrice the time.
+        Given the seed and a spawn key, numpy would make these same words, but slowly.
         """
         words = np.array(self._seed_words + self._key(purpose, chunk, axis), np.uint32)
         return new_stream(np.random.SeedSequence(words))

@@ -16,9 +16,7 @@ import numpy as np
 
 from analysis.results.refined import rows_with_variance
 from analysis.theory.population import Population
-from estimators.fast import (
-    Plans,
-)
+from estimators.fast import Plans
 from estimators.kernels import Kernel
 from estimators.types import Floats
 from sim.data.replications import Replications
@@ -74,9 +72,11 @@ class PlannedRunner:
     def errors(self, batch: Batch) -> Planned:
         """Fit a batch of samples."""
         rows = rows_with_variance(batch.first, len(batch.x) if self.has_variances else 0)
-        shape, is_all = (3, len(batch.x), self._width), len(self.curves) == len(self.cells.curves)
-        means = np.empty(shape) if is_all else np.full(shape, np.nan)
-        out, of_y = Planned(*means, *np.full((2, len(rows), self._width), np.nan)), np.empty(0)
+        lengths, of_y = [len(batch.x)] * 3 + [len(rows)] * 2, np.empty(0)
+        out = Planned(*[np.empty((length, self._width)) for length in lengths])
+        if len(self.curves) < len(self.cells.curves):
+            for values in out:
+                values.fill(np.nan)
         if self.model and len(rows):
             sd = self.model.sd(batch.x.take(rows, axis=0))
             of_y = sd * sd * self.model.dependence.design_effect
@@ -84,7 +84,7 @@ class PlannedRunner:
             batch = batch._replace(signal=batch.signal - self.offset)
         for plan in self._fits:
             plan.fill(batch, rows, of_y, out)
-        return Planned(*map(self._by_cell, out))
+        return Planned(*map(self._by_cell, out)) if len(self._cell_of_further) else out
 
     def intervals(self, samples: Replications) -> dict[Curve, Estimates]:
         """Return the intervals of those of its curves that have any."""
@@ -113,8 +113,6 @@ class PlannedRunner:
 
     def _by_cell(self, values: Floats) -> Floats:
         """Add each further term to its cell."""
-        if not len(self._cell_of_further):
-            return values
         added = values[:, : len(self.cells)].copy()
         np.add.at(added.T, self._cell_of_further, values[:, len(self.cells) :].T)
         return added

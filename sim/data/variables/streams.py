@@ -28,8 +28,7 @@ class VariableStreams(Streams):
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
         equations, recipe = self.equations, self.plain.recipe
         of_shocks, of_noise = (
-            self._stream(purpose, chunk)
-            for purpose in (Purpose.VARIABLES, Purpose.NOISE)
+            self._stream(purpose, chunk) for purpose in (Purpose.VARIABLES, Purpose.NOISE)
         )
         buffer = np.empty((rows, equations.variables.width, self.n))
         for first, x, signal, noise, further in self.plain.batches(chunk, count, rows):

@@ -1,5 +1,7 @@
 """The compiled route for several regressors gives what the plain fit gives, and is what ran."""
 
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from unittest import mock
@@ -8,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from estimators import KERNELS, fast, inputs
+from estimators import KERNELS, fast, inputs, local_polynomial
 from estimators.estimands import Smoother, jump, value
 from estimators.fast import box_fits, boxes
 from estimators.fits import least_squares
@@ -189,6 +191,30 @@ def test_many_windows_on_many_samples_with_their_own_h(monkeypatch):
     assert_allclose(found, expected, atol=1e-12)
     assert_array_equal(np.isnan(whole), np.isnan(h[:, :, 0]))
     assert not calls["fallbacks"]
+
+
+AT_ANOTHER_WIDTH = """
+import sys, llvmlite.binding, numpy as np
+llvmlite.binding.get_host_cpu_features = lambda: {"avx512f": sys.argv[1] == "8"}
+from estimators import local_polynomial
+from estimators.fast.lanes import LANES
+x, y, at = np.load("data.npz").values()
+np.savez("found.npz", LANES, local_polynomial(x, y, at, 0.3).value)
+"""
+
+
+@pytest.mark.slow
+def test_a_processor_with_registers_of_another_width_gives_the_same(environment, tmp_path):
+    rng, other = np.random.default_rng(0), 4 if boxes.LANES == 8 else 8
+    x, y, at = rng.random((700, 3)), rng.normal(size=700), rng.random((45, 3))
+    np.savez(tmp_path / "data.npz", x, y, at)
+    generic = environment | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    line = [sys.executable, "-c", AT_ANOTHER_WIDTH, str(other)]
+    subprocess.run(line, env=generic, cwd=tmp_path, check=True)
+    with np.load(tmp_path / "found.npz") as found:
+        lanes, values = found.values()
+    assert lanes == other
+    assert_allclose(values, local_polynomial(x, y, at, 0.3).value, atol=1e-12, equal_nan=False)
 
 
 def test_rows_that_differ_only_by_rounding_identify_no_plane():

@@ -177,6 +177,12 @@ def planned_fits(case):
     return np.array([found[0], found[1], np.sqrt(found[2])]) * np.minimum(1 / case.h, 1) ** v
 
 
+def each_planned_alone(case):
+    """A plan for one window sums in a way of its own. Tied rows lie on the edge of a side."""
+    alone = (replace(case, at=at, h=h) for at, h in zip(case.at[:, None].round(1), case.h[:, None]))
+    return np.array([planned_fits(one) for one in alone])
+
+
 def joint_fits(case):
     """Two degrees at once, with a treatment, and covariates of which some are to be dropped."""
     sample, at = case.sample.sorted(), np.linspace(0.2, 0.6, 3)
@@ -225,6 +231,7 @@ ROUTES = {
     "in sample": (in_sample_errors, {"in sample"}, SMALL),
     "folds": (held_out_errors, {"folds"}, SMALL),
     "planned fits": (planned_fits, {"planned fits", "given x"}, UNWEIGHTED),
+    "planned fits, each alone": (each_planned_alone, {"planned fits", "given x"}, UNWEIGHTED),
 }
 
 

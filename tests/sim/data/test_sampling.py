@@ -9,6 +9,7 @@ from sim.config.composition import Composer
 from sim.data.bits import LANES, new_stream, next_uniforms
 from sim.data.sampler import draw
 from sim.data.sources import build_source
+from sim.data.streams import Purpose
 
 COMPOSER = Composer(Catalogue())
 
@@ -129,6 +130,15 @@ def test_noise_is_standardised(name):
 def test_each_regression_function_runs_and_matches_its_population_fit(name):
     rows = sim.run(regression=name, n=5000, x=[0.3, 0.5], replications=500).summary
     assert np.all(np.abs(rows.bias - rows.bias_population) < 4 * rows.bias_mcse)
+
+
+@pytest.mark.parametrize("seed", [0, 7, 2**32, 2**70 + 5, 2**128 - 1])
+def test_a_stream_is_that_of_its_seed_and_spawn_key(seed):
+    stream = source().streams(seed, 50)._streams_of(2**33 + 9)
+    for axis, key in enumerate([(1, 50, 9, 2), (1, 50, 9, 2, 1)]):
+        expected = new_stream(np.random.SeedSequence(seed, spawn_key=key))
+        assert_array_equal(stream(Purpose.NOISE, axis)[:3], expected[:3])
+    assert stream(Purpose.NOISE) is stream(Purpose.NOISE, 0)
 
 
 def test_seeds_and_replications_share_no_draw():
