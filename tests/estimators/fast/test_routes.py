@@ -179,8 +179,9 @@ def planned_fits(case):
 
 def each_planned_alone(case):
     """A plan for one window sums in a way of its own. Tied rows lie on the edge of a side."""
-    alone = (replace(case, at=at, h=h) for at, h in zip(case.at[:, None].round(1), case.h[:, None]))
-    return np.array([planned_fits(one) for one in alone])
+    terms = [Term(side, case.term.derivative) for side in (-1, 0, 1)] * 3
+    windows = zip(terms, case.at[:, None].round(1), case.h[:, None])
+    return np.array([planned_fits(replace(case, term=term, at=at, h=h)) for term, at, h in windows])
 
 
 def joint_fits(case):
