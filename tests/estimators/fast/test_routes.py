@@ -179,7 +179,7 @@ def planned_fits(case):
 
 def each_planned_alone(case):
     """A plan for one window sums in a way of its own. Tied rows lie on the edge of a side."""
-    terms = [Term(side, case.term.derivative) for side in (-1, 0, 1)] * 3
+    terms = [*jump(case.term.derivative).terms, case.term] * 3
     windows = zip(terms, case.at[:, None].round(1), case.h[:, None])
     return np.array([planned_fits(replace(case, term=term, at=at, h=h)) for term, at, h in windows])
 
