@@ -123,7 +123,8 @@ def _write_loop(builder: Any, summands: Summands, columns: int, constants: int, 
     """
     of_columns, of_constants, of_sums, (words, word_count) = zip(args[::2], args[1::2])
     vector = ir.VectorType(_DOUBLE, LANES)
-    # Totals that find no register go on the stack, and are thrice as slow across two cache lines.
+    # Totals that find no register go on the stack, and are up to thrice as slow across two cache
+    # lines. The alignment is this function's own, so it must not be inlined.
     builder.function.attributes.alignstack = 8 * LANES
     builder.function.attributes.add("noinline")
 

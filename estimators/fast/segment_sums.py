@@ -177,6 +177,7 @@ def _add_by_fours(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, sums: Row,
 
 @inlined
 def _four(values: Floats, i: int) -> Quad:
+    """Unlike `four_at`, this also reads an array that is not contiguous."""
     return quad(values[4 * i], values[4 * i + 1], values[4 * i + 2], values[4 * i + 3])
 
 

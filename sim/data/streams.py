@@ -115,6 +115,7 @@ class Streams(ABC):
 
     def _streams_of(self, chunk: int) -> Callable[..., Stream]:
         """Return a function that gives the chunk's one stream for a purpose, and for an axis."""
+        # `functools.cache` would start a second stream for an axis of 0 that is spelled out.
         started: dict[tuple[Purpose, int], Stream] = {}
 
         def stream(purpose: Purpose, axis: int = 0) -> Stream:
