@@ -33,6 +33,8 @@ STUDIES = {
     "n = 100, h = 0.4": [_TILT, "n=100", "h=0.4"],
     "Narrow: n = 1,000, h = 0.1": [_TILT, "n=1000", "h=0.1"],
     "Narrow: n = 100,000, h = 0.02": [_TILT, "n=100000", "h=0.02"],
+    "Narrow: n = 10,000, h = 0.01": ["n=10000", "h=0.01"],
+    "Narrow: n = 100,000, h = 0.02, `sine_bump`": ["n=100000", "h=0.02", "regression=sine_bump"],
     **{f"Narrow: {k}": ["n=1000", *v] for k, v in VARIANTS.items()},
     "Robust intervals, 101 points, 3 h": INTERVALS,
     "The same with `hc3`": HC3,

@@ -14,6 +14,7 @@ from estimators.fast.given_x import ControlTerms, VariancesGivenX
 from estimators.fast.in_sample import CompiledInSampleFits, InSampleErrors
 from estimators.fast.least_score import CompiledCriterion, Span, search
 from estimators.fast.minimax_search import least_worst_mse
+from estimators.fast.near_rows import rows_within
 from estimators.fast.planned_fits import PlannedErrors, PlannedFits, Readout
 from estimators.fast.routes import ROUTES, quickest_route
 from estimators.fast.sandwich import GroupTotals, Plans, Sandwich, TermEstimates
@@ -52,6 +53,7 @@ __all__ = [
     "least_worst_mse",
     "nearby",
     "quickest_route",
+    "rows_within",
     "search",
     "worst_bias",
     "worst_biases",

@@ -8,21 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import Size, compiled, helper, inlined, size, spliced, unroll_in_caller
+from estimators.compiled import Size, compiled, inlined, size, spliced, unroll_in_caller
 from estimators.fast.columns import in_columns
-from estimators.fast.lanes import WORD, within
 from estimators.fast.locator import BLOCK, locate
+from estimators.fast.near_rows import GLANCE, copy_within
 from estimators.fast.quads import (
     Quad,
     Row,
     borrowed,
     empty_quads,
-    four_at,
     if_above,
     quad,
     row_of,
     scratch_row,
-    trailing_zeros,
     transpose,
 )
 from estimators.fast.segment_plan import (
@@ -130,13 +128,14 @@ def sum_sample(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, work: Workspa
     reads x as one stretch of memory.
     """
     segments, found, near = row_of(work.segments), work.found, work.near
-    lower, upper, seen, reached = plan.locator.edges[0], plan.locator.edges[-2], min(len(x), 32), 0
+    lower, upper = plan.locator.edges[0], plan.locator.edges[-2]
+    seen, reached = min(len(x), GLANCE), 0
     for i in range(seen):
         reached += (lower <= x[i]) & (x[i] < upper)
     for start in range(0, len(x), BLOCK):
         xs, firsts, seconds = x[start : start + BLOCK], a[start:], b[start:]
         if 2 * reached < seen:
-            count = _copy_within(lower, upper, xs, firsts, seconds, near)
+            count = copy_within(lower, upper, xs, firsts, seconds, near)
             xs, firsts, seconds = near[0][:count], near[1], near[2]
         if M <= _FEW_SUMS and len(plan.centres) == 3:  # The first and last are for rows outside.
             done = _add_by_fours(plan, xs, firsts, seconds, segments + M, M)
@@ -179,25 +178,6 @@ def _add_by_fours(plan: SegmentPlan, x: Floats, a: Floats, b: Floats, sums: Row,
 def _four(values: Floats, i: int) -> Quad:
     """Unlike `four_at`, this also reads an array that is not contiguous."""
     return quad(values[4 * i], values[4 * i + 1], values[4 * i + 2], values[4 * i + 3])
-
-
-@helper
-def _copy_within(lower: float, upper: float, x: Floats, a: Floats, b: Floats, out: Floats) -> int:
-    """Copy x, a and b where x is within the bounds, and in the last few rows. Returns the count.
-
-    Rows are first marked in the bits of a word, which takes vector instructions and no branch.
-    """
-    count, one = np.uint64(0), np.uint64(1)
-    for start in range(0, len(x), WORD):
-        if start + WORD <= len(x):
-            marks = within(four_at(x, start), lower, upper)
-        else:
-            marks = (one << np.uint64(len(x) - start)) - one
-        while marks:
-            row = np.uint64(start) + trailing_zeros(marks)
-            out[0, count], out[1, count], out[2, count] = x[row], a[row], b[row]
-            count, marks = count + one, marks & (marks - one)
-    return int(np.int64(count))
 
 
 def workspace(plan: SegmentPlan, degree: int) -> Workspace:

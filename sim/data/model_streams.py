@@ -26,7 +26,8 @@ class Recipe:
 
     design: Draws
     sampling: str
-    regression: Formula | Piecewise
+    regression: Formula | Piecewise | None
+    """With None, only X and the errors are drawn, and the signal of a batch means nothing."""
     sd: Formula | Piecewise | None
     """The noise's standard deviation, or None for an outcome, which has its own."""
     noise: Noise
@@ -35,7 +36,8 @@ class Recipe:
     @cached_property
     def functions(self) -> list[Formula | Piecewise]:
         """The functions to evaluate at each X: m, and sd if it varies."""
-        return [self.regression, *([self.sd] if self.sd and self.sd.constant is None else [])]
+        varying_sd = self.sd if self.sd and self.sd.constant is None else None
+        return [function for function in (self.regression, varying_sd) if function]
 
     @cached_property
     def at_values(self) -> list[Floats]:
@@ -46,7 +48,7 @@ class Recipe:
 
     def fill_noise(self, stream: Callable[[Purpose], Stream], drawn: Floats) -> None:
         """Draw the noise into `drawn`, which holds X, m(X), sd(X) if that varies, and the noise."""
-        _, signal, sd, noise = drawn
+        signal, sd, noise = drawn[1], drawn[-2], drawn[-1]
         constant = self.sd.constant if self.sd else 1.0
         self.noise.fill(stream, signal, sd if constant is None else constant, noise)
 
@@ -64,21 +66,21 @@ class ModelStreams(Streams):
     def batches(self, chunk: int, count: int, rows: int) -> Iterator[Batch]:
         recipe, varying = self.recipe, 1 + len(self.recipe.functions)
         stream = self._streams_of(chunk)
-        buffers = aligned(4 * rows * self.n).reshape(4, rows, self.n)
+        buffers = aligned((varying + 1) * rows * self.n).reshape(-1, rows, self.n)
         if recipe.sampling != "random":
             buffers[:varying] = self._kept_design[:, None]
         columns = (
             {CLUSTER: np.arange(self.n) // recipe.dependence.size} if self.names_clusters else {}
         )
         for start in range(0, count, rows):
-            x, signal, _, noise = own = buffers[:, : count - start]
+            own = buffers[:, : count - start]
             if recipe.sampling == "random":
                 self._draw_design(stream(Purpose.DESIGN), own[:varying])
             elif recipe.dependence.size > recipe.dependence.rows_per_x:
                 self._shuffle_design(stream(Purpose.DESIGN), own[:varying])
             recipe.fill_noise(stream, own)
             first = chunk * chunk_length(self.n) + start
-            yield Batch(first, x, signal, noise, [columns] * len(x) if columns else ())
+            yield Batch(first, own[0], own[1], own[-1], [columns] * len(own[0]) if columns else ())
 
     def _draw_design(self, stream: Stream, out: Floats) -> None:
         """Fill in X, and then each of the recipe's functions at it."""

@@ -75,6 +75,9 @@ def chunk_length(n: int) -> int:
 class Streams(ABC):
     """The samples of size n from one source."""
 
+    kept_share = 1.0
+    """About what share of each sample's rows a batch holds, at most."""
+
     def __init__(self, seed: int, n: int) -> None:
         self.seed, self.n = seed, n
         self._seed_words = tuple((seed >> 32 * k) % 2**32 for k in range(4))

@@ -32,6 +32,8 @@ class _Controls(NamedTuple):
 class BoxPlan:
     """Fits parts that share a kernel and a side. Each distinct window is summed once for all."""
 
+    reach = -np.inf, np.inf
+
     def __init__(self, kernel: Kernel, parts: list[Part], n: int, offset: float) -> None:
         self.kernel, self.side, self.d = kernel, parts[0].term.side, parts[0].h.shape[1]
         every = np.concatenate([np.hstack([part.curve.x, part.h]) for part in parts])

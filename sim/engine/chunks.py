@@ -19,6 +19,7 @@ from analysis.results.tally import Tally
 from analysis.theory.population import Population, total
 from estimators.sample import common_offset
 from estimators.types import Booleans, Floats
+from sim.data.near import near
 from sim.data.replications import Replications
 from sim.data.streams import Batch, Streams, chunk_length
 from sim.engine.block import Block
@@ -83,10 +84,10 @@ class Engine:
         first, tally, estimates = index * chunk_length(self.cells.n), Tally(), {}
         general = GeneralRunner(self._others, known, self.keep_fits)
         most = max(min(_BATCH_NUMBERS // max(len(self.cells), 1), count), 1)
-        numbers = self.cells.n * max(self.cells.source.width // 4, 1)
+        numbers = self.cells.n * self._needed.kept_share * max(self.cells.source.width // 4, 1)
         per_batch = min(math.ceil(_BATCH_NUMBERS / numbers), most)
         per_block = count if most == count else most // per_batch * per_batch
-        batches = self._tested(self._streams.batches(index, count, per_batch), general, tally)
+        batches = self._tested(self._needed.batches(index, count, per_batch), general, tally)
         if not self.cells.curves:
             deque(batches, maxlen=0)  # The tests are made as the batches pass.
             return Chunk(index, count, tally, general.problems(), {}, general.kept())
@@ -107,7 +108,7 @@ class Engine:
     def replay(self, replication: int) -> dict[str, Floats]:
         """Return one replication's estimates. An exception in a user's function is not caught."""
         general = GeneralRunner(self._others, {}, keep=False, forgive=False)
-        block = self._fit_block([self._streams.replication(replication)], replication, general)
+        block = self._fit_block([self._needed.replication(replication)], replication, general)
         further = [key for key in block.details.others if key.startswith(FURTHER)]
         return block.long_form(*self._of_gap, *further)
 
@@ -150,6 +151,13 @@ class Engine:
     def _streams(self) -> Streams:
         keep_freed_memory()
         return self.cells.source.streams(self.seed, self.cells.n)
+
+    @cached_property
+    def _needed(self) -> Streams:
+        """The samples, or only their rows near the windows if planned fits alone read them."""
+        if self.detailed or self.in_sample or self.cells.tests:
+            return self._streams
+        return near(self._streams, *self._planned.reach)
 
     @cached_property
     def _planned(self) -> PlannedRunner:

@@ -51,6 +51,9 @@ class Planned(NamedTuple):
 class Plan(Protocol):
     """Fits some parts on any batch, from one pass over each sample."""
 
+    reach: tuple[float, float]
+    """With one regressor, its windows hold only rows with lower <= x < upper."""
+
     def fill(self, batch: Batch, rows: Integers, of_y: Floats, out: Planned) -> None:
         """Write the parts' columns. The signal of the batch is less the study's offset.
 

@@ -69,6 +69,12 @@ class PlannedRunner:
         ]
         self._plans: dict[object, Plans] = defaultdict(lambda: Plans(span))
 
+    @property
+    def reach(self) -> tuple[float, float]:
+        """Bounds on one regressor, outside which no row enters any of its fits."""
+        lowers, uppers = zip(*(plan.reach for plan in self._fits))
+        return min(lowers), max(uppers)
+
     def errors(self, batch: Batch) -> Planned:
         """Fit a batch of samples."""
         rows = rows_with_variance(batch.first, len(batch.x) if self.has_variances else 0)
