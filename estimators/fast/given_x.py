@@ -51,7 +51,7 @@ class VariancesGivenX:
         entries = _Entries(self._window_of, readout, self._control, stray, size(fits.degree + 1))
         doubtful = _from_sums(of_K, of_K2, entries, fits.n, exists, q, d)
         for r in set(doubtful.nonzero()[0].tolist()):
-            order, own = np.argsort(x[r]), np.flatnonzero(doubtful[r])
+            order, own = fits.sorted_rows(x[r]), np.flatnonzero(doubtful[r])
             sample = x[r, order], variances[r, order]
             _directly(*sample, fits.windows, fits.kernel.shape, entries, own, q[r])
 

@@ -8,16 +8,16 @@ from estimators.fast.quads import borrowed, four_at, trailing_zeros
 from estimators.types import Floats
 
 GLANCE = 32
-"""The sums judge by so many first rows whether most of a sample lies outside their windows."""
+"""How many rows `sum_sample` looks at, to judge whether most lie outside its windows."""
 
 
 @compiled
 def rows_within(lower: float, upper: float, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Return the x and y of those rows, from contiguous arrays with a sample in each row.
 
-    Samples are filled up to one length with x = upper, which no window reaches, and y = NaN. That
-    length is a multiple of four and at least GLANCE, so that the sums of a sample are rounded the
-    same way whichever others come with it.
+    Samples are padded to one length with NaN, which lies in no window. That length is a multiple
+    of four and at least GLANCE, so that the sums of a sample are rounded the same way whichever
+    others come with it.
     """
     found, counts = np.empty((len(x), 3, x.shape[1])), np.empty(len(x), np.int64)
     (x, y, rows), length = borrowed((x, y, found)), GLANCE
@@ -29,7 +29,7 @@ def rows_within(lower: float, upper: float, x: Floats, y: Floats) -> tuple[Float
         for i in range(counts[r]):
             near_x[r, i], near_y[r, i] = found[r, 0, i], found[r, 1, i]
         for i in range(counts[r], length):
-            near_x[r, i], near_y[r, i] = upper, np.nan
+            near_x[r, i] = near_y[r, i] = np.nan
     return near_x, near_y
 
 

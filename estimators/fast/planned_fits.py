@@ -61,6 +61,7 @@ class PlannedFits:
         windows, self.readout = windows[self.order], Readout(*(a[self.order] for a in readout))
         firsts = np.flatnonzero(np.append(True, (windows[1:] != windows[:-1]).any(axis=1)))
         self.windows = windows[firsts]
+        self.reach = windows[:, LOWER].min(), windows[:, UPPER].max()
         self.starts = np.append(firsts, len(windows)).astype(np.uint32)
         """Window w serves the entries from starts[w] to starts[w + 1] of the readout."""
         self._plan = plan_segments(kernel, self.degree, self.windows, span, n)
@@ -85,12 +86,17 @@ class PlannedFits:
         reading = _Reading(self.starts, self.readout, stray, *sizes)
         if _fit(self._plan, reading, draws, work, out, doubtful, kept):
             for r in np.flatnonzero(doubtful.any(axis=1)).tolist():
-                order = np.argsort(x[r])
+                order = self.sorted_rows(x[r])
                 ordered = _Draws(x[r, order], signal[r, order], noise[r, order])
                 own = out.errors[r], out.noise_free[r]
                 _refit(self.windows, self.kernel.shape, reading, ordered, doubtful[r], *own)
         self._idle.append(work)
         return kept.moments
+
+    def sorted_rows(self, x: Floats) -> Integers:
+        """Return the rows within reach in order of x. The rest have no say in the order of ties."""
+        rows = np.flatnonzero((self.reach[0] <= x) & (x < self.reach[1]))
+        return rows[np.argsort(x[rows])]
 
 
 class _Draws(NamedTuple):

@@ -27,7 +27,7 @@ class Recipe:
     design: Draws
     sampling: str
     regression: Formula | Piecewise | None
-    """With None, only X and the errors are drawn, and the signal of a batch means nothing."""
+    """With None, only X and the errors are drawn, and a batch's signal is the errors again."""
     sd: Formula | Piecewise | None
     """The noise's standard deviation, or None for an outcome, which has its own."""
     noise: Noise

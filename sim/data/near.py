@@ -14,6 +14,9 @@ from sim.data.model_streams import ModelStreams
 from sim.data.noises import Errors
 from sim.data.streams import Batch, Streams
 
+_MOST_SHARE = 1 / 3
+"""Rows are picked out only if the bounds hold less than this share of the design."""
+
 
 def near(streams: Streams, lower: float, upper: float) -> Streams:
     """Return the same samples, without the rows outside [lower, upper) if that saves time.
@@ -26,7 +29,7 @@ def near(streams: Streams, lower: float, upper: float) -> Streams:
     recipe, design = streams.recipe, streams.recipe.design
     if isinstance(design, ContinuousDraws) and recipe.sampling == "random":
         share = design.distribution.share(np.array([lower]), np.array([upper])).item()
-        if share < NearStreams.kept_share and isinstance(recipe.noise, Errors):
+        if share < _MOST_SHARE and isinstance(recipe.noise, Errors):
             return NearStreams(streams, lower, upper)
     return streams
 
@@ -34,7 +37,7 @@ def near(streams: Streams, lower: float, upper: float) -> Streams:
 class NearStreams(Streams):
     """The rows of each of the `whole` samples that lie in [lower, upper). See `rows_within`."""
 
-    kept_share = 1 / 3
+    kept_share = _MOST_SHARE
 
     def __init__(self, whole: ModelStreams, lower: float, upper: float) -> None:
         super().__init__(whole.seed, whole.n)

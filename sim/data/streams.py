@@ -53,7 +53,10 @@ class Batch(NamedTuple):
 
     first: int
     x: Floats
-    """The shape is (replications, n), or with `dimension` (replications, n, d)."""
+    """The shape is (replications, n), or with `dimension` (replications, n, d).
+
+    Only the batches of `NearStreams` have another length than n, and are padded with NaN.
+    """
     signal: Floats
     noise: Floats
     columns: Sequence[Mapping[str, Any]] = ()
@@ -76,7 +79,7 @@ class Streams(ABC):
     """The samples of size n from one source."""
 
     kept_share = 1.0
-    """About what share of each sample's rows a batch holds, at most."""
+    """The share of each sample's rows to allow for in a batch, which decides the batch's size."""
 
     def __init__(self, seed: int, n: int) -> None:
         self.seed, self.n = seed, n

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from estimators.fast import ControlTerms, PlannedErrors, PlannedFits, Readout, VariancesGivenX
-from estimators.kernels import LOWER, UPPER, Kernel, derivative_scale
+from estimators.kernels import Kernel, derivative_scale
 from estimators.types import Floats, Integers
 from sim.data.streams import Batch
 from sim.engine.parts import Part, Planned
@@ -22,7 +22,7 @@ class LinePlan:
         each = (_readout(part, degree, n, offset) for part in parts)
         readout = Readout(*map(np.concatenate, zip(*each)))
         self.fits = PlannedFits(kernel, np.concatenate(windows), readout, span, n)
-        self.reach = self.fits.windows[:, LOWER].min(), self.fits.windows[:, UPPER].max()
+        self.reach = self.fits.reach
 
     def fill(self, batch: Batch, rows: Integers, of_y: Floats, out: Planned) -> None:
         means = PlannedErrors(out.errors, out.noise_free, out.controls)

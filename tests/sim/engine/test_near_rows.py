@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import sim
@@ -12,13 +12,18 @@ from sim.data.near import NearStreams
 from sim.engine import chunks
 
 STUDY = {"regression": "exp(-x)*log(1+x)", "n": 300, "h": 0.1, "replications": 300, "n_jobs": 1}
+TIED = {"clusters": {"size": 10, "correlation": 0.4, "share_x": True}}
 NARROW = {
     "plain": {},
     "an sd that varies": {"noise": {"sd": "0.1*exp(x)"}},
     "ar1": {"noise": {"sd": "0.1 + x", "ar1": 0.6}},
-    "clusters": {"noise": {"clusters": {"size": 5, "correlation": 0.4, "share_x": True}}},
+    "clusters": {"noise": TIED},
     "a large offset": {"regression": "1e6 + sin(9*x)"},
     "no m beyond the support": {"regression": "sqrt(1 - x)", "x": [0.9, 0.95]},
+    "no finite sd beyond the support": {
+        **{"kernel": "uniform", "n": 40, "x": 0.99, "h": 0.02, "replications": 257},
+        "noise": {"sd": "0.1/maximum(1 - x, 0)^0.25"},
+    },
     "sparse windows": {"h": [0.006, 0.02], "x": [0.4, 0.5]},
     "a jump": {"regression": "exp(x) + (x >= 0.5)", "estimand": "jump", "x": 0.5},
     "two kernels": {
@@ -77,14 +82,20 @@ def test_other_studies_keep_every_row(name, narrowed):
     assert not narrowed
 
 
-@pytest.mark.parametrize("n", [40, 300])
-@pytest.mark.parametrize("x", [0.5, [0.45, 0.5]])
-def test_an_estimate_is_rounded_alike_in_any_batch(n, x, tmp_path):
-    study = {"n": n, "x": x, "kernel": "uniform", "keep_estimates": True, "figures": False}
-    for count in 3, 256:
+@pytest.mark.parametrize(
+    "study",
+    [
+        *({"n": n, "x": x, "kernel": "uniform"} for n in (40, 300) for x in (0.5, [0.45, 0.5])),
+        # Windows with few distinct x are fitted directly, from sorted rows that are full of ties.
+        {"n": 1000, "h": 0.01, "x": np.linspace(0.38, 0.62, 41), "noise": TIED},
+    ],
+)
+def test_an_estimate_is_rounded_alike_in_any_batch(study, tmp_path):
+    study = study | {"keep_estimates": True, "figures": False}
+    for count in 40, 256:
         run(study | {"replications": count, "output": tmp_path / str(count)})
-    few, many = (pd.read_parquet(tmp_path / name / "estimates.parquet") for name in ("3", "256"))
-    assert_array_equal(few.estimate, many[many.replication < 3].estimate)
+    few, many = (pd.read_parquet(tmp_path / name / "estimates.parquet") for name in ("40", "256"))
+    assert_array_equal(few.estimate, many[many.replication < 40].estimate)
 
 
 @pytest.mark.parametrize("n", [5, 64, 200])
@@ -95,5 +106,5 @@ def test_the_rows_that_are_picked(n):
     for own_x, own_y, near_x, near_y in zip(x, y, *rows_within(2.0, 5.0, x, y), strict=True):
         inside = np.isin(own_x, [2, 3, 4])
         padding = 0, len(near_x) - inside.sum()
-        assert_array_equal(near_x, np.pad(own_x[inside], padding, constant_values=5))
-        assert_allclose(near_y, np.pad(own_y[inside], padding, constant_values=np.nan), rtol=0)
+        assert_array_equal(near_x, np.pad(own_x[inside], padding, constant_values=np.nan))
+        assert_array_equal(near_y, np.pad(own_y[inside], padding, constant_values=np.nan))
