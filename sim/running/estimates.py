@@ -36,10 +36,10 @@ class KeptEstimates:
     """The files of one n. Like the checkpoint, they hold the longest run that the folder has seen.
 
     `key` names the study, the engine and the state of users' functions. Files written under another
-    key, or from `inputs` that have since changed, are out of date.
+    key, or from `inputs` that have since changed, are out of date. With `afresh`, all are.
     """
 
-    def __init__(self, folder: Path, cells: Cells, key: str, inputs: Inputs) -> None:
+    def __init__(self, folder: Path, cells: Cells, key: str, inputs: Inputs, afresh: bool) -> None:
         self.folder, self.cells, self.key = folder / ESTIMATES, cells, key.encode()
         self.inputs = inputs
         self._counts: dict[int, int] = {}
@@ -48,8 +48,8 @@ class KeptEstimates:
                 with suppress(OSError, ValueError):
                     stored = pq.read_metadata(path)
                     notes = stored.metadata or {}
-                    is_ours = notes.get(b"smoothsim") == self.key
-                    if is_ours and inputs.accept(json.loads(notes[b"inputs"])):
+                    may_serve = not afresh and notes.get(b"smoothsim") == self.key
+                    if may_serve and inputs.accept(json.loads(notes[b"inputs"])):
                         self._counts[int(name[1])] = stored.num_rows // len(cells)
                         continue
                 remove(path)

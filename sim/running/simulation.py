@@ -200,7 +200,7 @@ class _Run:
         kept = None
         if keep and folder:
             key = digest_of([checkpoint.key, self.study.state])
-            kept = KeptEstimates(folder, self.cells, key, checkpoint.inputs)
+            kept = KeptEstimates(folder, self.cells, key, checkpoint.inputs, self.control.recompute)
         if saved and kept and not kept.has_whole(saved.chunks):
             saved = None
         if saved and self.store:

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sim
@@ -271,6 +272,16 @@ def test_recompute_leaves_no_older_fit_to_come_back(run, monkeypatch):
     run(measures="mae", recompute=True)
     settings = {"measures": "max_error", "replications": 600}
     assert_as_fresh(run, run(**settings)[0], **settings)
+
+
+def test_recompute_replaces_kept_estimates_that_nearly_agree(run, monkeypatch):
+    edit("counted.py", "rare + float(", "rare + np.hidden + float(")
+    values = []
+    for hidden in 0, 1e-8:
+        monkeypatch.setattr(np, "hidden", hidden, raising=False)
+        folder, _ = run(keep_estimates=True, recompute=True, output="out")
+        values.append(pd.read_parquet(folder / "estimates.parquet").estimate.dropna())
+    np.testing.assert_allclose(values[1] - values[0], 1e-8, rtol=1e-6)
 
 
 def test_a_damaged_file_is_made_again(run):
