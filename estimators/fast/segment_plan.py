@@ -1,6 +1,6 @@
 """Plan how windows known in advance are assembled from sums over unsorted data.
 
-The axis is halved into a tree of nodes, each with power sums in its own coordinate t in [-1, 1].
+The axis is cut into trees of nodes, each with power sums in its own coordinate t in [-1, 1].
 Window edges cut the leaves into segments. A window is then a few terms: the whole nodes inside it,
 the segments from its left edge to the end of that leaf, and the segments from the start of another
 leaf to its right edge. No term is much wider than h and nothing is ever subtracted, so the sums are
@@ -88,7 +88,7 @@ class _Parts(NamedTuple):
 
 
 class _Tree(NamedTuple):
-    """Nodes [lower, upper) with their parents, from the root down, and the terms of the parts.
+    """Nodes [lower, upper), from the roots down, and the terms of the parts.
 
     A term is the data that a part takes from one node. The terms run part after part.
     """
@@ -96,6 +96,9 @@ class _Tree(NamedTuple):
     lower: Floats
     upper: Floats
     parent: Integers
+    """A root is its own parent."""
+    leaves: Integers
+    """The nodes that have no children, from left to right."""
     term_part: Integers
     term_node: Integers
 
@@ -106,12 +109,6 @@ class _Tree(NamedTuple):
     @property
     def radius(self) -> Floats:
         return (self.upper - self.lower) / 2
-
-    @property
-    def leaves(self) -> Integers:
-        """The nodes that have no children, from left to right."""
-        leaves = np.flatnonzero(np.bincount(self.parent[1:], minlength=len(self.lower)) == 0)
-        return leaves[np.argsort(self.lower[leaves])]
 
 
 def plan_segments(
@@ -130,8 +127,8 @@ def plan_segments(
 
     # Only the nodes that terms use, and all below those, need their sums.
     needed = _with_descendants(tree, tree.term_node)
-    leaves, children = leaves[needed[leaves]], np.flatnonzero(needed[tree.parent][1:])[::-1] + 1
-    parents = tree.parent[children]
+    children = np.flatnonzero(needed[tree.parent] & (tree.parent < np.arange(len(needed))))[::-1]
+    leaves, parents = leaves[needed[leaves]], tree.parent[children]
     first, last = (np.searchsorted(edges, end[leaves]) + 1 for end in (tree.lower, tree.upper))
 
     # On a term's node, the window's u is a + b t.
@@ -186,16 +183,16 @@ def _segments(tree: _Tree, parts: _Parts) -> tuple[Floats, Integers, Integers, i
     """
     lower, upper, node = parts.lower[tree.term_part], parts.upper[tree.term_part], tree.term_node
     from_edge, to_edge = lower > tree.lower[node], upper < tree.upper[node]
-    cuts = tree.lower[tree.leaves], tree.upper[:1], lower[from_edge], upper[to_edge]
+    cuts = tree.lower[tree.leaves], tree.upper[tree.leaves[-1:]], lower[from_edge], upper[to_edge]
     edges = np.unique(np.concatenate(cuts))
     # Segment c has slot 2c for the sum up to it, and slot 2c + 1 for the sum from it on.
     first_segment, last_segment = edges.searchsorted(lower) + 1, edges.searchsorted(upper)
     slot, is_cut = np.where(from_edge, 2 * first_segment + 1, 2 * last_segment), from_edge | to_edge
-    read, position = np.unique(slot[is_cut], return_inverse=True)
-    nodes, spare_row = len(tree.lower), len(tree.lower) + len(read)
-    slots, rows = np.full(2 * len(edges) + 2, spare_row), node.copy()
-    slots[read], rows[is_cut] = np.arange(nodes, spare_row), nodes + position
-    return edges, slots.reshape(-1, 2), rows, spare_row
+    is_read = np.bincount(slot[is_cut], minlength=2 * len(edges) + 2) > 0
+    spare_row = len(tree.lower) + int(np.count_nonzero(is_read))
+    slots = np.full(len(is_read), spare_row)
+    slots[is_read] = np.arange(len(tree.lower), spare_row)
+    return edges, slots.reshape(-1, 2), np.where(is_cut, slots[slot], node), spare_row
 
 
 def _with_descendants(tree: _Tree, nodes: Integers) -> Booleans:
@@ -219,20 +216,35 @@ def _resolution(kernel: Kernel, degree: int, points_per_window: float) -> tuple[
     return (10, 0.25) if points_per_window > 400 else (19, widest)
 
 
+def _roots(parts: _Parts, widest: Floats) -> tuple[Floats, Floats, Integers, Integers]:
+    """Halve the axis at once, until some part could take a whole node or each could have its own.
+
+    Returns the nodes' lower and upper ends, and the part and the node of each pair that overlaps.
+    """
+    part = np.flatnonzero(parts.near_lower < parts.near_upper)
+    if not len(part):
+        return np.zeros(1), np.ones(1), part, part
+    lower, upper = parts.near_lower[part], parts.near_upper[part]
+    start, stop, width, count = lower.min(), upper.max(), widest.max(), 1
+    stop = max(stop, start + 1e-290)
+    while (stop - start) / count > width and 2 * count <= len(part):
+        count *= 2
+    ends = np.unique(np.linspace(start, stop, count + 1))
+    first = ends.searchsorted(lower, side="right") - 1
+    overlaps = ends.searchsorted(upper) - first
+    node = np.arange(overlaps.sum()) + (first + overlaps - overlaps.cumsum()).repeat(overlaps)
+    return ends[:-1], ends[1:], part.repeat(overlaps), node
+
+
 def _grow(parts: _Parts, widest: Floats, leaf_width: Floats) -> _Tree:
-    """Halve the axis step by step, until every part of a window is a few terms.
+    """Halve the roots step by step, until every part of a window is a few terms.
 
     For each part, a whole node may be `widest` wide, and one that its edge cuts `leaf_width`.
     """
     _, _, _, lower, upper, near_lower, near_upper = parts
     # Each entry of `part` and `node` is a pair that overlaps, and is not yet a term.
-    part = np.flatnonzero(near_lower < near_upper)
-    node = np.zeros(len(part), dtype=np.int64)
-    left = np.array([near_lower[part].min() if len(part) else 0.0])
-    right = np.array([near_upper[part].max() if len(part) else 1.0])
-    if right[0] - left[0] < 1e-290:
-        right = left + 1e-290
-    parent, offset, depths = np.zeros(1, dtype=np.int64), 0, []
+    left, right, part, node = _roots(parts, widest)
+    parent, offset, depths = np.arange(len(left)), 0, []
     while len(left):
         middle = (left + right) / 2
         width = (right - left)[node]
@@ -243,29 +255,29 @@ def _grow(parts: _Parts, widest: Floats, leaf_width: Floats) -> _Tree:
         split[node[~whole & ((cut_left & cut_right) | (width > leaf_width[part]))]] = True
         split &= (left < middle) & (middle < right)
         done = whole | ~split[node]
-        depths.append((left, right, parent, part[done], node[done] + offset))
+        depths.append((left, right, parent, split, part[done], node[done] + offset))
 
         # The other pairs pass to the halves that they overlap: all left halves, then all right.
         part, node = part[~done], node[~done]
         low, high = near_lower[part] < middle[node], near_upper[part] > middle[node]
-        rank, count = np.cumsum(split)[node] - 1, np.count_nonzero(split)
+        rank, count = split.cumsum()[node] - 1, np.count_nonzero(split)
         part = np.concatenate([part[low], part[high]])
         node = np.concatenate([rank[low], rank[high] + count])
         parents = np.flatnonzero(split) + offset
         parent, offset = np.concatenate([parents, parents]), offset + len(left)
         left = np.concatenate([left[split], middle[split]])
         right = np.concatenate([middle[split], right[split]])
-    left, right, parent, part, node = map(np.concatenate, zip(*depths))
-    order = np.argsort(part, kind="stable")
-    return _Tree(left, right, parent, part[order], node[order])
+    left, right, parent, split, part, node = map(np.concatenate, zip(*depths))
+    leaves, order = np.flatnonzero(~split), part.argsort(kind="stable")
+    return _Tree(left, right, parent, leaves[left[leaves].argsort()], part[order], node[order])
 
 
 def _local_series(kernel: Kernel, count: int, a: Floats, b: Floats, half: Integers) -> Floats:
     """Return K(a + b t) / K(0) as a polynomial in t, by Chebyshev interpolation."""
     t, to_chebyshev, to_powers = _interpolation(count)
-    u = np.where(half < 0, -1, 1)[:, None] * (a[:, None] + b[:, None] * t)
+    u = np.where(half < 0, -1.0, 1.0) * (a + b * t[:, None])
     # In two steps: the product of the two matrices has large entries, and would cancel.
-    return kernel.branch(u) @ to_chebyshev @ to_powers
+    return kernel.branch(u).T @ to_chebyshev @ to_powers
 
 
 @cache

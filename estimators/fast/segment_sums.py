@@ -76,7 +76,8 @@ def segment_moments(
     plan = plan_segments(kernel, degree, windows, span, len(x))
     moments = empty_quads(len(windows), 2 * degree + 2)
     sizes = size(2 * degree + 1), plan.term_count
-    work = workspace(plan, degree)
+    # A block is long enough that adding its sums to the totals costs little.
+    work = workspace(plan, degree, block=4 * BLOCK + 32 * len(plan.centres))
     masses = np.zeros(len(plan.centres), float if len(weights) else np.int32)
     _gather(plan, x, y, weights if len(weights) else None, work, masses, moments, *sizes)
     moments[:, -1, MASS] += stray_mass(kernel, len(x))
@@ -180,12 +181,12 @@ def _four(values: Floats, i: int) -> Quad:
     return quad(values[4 * i], values[4 * i + 1], values[4 * i + 2], values[4 * i + 3])
 
 
-def workspace(plan: SegmentPlan, degree: int) -> Workspace:
+def workspace(plan: SegmentPlan, degree: int, block: int = BLOCK) -> Workspace:
     M = 2 * degree + len(plan.term_count)
     segments = empty_quads(len(plan.centres), M)
     segments.fill(0)
-    block = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK))
-    return Workspace(segments, empty_quads(plan.row_count, M), *block)
+    found, near = np.empty(block, np.uint32), np.empty((3, BLOCK))
+    return Workspace(segments, empty_quads(plan.row_count, M), found, near)
 
 
 @compiled
@@ -211,8 +212,9 @@ def _gather(
     plan, x, y, (segments, table, found, _) = borrowed((plan, x, y, work))
     centres, inverse_radii, recent = plan.centres, plan.inverse_radii, row_of(segments)
     totals, total_masses = np.zeros((count, 2 * pairs, 2)), np.zeros(count)
-    for start in range(0, len(x), BLOCK):
-        xs, ys = x[start : start + BLOCK], y[start:]
+    # Sums go in two stages, since tied x would round the same way over and over.
+    for start in range(0, len(x), len(found)):
+        xs, ys = x[start : start + len(found)], y[start:]
         locate(plan.locator, xs, found)
         for i in range(len(xs)):
             segment, w = found[i], 1 if weights is None else weights[np.uint64(start + i)]
@@ -220,12 +222,10 @@ def _gather(
             channels = quad(t, ys[i], t, ys[i]) * quad(1.0, 1.0, t, t) * float(w)
             add_point(recent + np.int64(segment) * pairs, pairs, t * t, channels)
             masses[segment] += w
-        # Sums go in two stages, since tied x would round the same way over and over.
-        if (start // BLOCK + 1) % (4 + count // 16) == 0 or start + BLOCK >= len(x):
-            for k in range(count * pairs):
-                row_of(totals)[k], recent[k] = row_of(totals)[k] + recent[k], 0.0
-            for c in range(count):
-                total_masses[c], masses[c] = total_masses[c] + masses[c], 0
+        for k in range(count * pairs):
+            row_of(totals)[k], recent[k] = row_of(totals)[k] + recent[k], 0.0
+        for c in range(count):
+            total_masses[c], masses[c] = total_masses[c] + masses[c], 0
     for c in range(count):
         for k in range(M):
             of_one = totals[c, k - 1, 0] if k else total_masses[c]

@@ -311,6 +311,22 @@ def test_ordinary_windows_need_no_direct_fit(kernel, degree, calls, monkeypatch)
     assert "windows" not in calls
 
 
+@pytest.mark.parametrize("h", [1 / 64, 0.07, "mixed"])
+def test_many_windows_share_the_sums_of_a_long_sample(h, monkeypatch):
+    """Rows and edges lie on the ends of nodes, a stretch has no window, and blocks are several."""
+    rng = np.random.default_rng(0)
+    x, at = rng.integers(1025, size=20_000) / 1024, np.r_[8:40, 90:121] / 128
+    h = 2.0 ** rng.integers(-7, -2, len(at)) if h == "mixed" else np.full(len(at), h)
+    sample = inputs.sample(x, np.sin(9 * x) + rng.normal(size=len(x)), rng.uniform(0.1, 1, len(x)))
+    case = Case(sample, KERNELS["triangular"], 1, Term(), at, h)
+    monkeypatch.setattr("estimators.fast.routes.direct_fit", None)
+    ours, exact = (
+        fit(sample.stacked(), case.term_fits)
+        for fit in (fast.ROUTES["segments"], plain.coefficients)
+    )
+    np.testing.assert_allclose(ours, exact, rtol=0, atol=1e-9, equal_nan=False)
+
+
 def test_a_large_fit_plans_its_own_sums(calls, monkeypatch):
     rng = np.random.default_rng(0)
     x = rng.normal(size=3000)
