@@ -10,6 +10,7 @@ import pytest
 
 from estimators import KERNELS, fast, inputs
 from estimators.estimands import Smoother, Term, TermFits, jump, value
+from estimators.fast.segment_sums import segment_moments
 from estimators.fits import least_squares, plain
 from estimators.fits.joint import Regressions
 from estimators.fits.least_squares import fit_window
@@ -312,19 +313,28 @@ def test_ordinary_windows_need_no_direct_fit(kernel, degree, calls, monkeypatch)
 
 
 @pytest.mark.parametrize("h", [1 / 64, 0.07, "mixed"])
-def test_many_windows_share_the_sums_of_a_long_sample(h, monkeypatch):
+@pytest.mark.parametrize("kernel", ["epanechnikov", "triangular", "gaussian"])
+def test_many_windows_share_the_sums_of_a_long_sample(kernel, h, monkeypatch):
     """Rows and edges lie on the ends of nodes, a stretch has no window, and blocks are several."""
     rng = np.random.default_rng(0)
     x, at = rng.integers(1025, size=20_000) / 1024, np.r_[8:40, 90:121] / 128
     h = 2.0 ** rng.integers(-7, -2, len(at)) if h == "mixed" else np.full(len(at), h)
     sample = inputs.sample(x, np.sin(9 * x) + rng.normal(size=len(x)), rng.uniform(0.1, 1, len(x)))
-    case = Case(sample, KERNELS["triangular"], 1, Term(), at, h)
+    case = Case(sample, KERNELS[kernel], 1, Term(), at, h)
     monkeypatch.setattr("estimators.fast.routes.direct_fit", None)
     ours, exact = (
         fit(sample.stacked(), case.term_fits)
         for fit in (fast.ROUTES["segments"], plain.coefficients)
     )
     np.testing.assert_allclose(ours, exact, rtol=0, atol=1e-9, equal_nan=False)
+
+
+def test_the_sums_of_tied_rows_round_in_two_stages():
+    """Some 2,200 terms in each of 460 blocks err by at most (2,200 + 460) eps / 2 = 3e-13."""
+    x, kernel = np.full(10**6, 0.3), KERNELS["triangular"]
+    windows = kernel.windows(np.array([0.0]), 1.0)
+    mass, _, _, total, *_ = segment_moments(x, x, np.empty(0), windows, kernel, 1)[:, 0]
+    np.testing.assert_allclose(total / mass, 0.3, rtol=3e-13)
 
 
 def test_a_large_fit_plans_its_own_sums(calls, monkeypatch):
