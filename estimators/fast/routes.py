@@ -37,7 +37,7 @@ def quickest_route(samples: Samples, fits: TermFits) -> str:
     if n * points <= _NOT_WORTH_COMPILING and not gaussian:
         return "direct"
     if can_slide(fits):
-        return "sliding" if n < 20_000 + 100 * points else "segments"
+        return "sliding" if n < 20_000 + 50 * points else "segments"
     return "rows" if n * points <= 250_000 else "segments"
 
 

@@ -127,7 +127,8 @@ def plan_segments(
 
     # Only the nodes that terms use, and all below those, need their sums.
     needed = _with_descendants(tree, tree.term_node)
-    children = np.flatnonzero(needed[tree.parent] & (tree.parent < np.arange(len(needed))))[::-1]
+    is_root = tree.parent == np.arange(len(needed))
+    children = np.flatnonzero(needed[tree.parent] & ~is_root)[::-1]
     leaves, parents = leaves[needed[leaves]], tree.parent[children]
     first, last = (np.searchsorted(edges, end[leaves]) + 1 for end in (tree.lower, tree.upper))
 
@@ -217,7 +218,7 @@ def _resolution(kernel: Kernel, degree: int, points_per_window: float) -> tuple[
 
 
 def _roots(parts: _Parts, widest: Floats) -> tuple[Floats, Floats, Integers, Integers]:
-    """Halve the axis at once, until some part could take a whole node or each could have its own.
+    """Cut the axis into equal nodes that some part could take whole, but no more nodes than parts.
 
     Returns the nodes' lower and upper ends, and the part and the node of each pair that overlaps.
     """
@@ -232,7 +233,8 @@ def _roots(parts: _Parts, widest: Floats) -> tuple[Floats, Floats, Integers, Int
     ends = np.unique(np.linspace(start, stop, count + 1))
     first = ends.searchsorted(lower, side="right") - 1
     overlaps = ends.searchsorted(upper) - first
-    node = np.arange(overlaps.sum()) + (first + overlaps - overlaps.cumsum()).repeat(overlaps)
+    earlier_pairs = overlaps.cumsum() - overlaps
+    node = np.arange(overlaps.sum()) + (first - earlier_pairs).repeat(overlaps)
     return ends[:-1], ends[1:], part.repeat(overlaps), node
 
 

@@ -212,7 +212,7 @@ def _gather(
     plan, x, y, (segments, table, found, _) = borrowed((plan, x, y, work))
     centres, inverse_radii, recent = plan.centres, plan.inverse_radii, row_of(segments)
     totals, total_masses = np.zeros((count, 2 * pairs, 2)), np.zeros(count)
-    # Sums go in two stages, since tied x would round the same way over and over.
+    # Each block is summed apart, since tied x would round the same way over and over.
     for start in range(0, len(x), len(found)):
         xs, ys = x[start : start + len(found)], y[start:]
         locate(plan.locator, xs, found)
