@@ -23,7 +23,7 @@ from estimators.types import Floats, Integers
 AT, INVERSE_H, LOWER, UPPER = range(4)
 """A window's constants. Each has an entry for every axis."""
 
-_BLOCK = 512
+_BLOCK = 256
 _VALUES_AT_ONCE = 2**18
 
 

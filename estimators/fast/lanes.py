@@ -83,6 +83,12 @@ class Lanes:
         return polynomial(r, [1 / math.factorial(k) for k in range(13)]) * Lanes(r.builder, power)
 
 
+def _in_every_lane(builder: Any, number: Any) -> Lanes:
+    vector, zeros = ir.VectorType(_DOUBLE, LANES), ir.VectorType(ir.IntType(32), LANES)(None)
+    first = builder.insert_element(vector(ir.Undefined), number, ir.IntType(32)(0))
+    return Lanes(builder, builder.shuffle_vector(first, first, zeros))
+
+
 def polynomial(t: Lanes, coefficients: Any) -> Any:
     """Evaluate a polynomial by Horner's rule. Its coefficients run from the constant up."""
     total = coefficients[-1]
@@ -142,11 +148,6 @@ def _write_loop(builder: Any, summands: Summands, columns: int, constants: int, 
             builder.store(first, place)
         return place
 
-    def in_every_lane(number: Any) -> Lanes:
-        first = builder.insert_element(vector(ir.Undefined), number, ir.IntType(32)(0))
-        zeros = ir.VectorType(ir.IntType(32), LANES)(None)
-        return Lanes(builder, builder.shuffle_vector(first, first, zeros))
-
     starts = [start_of(of_columns, k, _DOUBLE) for k in range(columns)]
     loads = [builder.load(start_of(of_constants, k, vector), align=8) for k in range(constants)]
     word, bits = variable(_WHOLE(-1)), variable(_WHOLE(0))
@@ -166,7 +167,7 @@ def _write_loop(builder: Any, summands: Summands, columns: int, constants: int, 
     i = builder.add(
         builder.mul(builder.load(word), _WHOLE(WORD)), builder.cttz(left, ir.IntType(1)(1))
     )
-    row = [in_every_lane(builder.load(builder.gep(start, [i]))) for start in starts]
+    row = [_in_every_lane(builder, builder.load(builder.gep(start, [i]))) for start in starts]
     totals = []
     for summand in summands(row, [Lanes(builder, value) for value in loads]):
         totals.append(variable(vector(None)))
@@ -196,14 +197,13 @@ def within(_: Any, row: Any, lower: Any, upper: Any) -> Any:
     """Return a word whose bit i is set if number i of a row of quads lies in [lower, upper)."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        kind, zeros = ir.VectorType(_DOUBLE, WORD), ir.VectorType(ir.IntType(32), WORD)(None)
-        values = builder.load(builder.bitcast(args[0], kind.as_pointer()), align=8)
-        sides = []
-        for sign, end in zip((">=", "<"), args[1:]):
-            first = builder.insert_element(kind(ir.Undefined), end, ir.IntType(32)(0))
-            sides.append(
-                builder.fcmp_ordered(sign, values, builder.shuffle_vector(first, first, zeros))
-            )
-        return builder.bitcast(builder.and_(*sides), _WHOLE)
+        least, bound = (_in_every_lane(builder, end) for end in args[1:])
+        word, vectors = _WHOLE(0), builder.bitcast(args[0], least.value.type.as_pointer())
+        for k in range(WORD // LANES):  # A register at a time is twice as fast as all at once.
+            x = Lanes(builder, builder.load(builder.gep(vectors, [_WHOLE(k)]), align=8))
+            inside = x.compare(">=", least) & x.compare("<", bound)
+            bits = builder.zext(builder.bitcast(inside.value, ir.IntType(LANES)), _WHOLE)
+            word = builder.or_(word, builder.shl(bits, _WHOLE(k * LANES)))
+        return word
 
     return types.uint64(row, types.float64, types.float64), generate
