@@ -199,7 +199,7 @@ def within(_: Any, row: Any, lower: Any, upper: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         least, bound = (_in_every_lane(builder, end) for end in args[1:])
         word, vectors = _WHOLE(0), builder.bitcast(args[0], least.value.type.as_pointer())
-        for k in range(WORD // LANES):  # A register at a time is twice as fast as all at once.
+        for k in range(WORD // LANES):  # A register at a time is faster than all at once.
             x = Lanes(builder, builder.load(builder.gep(vectors, [_WHOLE(k)]), align=8))
             inside = x.compare(">=", least) & x.compare("<", bound)
             bits = builder.zext(builder.bitcast(inside.value, ir.IntType(LANES)), _WHOLE)
