@@ -29,6 +29,10 @@ settings.register_profile("repeatable", derandomize=True, database=None, deadlin
 settings.load_profile("repeatable")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # The collector need not search the modules and the tests again.
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -164,13 +165,16 @@ class Files:
         self.swept = [text.partition("=")[0] for text in sweep[1:]]
         self.fits = {fit["name"]: fit for fit in study["estimators"]}
         self.frames = {path.stem: pd.read_csv(path, dtype=TEXT) for path in folder.glob("*.csv")}
+        self._matching = cache(self._matching)
 
     def rows(self, name, cell, *without):
+        keys = [*self.swept, "estimator", "n", "h_rule", "x_rule"]
+        return self._matching(name, *((k, cell[k]) for k in keys if k in cell and k not in without))
+
+    def _matching(self, name, *wanted):
         frame = self.frames[name]
-        for key in [*self.swept, "estimator", "n", "h_rule", "x_rule"]:
-            if key in frame and key in cell and key not in without:
-                frame = frame[frame[key] == cell[key]]
-        return frame
+        matches = [frame[key].to_numpy() == own for key, own in wanted if key in frame]
+        return frame[np.all(matches, axis=0)] if matches else frame
 
     def row(self, cell):
         name = "rates" if "slope" in cell else "integrated" if "x_range" in cell else "summary"
@@ -518,10 +522,14 @@ def folders(tmp_path_factory):
     return made
 
 
-def test_every_record_is_true_and_is_in_the_file(folders):
+@pytest.fixture(scope="module")
+def checked(folders):
+    return {files: check(files) for files in folders}
+
+
+def test_every_record_is_true_and_is_in_the_file(checked):
     kinds = Counter()
-    for files in folders:
-        records = check(files)
+    for files, records in checked.items():
         kinds.update(finding.kind for finding in records)
         numbers = [
             (index, finding.kind, number.measure, number.value, number.mcse)
@@ -534,20 +542,20 @@ def test_every_record_is_true_and_is_in_the_file(folders):
     assert kinds.keys() >= CHECKS.keys(), kinds
 
 
-def test_ratios_with_heavy_tails_are_compared_by_medians(folders):
-    found = {(f.kind, f.subjects[0].measure) for f in check(folders[-1]) if f.subjects}
+def test_ratios_with_heavy_tails_are_compared_by_medians(checked):
+    (records,) = (checked[files] for files in checked if files.study is WEAK_FIRST_STAGE)
+    found = {(f.kind, f.subjects[0].measure) for f in records if f.subjects}
     assert found >= {
         ("shortest", "median_length"),
         ("less", "median_absolute_error"),
         ("change", "median_absolute_error"),
     }
-    best = [f.roles["least"][0] for f in check(folders[-1]) if f.kind == "best_h"]
+    best = [f.roles["least"][0] for f in records if f.kind == "best_h"]
     assert {n.measure for n in best if n.cell["estimator"] != "sharp"} == {"median_absolute_error"}
 
 
-def test_several_regressors_have_findings_of_each_sort(folders):
-    several = [files for files in folders if "dimension" in files.study]
-    kinds = {finding.kind for files in several for finding in check(files)}
+def test_several_regressors_have_findings_of_each_sort(checked):
+    kinds = {f.kind for files in checked if "dimension" in files.study for f in checked[files]}
     assert kinds >= {"less", "best_h", "rates", "change", "rejections", "finite_sample", "flag"}
 
 

@@ -89,7 +89,7 @@ def test_merged_moments_equal_those_of_the_whole():
 
 
 @pytest.mark.slow
-def test_errors_are_honest_when_fits_fail():
+def test_errors_are_honest_when_fits_fail(one_model):
     """With the uniform kernel, a local constant fit is the mean of a binomial number of draws."""
     n, h, count = 20, np.array([0.1, 0.2]), np.arange(1, 21)[:, None]
     chance = stats.binom.pmf(count, n, 2 * h)
@@ -106,7 +106,7 @@ def test_errors_are_honest_when_fits_fail():
 
 
 @pytest.mark.slow
-def test_paired_refined_and_integrated_errors_are_honest():
+def test_paired_refined_and_integrated_errors_are_honest(one_model):
     """A run 1,000 times as long stands in for the exact values."""
 
     def run(seed, replications):

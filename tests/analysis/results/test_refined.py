@@ -27,7 +27,7 @@ STUDIES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("study", STUDIES)
-def test_the_bars_cover_the_long_run_value(study):
+def test_the_bars_cover_the_long_run_value(one_model, study):
     """Of 300 seeds, within the binomial's central 99.99%. The long run is 15 times as sharp."""
     settings = STUDIES[study] | {"n_jobs": 1}
     long_run = sim.run(**settings, seed=0, replications=400_000)
@@ -46,7 +46,7 @@ def test_the_bars_cover_the_long_run_value(study):
 
 
 @pytest.mark.slow
-def test_a_long_tail_of_the_variance_is_not_missed():
+def test_a_long_tail_of_the_variance_is_not_missed(one_model):
     """A sound error is passed four times in under 1% of seeds, skewed as these means are."""
     study = {"estimators": "local_cubic", "n": 300, "h": 0.09, "x": 0, "n_jobs": 1}
     target = sim.run(**study, seed=0, replications=1_000_000).summary.mse[0]
