@@ -61,6 +61,19 @@ STUDIES = {
         "estimators": linear("h", ["mserd", "cerrd", "msetwo", "certwo", "ik"], interval="robust")
         + linear("h", ["minimax"], interval="bias_aware", smoothness=2)
     },
+    "covariates": JUMP
+    | {
+        "variables": {"z": {"count": 2}, "t": {"probability": "where(x < 0, 0.1, 0.9)"}},
+        "regression": "x^2 + t + sum(z/j)",
+        "treatment": "t",
+        "estimators": linear("h", [0.8, "mserd"], interval="robust", covariates="z", truth=1),
+    },
+    "bootstraps": CURVE
+    | {"estimators": linear("interval", ["wild_bootstrap", "pairs_bootstrap"], h=0.3)},
+    "several": {"dimension": 2, "regression": "sin(3*x1) * x2", "replications": 32}
+    | {"x": [[a / 6, b / 6] for a in range(1, 6) for b in range(1, 6)], "kernel": "epanechnikov"}
+    | {"estimators": linear("h", [0.3, "cv"], interval="robust")},
+    "large": CURVE | {"n": 100_000, "kernel": "epanechnikov", "h": [0.01, 0.1]},
     "own": {"design": "normal", "x": {"quantiles": [0.3]}, "h": "n**(-1/5)"}
     | {"estimators": ["local_linear", {"_target_": "platforms/probe.py::own_fit"}]},
 }
@@ -71,7 +84,7 @@ def study(name: str, output: Path | None = None, **more) -> sim.StudyResults:
 
 
 def samples(results: sim.StudyResults) -> np.ndarray:
-    return np.array([results.sample(k) for k in range(10)])
+    return np.array([np.column_stack(results.sample(k)) for k in range(10)])
 
 
 def run(folder: Path, name: str) -> bool:
