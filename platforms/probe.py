@@ -70,9 +70,14 @@ STUDIES = {
     },
     "bootstraps": CURVE
     | {"estimators": linear("interval", ["wild_bootstrap", "pairs_bootstrap"], h=0.3)},
-    "several": {"dimension": 2, "regression": "sin(3*x1) * x2", "replications": 32}
-    | {"x": [[a / 6, b / 6] for a in range(1, 6) for b in range(1, 6)], "kernel": "epanechnikov"}
-    | {"estimators": linear("h", [0.3, "cv"], interval="robust")},
+    "several": {
+        "dimension": 2,
+        "regression": "sin(3*x1) * x2",
+        "x": [[a / 6, b / 6] for a in range(1, 6) for b in range(1, 6)],
+        "kernel": "epanechnikov",
+        "estimators": linear("h", [0.3, "cv"], interval="robust"),
+        "replications": 32,
+    },
     "large": CURVE | {"n": 100_000, "kernel": "epanechnikov", "h": [0.01, 0.1]},
     "own": {"design": "normal", "x": {"quantiles": [0.3]}, "h": "n**(-1/5)"}
     | {"estimators": ["local_linear", {"_target_": "platforms/probe.py::own_fit"}]},
