@@ -473,7 +473,7 @@ CHECKS = {
 
 
 def check(files):
-    """Check each record of a folder's findings, and return their kinds."""
+    """Check each record of a folder's findings, and return the records."""
     results = sim.load(files.folder)
     records, summary = findings_of(results).records, files.frames["summary"]
     for finding, text in zip(records, results.findings, strict=True):

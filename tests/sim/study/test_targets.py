@@ -1,5 +1,7 @@
 """A stated truth, the weight of integrals, and the oracle that uses both."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -114,3 +116,22 @@ def test_the_oracle_needs_a_truth():
         sim.StudyError, match=r"oracle needs the truth, and there is none at x = 0\.5"
     ):
         sim.run(regression="kink", estimators=[{"degree": 1, "derivative": 1}], h="oracle")
+
+
+@pytest.mark.slow
+def test_a_local_quantile_is_that_of_the_rows_weighted_by_the_kernel():
+    model = {"design": {"density": "x", "support": [0, 1]}, "regression": "1*(x > 0.5)"}
+    study = model | {"noise": {"sd": "0.5 + 0.5*(x > 0.5)"}, "truth": {"local_quantile": 0.2}}
+    study |= {"x": 0.5, "h": 0.3, "replications": 2, "n_jobs": 1}
+    fits = [{"name": name, "degree": 0, "kernel": name} for name in ("uniform", "triangular")]
+    # The weight to the left of the step is 1/2 - h E|u|, and E|u| is 1/2 or 1/3.
+    for q, left in zip(sim.run(estimators=fits, **study).summary.truth, (0.35, 0.4)):
+        below = left * NormalDist(0, 0.5).cdf(q) + (1 - left) * NormalDist(1, 1).cdf(q)
+        assert below == pytest.approx(0.2, abs=1e-9)
+    for change, message in [
+        ({"h": "cv"}, "needs a fixed h"),
+        ({"noise": {"ar1": 0.5}}, "independent noise"),
+        ({"estimators": [{"degree": 0, "side": "left"}]}, "is for a value"),
+    ]:
+        with pytest.raises(sim.StudyError, match=message):
+            sim.run(**study | change)

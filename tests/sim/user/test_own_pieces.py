@@ -3,7 +3,6 @@
 import re
 import sys
 from pathlib import Path
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import sim
-from analysis.errors import StudyError
 
 MODULE = """\
 import numpy as np
@@ -412,22 +410,3 @@ def test_a_generator_of_noise_serves_any_regression(regression, m):
     # At this n, each of the three has a relative error of about 0.01 or less.
     found = [steps.std(), errors.std(), np.corrcoef(steps, errors)[0, 1]]
     np.testing.assert_allclose(found, [1, 0.2, 0.6], rtol=0.04)
-
-
-@pytest.mark.slow
-def test_a_local_quantile_is_that_of_the_rows_weighted_by_the_kernel():
-    model = {"design": {"density": "x", "support": [0, 1]}, "regression": "1*(x > 0.5)"}
-    study = model | {"noise": {"sd": "0.5 + 0.5*(x > 0.5)"}, "truth": {"local_quantile": 0.2}}
-    study |= {"x": 0.5, "h": 0.3, "replications": 2, "n_jobs": 1}
-    fits = [{"name": name, "degree": 0, "kernel": name} for name in ("uniform", "triangular")]
-    # The weight to the left of the step is 1/2 - h E|u|, and E|u| is 1/2 or 1/3.
-    for q, left in zip(sim.run(estimators=fits, **study).summary.truth, (0.35, 0.4)):
-        below = left * NormalDist(0, 0.5).cdf(q) + (1 - left) * NormalDist(1, 1).cdf(q)
-        assert below == pytest.approx(0.2, abs=1e-9)
-    for change, message in [
-        ({"h": "cv"}, "needs a fixed h"),
-        ({"noise": {"ar1": 0.5}}, "independent noise"),
-        ({"estimators": [{"degree": 0, "side": "left"}]}, "is for a value"),
-    ]:
-        with pytest.raises(StudyError, match=message):
-            sim.run(**study | change)
